@@ -1,0 +1,1 @@
+"""Reinforcement-learning controllers, trained across X-in-the-loop stages."""

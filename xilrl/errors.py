@@ -1,0 +1,20 @@
+"""The exceptions that users see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class XilrlError(Exception):
+    """Something the user can put right. The message names the cause and the remedy."""
+
+
+class RunStoppedError(XilrlError):
+    """A fault ended a run early. The run can be resumed once the cause is gone."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The second half of a message about an unknown `word`: what was probably meant, or what there is."""
+    names = list(choices)
+    if close := get_close_matches(word.lower(), names, n=1):
+        return f"did you mean '{close[0]}'?"
+    return f"the choices are {', '.join(names)}" if names else "there are none to choose from"

@@ -1,0 +1,1 @@
+"""RLlib's learners, fed with episodes."""

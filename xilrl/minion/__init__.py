@@ -1,0 +1,1 @@
+"""The side that runs plants: it takes jobs from a master and returns episodes."""

@@ -1,0 +1,104 @@
+"""Running one job on a plant."""
+
+import time
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xilrl.errors import XilrlError
+from xilrl.minion.loop import closed_loop, compiled_loop
+from xilrl.plants.compiled import ENDINGS, FAILED, INTERRUPTED, RUNNING, CompiledPlant, Simulation, columns
+from xilrl.plants.plant import Plant, Values
+from xilrl.plants.values import checked
+from xilrl.policies.controller import Decisions, plan_controller, plan_decisions
+from xilrl.protocol.episode import Episode
+from xilrl.protocol.job import Job, Scenario
+from xilrl.protocol.record import Floats
+from xilrl.protocol.signature import Signature
+
+
+def run_job(plant: Plant, job: Job) -> Episode:
+    signature = job.policy.signature if job.policy else plant.signature
+    if job.policy is None and not plant.has_reference:
+        raise XilrlError("this plant has no reference controller")
+    source = plant if isinstance(plant, CompiledPlant) else _Interpreted(plant, job.policy is None)
+    loop = compiled_loop() if source is plant else closed_loop
+    controller = plan_controller(signature, job.policy)
+    decisions = plan_decisions(job.policy, _noise(job, len(signature.actions)))
+
+    started = time.perf_counter()
+    kernel, memory, course, first_reading = source.simulation(job.scenario)
+    readings = np.zeros((job.max_steps + 1, len(first_reading)))
+    readings[0] = first_reading
+    where = source.columns
+    steps, status = loop(kernel, memory, course, readings, where.reference.start, controller, decisions)
+    if status == INTERRUPTED:
+        steps -= 1
+    readings, decisions = readings[: steps + 1], Decisions(*(table[:steps] for table in decisions))
+    traces = dict(zip(source.trace_names, readings[:, where.traces].T, strict=True))
+    return Episode(
+        observations=readings[:, where.observations],
+        distribution=decisions.distribution,
+        sampled=decisions.sampled,
+        applied=decisions.applied,
+        terms=_reward_terms(signature, readings[1:, where.rewards], decisions, status == FAILED),
+        ending=ENDINGS[status],
+        cause=source.failure[-2000:] if status in (FAILED, INTERRUPTED) else "",
+        metrics=plant.metrics(),
+        traces=traces if job.traces else {},
+        plant_s=steps * signature.sample_time_s,
+        wall_s=time.perf_counter() - started,
+    )
+
+
+def _noise(job: Job, actions: int) -> Floats:
+    if job.scenario.purpose != "train":
+        return np.zeros((job.max_steps, actions))
+    # A stream of its own, apart from the one that the plant draws from the same seed.
+    return np.random.default_rng([job.scenario.seed, 1]).standard_normal((job.max_steps, actions))
+
+
+def _reward_terms(signature: Signature, reported: Floats, decisions: Decisions, failed: bool) -> Floats:
+    sources = np.array([term.source for term in signature.rewards])
+    terms = np.zeros((len(reported), len(sources)))
+    terms[:, sources == "plant"] = reported
+    terms[:, sources == "correction"] = np.abs(decisions.wanted - decisions.applied).sum(
+        axis=1, keepdims=True
+    )
+    terms[-1:, sources == "failure"] = failed
+    return terms
+
+
+class _Interpreted:
+    """Gives a plant that is written in Python the face of a compiled one."""
+
+    trace_names: tuple[str, ...] = ()
+    failure = ""
+
+    def __init__(self, plant: Plant, follow_reference: bool) -> None:
+        self.columns = columns(plant.signature)
+        self._plant = plant
+        self._follow_reference = follow_reference
+
+    def simulation(self, scenario: Scenario) -> Simulation:
+        reading = np.zeros(self.columns.traces.stop)
+        self._read(self._plant.reset(scenario), reading)
+        return Simulation(self._advance, np.zeros(0, np.uint8), np.zeros((0, 0)), reading)
+
+    def _advance(self, memory: NDArray[np.uint8], course: Floats, action: Floats, reading: Floats) -> int:
+        if not np.isfinite(action).all():
+            raise XilrlError("the policy's action is not finite, so it was not applied")
+        observations, rewards, ending, self.failure = self._plant.step(action.copy())
+        if ending not in ENDINGS:
+            raise XilrlError(f"the plant's step ended with {ending!r}, which is none of {ENDINGS}")
+        status = ENDINGS.index(ending)
+        if status != INTERRUPTED:
+            reading[self.columns.rewards] = checked(rewards, self._plant.signature.plant_rewards, "reward")
+            self._read(observations, reading, status)
+        return status
+
+    def _read(self, observations: Values, reading: Floats, status: int = RUNNING) -> None:
+        signature = self._plant.signature
+        reading[self.columns.observations] = checked(observations, signature.measured, "observation")
+        if self._follow_reference and status == RUNNING:
+            reading[self.columns.reference] = checked(self._plant.reference(), signature.actions, "action")

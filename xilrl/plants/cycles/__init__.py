@@ -1,0 +1,1 @@
+"""Drive cycles: the built-in ones and users' files."""

@@ -1,0 +1,59 @@
+"""The interface that every plant implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xilrl.protocol.episode import Ending
+from xilrl.protocol.job import Scenario, Stage
+from xilrl.protocol.record import Floats
+from xilrl.protocol.signature import Signature
+
+Values = Sequence[float] | Floats
+
+
+class Step(NamedTuple):
+    """What a plant reports after one sample time."""
+
+    observations: Values
+    """In the order of `signature.measured`."""
+    rewards: Values
+    """Unweighted, in the order of `signature.plant_rewards`."""
+    ending: Ending | None = None
+    """None while the episode can go on. With "interrupted", this step is discarded."""
+    cause: str = ""
+
+
+class Plant(ABC):
+    """A system to control, in physical units. A config's `[plant.parameters]` are its keyword arguments."""
+
+    signature: Signature
+    episode_steps: int = 1000
+    """The length of an episode, unless the config or a drive cycle sets another."""
+    default_cycle: str | None = None
+    """A plant that follows drive cycles names the one to use where the config has none."""
+    stage: Stage = "mil"
+    """A plant that is real hardware says "hil"."""
+
+    @abstractmethod
+    def reset(self, scenario: Scenario) -> Values:
+        """Start an episode and return its first observations. One seed must give one episode."""
+
+    @abstractmethod
+    def step(self, action: Floats) -> Step:
+        """Hold `action`, which is within its limits, for one sample time."""
+
+    def reference(self) -> Values:
+        """The action that a conventional controller would take now. Optional: it is the agent's rival."""
+        raise NotImplementedError
+
+    def metrics(self) -> dict[str, float]:
+        """Totals of the episode so far, with the unit in each name."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027  # Most plants hold nothing.
+        """Release what the plant holds."""
+
+    @property
+    def has_reference(self) -> bool:
+        return type(self).reference is not Plant.reference

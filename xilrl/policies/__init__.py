@@ -1,0 +1,1 @@
+"""A policy at work: from measured signals, through the network, to actions within their limits."""

@@ -1,0 +1,65 @@
+"""The limits that every action passes on its way to the plant."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xilrl.jit import kernel
+from xilrl.protocol.record import Floats
+from xilrl.protocol.signature import Signature
+
+_BOUND = np.dtype([("action", "i8"), ("upper", "?"), ("offset", "f8"), ("end", "i8")], align=True)
+_OPERAND = np.dtype([("signal", "i8"), ("gain", "f8"), ("above", "f8"), ("below", "f8")], align=True)
+
+
+class Limits(NamedTuple):
+    low: Floats
+    high: Floats
+    largest_change: Floats
+    bounds: NDArray[np.void]
+    """Each bound owns the operands up to its `end`."""
+    operands: NDArray[np.void]
+    """A gain is an operand with an endless interval, and a condition is one with a gain of zero."""
+
+
+def plan_limits(signature: Signature) -> Limits:
+    signals = {signal.name: index for index, signal in enumerate(signature.observations)}
+    actions = {action.name: index for index, action in enumerate(signature.actions)}
+    bounds, operands = [], []
+    for bound in signature.bounds:
+        operands += [(signals[name], gain, -np.inf, np.inf) for name, gain in bound.gains.items()]
+        for condition in bound.when:
+            above = -np.inf if condition.above is None else condition.above
+            below = np.inf if condition.below is None else condition.below
+            operands.append((signals[condition.signal], 0.0, above, below))
+        bounds.append((actions[bound.action], bound.side == "upper", bound.offset, len(operands)))
+    rates = np.array([action.rate_limit or np.inf for action in signature.actions])
+    return Limits(
+        low=np.array([action.low for action in signature.actions]),
+        high=np.array([action.high for action in signature.actions]),
+        largest_change=rates * signature.sample_time_s,
+        bounds=np.array(bounds, _BOUND),
+        operands=np.array(operands, _OPERAND),
+    )
+
+
+@kernel
+def limit(limits: Limits, observed: Floats, wanted: Floats, action: Floats) -> None:
+    """Move `action` from its last value towards `wanted`. Bounds overrule the rate, and the range all."""
+    for index in range(len(action)):
+        last, change = action[index], limits.largest_change[index]
+        action[index] = min(max(wanted[index], last - change), last + change)
+    start = 0
+    for bound in limits.bounds:
+        value, active = bound["offset"], True
+        for operand in limits.operands[start : bound["end"]]:
+            signal = observed[operand["signal"]]
+            value += operand["gain"] * signal
+            active = active and operand["above"] < signal < operand["below"]
+        start = bound["end"]
+        if active:
+            index = bound["action"]
+            action[index] = min(action[index], value) if bound["upper"] else max(action[index], value)
+    for index in range(len(action)):
+        action[index] = min(max(action[index], limits.low[index]), limits.high[index])

@@ -1,0 +1,56 @@
+"""What happened between one reset of a plant and the next."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from xilrl.protocol.record import Record, Table, Vector
+from xilrl.protocol.signature import Signature
+
+Ending = Literal["truncated", "terminated", "failed", "interrupted"]
+"""Time was up; the task reached its normal end; the plant failed; or a fault outside the task cut it short."""
+
+
+class Episode(Record):
+    """Every table has a row per step, and `observations` one more for the final state."""
+
+    observations: Table
+    """The measured observations, in physical units."""
+    distribution: Table
+    """The network's outputs. No columns under the reference controller."""
+    sampled: Table
+    """The draw from that distribution. No columns under the reference controller."""
+    applied: Table
+    """The actions after all limits, in physical units."""
+    terms: Table
+    """The reward terms, unweighted."""
+    ending: Ending
+    cause: str = Field(default="", max_length=20_000)
+    """Why the episode failed or was interrupted."""
+    metrics: dict[str, float] = Field(default_factory=dict, max_length=1000)
+    traces: dict[str, Vector] = Field(default_factory=dict)
+    plant_s: NonNegativeFloat
+    """Time on the plant's clock."""
+    wall_s: NonNegativeFloat
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        rows = {len(self.observations) - 1, len(self.distribution), len(self.sampled), len(self.terms)}
+        if rows != {self.steps}:
+            raise ValueError("the tables disagree about the number of steps")
+        if self.steps == 0 and self.ending != "interrupted":
+            raise ValueError("the episode has no steps")
+        return self
+
+    @property
+    def steps(self) -> int:
+        return len(self.applied)
+
+    @property
+    def complete(self) -> bool:
+        """Whether the return can be compared with others: an episode cut short collects less cost."""
+        return self.ending in ("truncated", "terminated")
+
+    def fits(self, signature: Signature) -> bool:
+        widths = self.observations.shape[1], self.applied.shape[1], self.terms.shape[1]
+        return widths == (len(signature.measured), len(signature.actions), len(signature.rewards))

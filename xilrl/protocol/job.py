@@ -1,0 +1,50 @@
+"""What a master asks of a minion."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, NonNegativeFloat
+
+from xilrl.protocol.drive import Drive
+from xilrl.protocol.policy import Policy
+from xilrl.protocol.record import Record
+from xilrl.protocol.signature import Signature
+
+MAX_EPISODE_STEPS = 10_000_000
+
+# Identifiers end up in file names.
+Id = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9-]{0,79}$")]
+Stage = Literal["mil", "hil"]
+Purpose = Literal["train", "validate"]
+
+
+class Task(Record):
+    """What all jobs of a run have in common."""
+
+    run: Id
+    stage: Stage
+    signature: Signature
+    plant: str | None
+    """The name of a built-in plant, or None where each minion brings the plant."""
+    parameters: dict[str, JsonValue]
+    spool_after_s: NonNegativeFloat
+    """An episode that took this long is costly: the minion keeps it on disk until the master has it."""
+
+
+class Scenario(Record):
+    """The conditions of one episode. A plant draws all its randomness from `seed`."""
+
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    purpose: Purpose = "validate"
+    """A policy explores only in training."""
+    drive: Drive | None = None
+
+
+class Job(Record):
+    """One episode to run."""
+
+    id: Id
+    policy: Policy | None
+    """None stands for the plant's reference controller."""
+    scenario: Scenario
+    max_steps: int = Field(gt=0, le=MAX_EPISODE_STEPS)
+    traces: bool = False

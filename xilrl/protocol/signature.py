@@ -1,0 +1,190 @@
+"""The contract between a plant and its controller, as data."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from xilrl.errors import suggest
+from xilrl.protocol.record import Record
+
+MAX_SIGNALS = 4096
+
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Derivation(Record):
+    """How the controller computes an observation from others, so that no plant or rig has to."""
+
+    operation: Literal["difference", "change", "positive"]
+    """`of[0] - of[1]`, the change of `of[0]` since the last step (0 at first), or `max(of[0], 0)`."""
+    of: tuple[Name, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        operands = 2 if self.operation == "difference" else 1
+        if len(self.of) != operands:
+            raise ValueError(f"a {self.operation} is taken of {operands} signal(s), not {len(self.of)}")
+        return self
+
+
+class Observation(Record):
+    """A signal that the policy sees. Its range is scaled to [-1, 1], and values beyond are not clipped."""
+
+    name: Name
+    unit: str
+    low: float | None = None
+    high: float | None = None
+    """Without a range, training measures one in its first episodes."""
+    derived: Derivation | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.low is None) != (self.high is None):
+            raise ValueError(f"'{self.name}' needs both low and high, or neither")
+        if self.low is not None and self.high is not None and self.low >= self.high:
+            raise ValueError(f"'{self.name}' needs low < high")
+        return self
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return (-1.0, 1.0) if self.low is None or self.high is None else (self.low, self.high)
+
+
+class Action(Record):
+    name: Name
+    unit: str
+    low: float
+    high: float
+    rate_limit: PositiveFloat | None = None
+    """The largest change per second."""
+    fallback: float | None = None
+    """The safe value, if that is not the value nearest to zero."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError(f"'{self.name}' needs low < high")
+        if not self.low <= self.rest <= self.high:
+            raise ValueError(f"the fallback of '{self.name}' lies outside its range")
+        return self
+
+    @property
+    def rest(self) -> float:
+        """The action before the first step, and whenever the controller cannot be trusted."""
+        return min(max(0.0, self.low), self.high) if self.fallback is None else self.fallback
+
+
+class Condition(Record):
+    """True while an observation lies strictly between the given limits."""
+
+    signal: Name
+    above: float | None = None
+    below: float | None = None
+
+
+class Bound(Record):
+    """While all of `when` holds, an action stays on one side of `offset + sum(gain * observation)`."""
+
+    action: Name
+    side: Literal["upper", "lower"]
+    offset: float
+    gains: dict[Name, float] = Field(default_factory=dict)
+    when: tuple[Condition, ...] = ()
+
+
+class RewardTerm(Record):
+    """One part of the reward: `weight * value` is subtracted for a cost and added for a gain."""
+
+    name: Name
+    unit: str
+    kind: Literal["cost", "gain"] = "cost"
+    weight: NonNegativeFloat = 1.0
+    """The default; `reward.<name>` in a config overrides it."""
+    source: Literal["plant", "correction", "failure"] = "plant"
+    """The plant reports the value; or it is how far the limits moved the actions; or 1 at a failure."""
+
+
+class Signature(Record):
+    sample_time_s: PositiveFloat
+    observations: tuple[Observation, ...] = Field(min_length=1, max_length=MAX_SIGNALS)
+    actions: tuple[Action, ...] = Field(min_length=1, max_length=MAX_SIGNALS)
+    rewards: tuple[RewardTerm, ...] = Field(min_length=1, max_length=MAX_SIGNALS)
+    bounds: tuple[Bound, ...] = Field(default=(), max_length=MAX_SIGNALS)
+
+    @cached_property
+    def measured(self) -> tuple[Observation, ...]:
+        """The observations that the plant delivers, in the order it delivers them."""
+        return tuple(signal for signal in self.observations if signal.derived is None)
+
+    @cached_property
+    def plant_rewards(self) -> tuple[RewardTerm, ...]:
+        """The reward terms that the plant delivers, in the order it delivers them."""
+        return tuple(term for term in self.rewards if term.source == "plant")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if problems := [*self._repeated_names(), *self._dangling_names()]:
+            raise ValueError("; ".join(problems[:20]))
+        return self
+
+    def _repeated_names(self) -> Iterator[str]:
+        for group in ((*self.observations, *self.actions), self.rewards):
+            counts = Counter(item.name for item in group)
+            yield from (f"the name '{name}' is used twice" for name, count in counts.items() if count > 1)
+
+    def _dangling_names(self) -> Iterator[str]:
+        known = {signal.name for signal in self.measured}
+        for signal in self.observations:
+            for name in signal.derived.of if signal.derived else ():
+                if name not in known:
+                    yield f"'{signal.name}' is derived from '{name}', which is neither measured nor before it"
+            known.add(signal.name)
+        actions = [action.name for action in self.actions]
+        for bound in self.bounds:
+            if bound.action not in actions:
+                yield f"a bound names the unknown action '{bound.action}': {suggest(bound.action, actions)}"
+            for name in (*bound.gains, *(condition.signal for condition in bound.when)):
+                if name not in known:
+                    yield f"a bound names the unknown observation '{name}': {suggest(name, sorted(known))}"
+
+    def mismatches(self, offered: "Signature") -> list[str]:
+        """Why a plant with the signature `offered` cannot serve a controller with this one."""
+        problems = []
+        if offered.sample_time_s != self.sample_time_s:
+            problems.append(f"the sample time is {offered.sample_time_s} s, expected {self.sample_time_s} s")
+        unranged = {signal.name for signal in offered.observations if signal.low is None}
+        observations = [
+            signal.replace(low=None, high=None) if signal.name in unranged else signal
+            for signal in self.observations
+        ]
+        problems += _compare("observation", observations, offered.observations)
+        problems += _compare("action", self.actions, offered.actions)
+        problems += _compare("reward term", self.rewards, offered.rewards)
+        if differing := [
+            b for b in (*self.bounds, *offered.bounds) if (b in self.bounds) != (b in offered.bounds)
+        ]:
+            problems.append(f"the bounds on action '{differing[0].action}' differ")
+        return problems
+
+
+_Named = Observation | Action | RewardTerm
+
+
+def _compare(kind: str, expected: Sequence[_Named], offered: Sequence[_Named]) -> list[str]:
+    wanted = {item.name: dict(item) for item in expected}
+    found = {item.name: dict(item) for item in offered}
+    problems = [f"{kind} '{name}' is missing" for name in wanted if name not in found]
+    problems += [f"{kind} '{name}' is not expected" for name in found if name not in wanted]
+    if not problems:
+        moved = [(want, have) for want, have in zip(wanted, found, strict=True) if want != have]
+        problems += [f"{kind} '{have}' stands where '{want}' is expected" for want, have in moved[:1]]
+    for name in (name for name in wanted if name in found):
+        problems += [
+            f"{kind} '{name}' has {key} {found[name][key]!r}, expected {value!r}"
+            for key, value in wanted[name].items()
+            if key != "weight" and found[name][key] != value
+        ]
+    return problems

@@ -1,0 +1,1 @@
+"""What users do, one function each. The command line calls nothing else."""
