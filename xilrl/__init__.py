@@ -1,1 +1,68 @@
-"""Reinforcement-learning controllers, trained across X-in-the-loop stages."""
+"""Reinforcement-learning controllers, trained across X-in-the-loop stages.
+
+Whatever a command does, one of these functions does. They are imported on first use, which keeps `--help` fast.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from xilrl.errors import RunStoppedError as RunStoppedError
+    from xilrl.errors import XilrlError as XilrlError
+    from xilrl.plants.check import check_plant as check_plant
+    from xilrl.plants.plant import Plant as Plant
+    from xilrl.plants.plant import Step as Step
+    from xilrl.protocol.job import Scenario as Scenario
+    from xilrl.protocol.signature import Action as Action
+    from xilrl.protocol.signature import Bound as Bound
+    from xilrl.protocol.signature import Condition as Condition
+    from xilrl.protocol.signature import Derivation as Derivation
+    from xilrl.protocol.signature import Observation as Observation
+    from xilrl.protocol.signature import RewardTerm as RewardTerm
+    from xilrl.protocol.signature import Signature as Signature
+    from xilrl.workflows.deployment import write_service as write_service
+    from xilrl.workflows.evaluation import check as check
+    from xilrl.workflows.evaluation import evaluate as evaluate
+    from xilrl.workflows.evaluation import make_env as make_env
+    from xilrl.workflows.evaluation import simulate as simulate
+    from xilrl.workflows.fleet import invite as invite
+    from xilrl.workflows.fleet import pause as pause
+    from xilrl.workflows.fleet import revoke as revoke
+    from xilrl.workflows.fleet import run_minion as run_minion
+    from xilrl.workflows.fleet import status as status
+    from xilrl.workflows.templates import init as init
+    from xilrl.workflows.training import resume as resume
+    from xilrl.workflows.training import run_master as run_master
+    from xilrl.workflows.training import train as train
+
+_MODULES = {
+    "errors": ("RunStoppedError", "XilrlError"),
+    "plants.check": ("check_plant",),
+    "plants.plant": ("Plant", "Step"),
+    "protocol.job": ("Scenario",),
+    "protocol.signature": (
+        "Action",
+        "Bound",
+        "Condition",
+        "Derivation",
+        "Observation",
+        "RewardTerm",
+        "Signature",
+    ),
+    "workflows.deployment": ("write_service",),
+    "workflows.evaluation": ("check", "evaluate", "make_env", "simulate"),
+    "workflows.fleet": ("invite", "pause", "revoke", "run_minion", "status"),
+    "workflows.templates": ("init",),
+    "workflows.training": ("resume", "run_master", "train"),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'xilrl' has no attribute {name!r}")
+    return getattr(import_module(f"xilrl.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

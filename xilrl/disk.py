@@ -1,11 +1,35 @@
-"""Writing files so that a crash, a power cut or a full disk leaves the old content or the new."""
+"""Reading the files that users type, and writing files that survive a crash."""
 
 import os
+import tomllib
 from pathlib import Path
+from typing import Any
+
+from xilrl.errors import XilrlError
+
+MAX_TOML_BYTES = 2**22
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_TOML_BYTES:
+            raise XilrlError(
+                f"{path} is larger than the {MAX_TOML_BYTES // 2**20} MB that a TOML file may have"
+            )
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise XilrlError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise XilrlError(f"{path} is not UTF-8 text: save it with that encoding") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise XilrlError(f"{path} is not valid TOML: {error}") from None
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True, private: bool = False) -> None:
-    """Replace `path`. A `durable` file is on the disk on return; a `private` one is its owner's alone."""
+    """Replace `path`, so that a crash or a full disk leaves the old content or the new.
+
+    A `durable` file is on the disk on return, and a `private` one is its owner's alone.
+    """
     draft = path.with_name(f".{path.name}.part")
     mode = 0o600 if private else 0o666
     try:

@@ -10,7 +10,7 @@ from xilrl.minion.loop import closed_loop, compiled_loop
 from xilrl.plants.compiled import ENDINGS, FAILED, INTERRUPTED, RUNNING, CompiledPlant, Simulation, columns
 from xilrl.plants.plant import Plant, Values
 from xilrl.plants.values import checked
-from xilrl.policies.controller import Decisions, plan_controller, plan_decisions
+from xilrl.policies.controller import Decisions, act, plan_controller, plan_decisions
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Scenario
 from xilrl.protocol.record import Floats
@@ -41,7 +41,7 @@ def run_job(plant: Plant, job: Job) -> Episode:
         distribution=decisions.distribution,
         sampled=decisions.sampled,
         applied=decisions.applied,
-        terms=_reward_terms(signature, readings[1:, where.rewards], decisions, status == FAILED),
+        terms=reward_terms(signature, readings[1:, where.rewards], decisions, status == FAILED),
         ending=ENDINGS[status],
         cause=source.failure[-2000:] if status in (FAILED, INTERRUPTED) else "",
         metrics=plant.metrics(),
@@ -51,6 +51,16 @@ def run_job(plant: Plant, job: Job) -> Episode:
     )
 
 
+def warm_up(plant: Plant) -> None:
+    """Compile now, so that no job's time includes it."""
+    if isinstance(plant, CompiledPlant):
+        run_job(plant, Job(id="warm-up", policy=None, scenario=Scenario(), max_steps=1))
+    else:
+        signature = plant.signature
+        decisions = plan_decisions(None, np.zeros((1, len(signature.actions))))
+        act(plan_controller(signature, None), np.zeros(len(signature.measured)), decisions, 0)
+
+
 def _noise(job: Job, actions: int) -> Floats:
     if job.scenario.purpose != "train":
         return np.zeros((job.max_steps, actions))
@@ -58,7 +68,7 @@ def _noise(job: Job, actions: int) -> Floats:
     return np.random.default_rng([job.scenario.seed, 1]).standard_normal((job.max_steps, actions))
 
 
-def _reward_terms(signature: Signature, reported: Floats, decisions: Decisions, failed: bool) -> Floats:
+def reward_terms(signature: Signature, reported: Floats, decisions: Decisions, failed: bool) -> Floats:
     sources = np.array([term.source for term in signature.rewards])
     terms = np.zeros((len(reported), len(sources)))
     terms[:, sources == "plant"] = reported

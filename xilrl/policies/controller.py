@@ -10,7 +10,7 @@ from xilrl.policies.inputs import Inputs, observe, plan_inputs, scale
 from xilrl.policies.limits import Limits, limit, plan_limits
 from xilrl.policies.network import NO_NETWORK, Network, forward, plan_network
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
-from xilrl.protocol.record import Floats
+from xilrl.protocol.record import Floats, Floats32
 from xilrl.protocol.signature import Signature
 
 
@@ -90,6 +90,16 @@ def act(controller: Controller, measured: Floats, decisions: Decisions, step: in
     limit(controller.limits, observed, decisions.wanted[step], controller.action)
     for index in range(len(controller.action)):
         decisions.applied[step, index] = controller.action[index]
+
+
+@entry_point("policies/*.py")
+def preview(controller: Controller, measured: Floats, step: int) -> Floats32:
+    """The network's inputs at `step`, for a caller that decides by itself before it calls `act`."""
+    observed = controller.observed[step % 2]
+    observe(controller.inputs, measured, controller.observed[1 - step % 2], step == 0, observed)
+    scaled = np.empty(len(observed), np.float32)
+    scale(controller.inputs, observed, scaled)
+    return scaled
 
 
 def replay(policy: Policy, measured: Floats, noise: Floats | None = None) -> Decisions:

@@ -1,5 +1,6 @@
 """A drive cycle: the speed that a driver is asked to follow."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -52,3 +53,17 @@ class Drive(Record):
             grade_percent=np.interp(time_s + start_s, self.time_s, self.grade_percent),
             offset_s=self.offset_s + start_s,
         )
+
+
+def random_segment(drives: Sequence[Drive], duration_s: float, rng: np.random.Generator) -> Drive:
+    """A stretch from one of `drives`, each chosen in proportion to its length.
+
+    The window may reach past either end and is then moved back inside. Otherwise the first and last seconds,
+    with the cold start, would hardly ever be seen.
+    """
+    lengths = np.array([drive.duration_s for drive in drives])
+    drive = drives[rng.choice(len(drives), p=lengths / lengths.sum())]
+    centre_s = rng.uniform(0, drive.duration_s)
+    return drive.segment(
+        max(min(round(centre_s - duration_s / 2), drive.duration_s - duration_s), 0), duration_s
+    )

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, NonNegativeFloat
+from pydantic import Field, JsonValue
 
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.policy import Policy
@@ -21,13 +21,12 @@ class Task(Record):
     """What all jobs of a run have in common."""
 
     run: Id
+    """The ids of the run's jobs start with this."""
     stage: Stage
     signature: Signature
     plant: str | None
     """The name of a built-in plant, or None where each minion brings the plant."""
     parameters: dict[str, JsonValue]
-    spool_after_s: NonNegativeFloat
-    """An episode that took this long is costly: the minion keeps it on disk until the master has it."""
 
 
 class Scenario(Record):

@@ -3,7 +3,7 @@
 from typing import Any
 
 import msgpack
-from pydantic import Field, ValidationError
+from pydantic import Field, NonNegativeFloat, ValidationError
 
 from xilrl.errors import XilrlError
 from xilrl.protocol.episode import Episode
@@ -26,6 +26,7 @@ class Hello(Record):
     run: Id | None = None
     """The run whose plant is ready, and `signature` is that plant's."""
     signature: Signature | None = None
+    has_reference: bool = False
     working: tuple[Id, ...] = ()
     """The jobs that were received and not answered yet."""
     spooled: dict[Id, Id] = Field(default_factory=dict)
@@ -35,7 +36,6 @@ class Hello(Record):
 class Result(Record):
     id: Id
     """New with every episode, so that two runs of one job are told apart from one result sent twice."""
-    run: Id
     job: Id
     policy_hash: Id | None
     spooled: bool
@@ -59,9 +59,10 @@ class Welcome(Record):
 
 
 class Assignment(Record):
-    run: Id
     job: Job
     policy_hash: Id | None
+    spool_after_s: NonNegativeFloat
+    """An episode that took this long is costly: the minion keeps it on disk until the master has it."""
 
 
 class Receipt(Record):

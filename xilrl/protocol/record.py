@@ -25,12 +25,12 @@ class Record(BaseModel):
         return data
 
     @classmethod
-    def parse(cls, data: Any, source: object) -> Self:
-        """Check `data`, and blame `source` for every problem in it."""
+    def parse(cls, data: Any, source: object, within: str = "") -> Self:
+        """Check `data`, which stands under the key `within`, and blame `source` for every problem in it."""
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            raise XilrlError(f"{source}: {describe(error)}") from None
+            raise XilrlError(f"{source}: {describe(error, within)}") from None
 
     def replace(self, **changes: Any) -> Self:
         return type(self)(**{name: getattr(self, name) for name in self.__pydantic_fields__} | changes)
@@ -42,11 +42,11 @@ class Settings(Record):
     model_config = ConfigDict(strict=True)
 
 
-def describe(error: ValidationError) -> str:
+def describe(error: ValidationError, within: str = "") -> str:
     """A line for each problem, with the dotted key and the offending value."""
     lines = []
     for problem in error.errors(include_url=False)[:20]:
-        key = ".".join(str(part) for part in problem["loc"])
+        key = ".".join(str(part) for part in (within, *problem["loc"]) if part != "")
         text = problem["msg"].removeprefix("Value error, ")
         if isinstance(problem["input"], str | int | float):
             text += f" (got {problem['input']!r:.80})"

@@ -1,14 +1,15 @@
 """The contract between a plant and its controller, as data."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from xilrl.errors import suggest
-from xilrl.protocol.record import Record
+from xilrl.errors import XilrlError, suggest
+from xilrl.protocol.record import Floats, Record
 
 MAX_SIGNALS = 4096
 
@@ -123,6 +124,15 @@ class Signature(Record):
     def plant_rewards(self) -> tuple[RewardTerm, ...]:
         """The reward terms that the plant delivers, in the order it delivers them."""
         return tuple(term for term in self.rewards if term.source == "plant")
+
+    def reward_factors(self, weights: Mapping[str, float]) -> Floats:
+        """What turns a row of reward terms into the reward, by dot product. `weights` override the defaults."""
+        names = [term.name for term in self.rewards]
+        for name in weights:
+            if name not in names:
+                raise XilrlError(f"reward.{name}: the plant has no such reward term: {suggest(name, names)}")
+        signs = {"cost": -1.0, "gain": 1.0}
+        return np.array([signs[term.kind] * weights.get(term.name, term.weight) for term in self.rewards])
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,0 +1,200 @@
+"""The commands. Each parses its arguments, calls one function of the public API and shows the outcome."""
+
+import json
+import logging
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import xilrl
+from xilrl.cli import display
+from xilrl.cli import options as o
+from xilrl.errors import RunStoppedError, XilrlError
+
+app = typer.Typer(
+    help="Train reinforcement-learning controllers across X-in-the-loop stages.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def init(
+    preset: Annotated[
+        str, Argument(metavar="PRESET", help="A preset's name, such as egr or own-plant, or gym:ID.")
+    ],
+    folder: Annotated[Path, Argument(metavar="[DIR]")] = Path(),
+) -> None:
+    """Write a commented config to edit."""
+    files = xilrl.init(preset, folder)
+    print(f"Wrote {' and '.join(map(str, files))}. Next: xilrl train {files[0]} --out RUN")
+
+
+@app.command()
+def check(config: o.ConfigArgument, set_: o.Set = None) -> None:
+    """Try a config's plant and list every problem."""
+    if problems := xilrl.check(config, overrides=o.overrides(set_)):
+        raise XilrlError("\n  ".join(["the plant has problems:", *problems]))
+    print("No problems found.")
+
+
+@app.command()
+def train(
+    config: o.ConfigArgument,
+    out: o.Out,
+    minions: o.Minions = None,
+    parent: o.Parent = None,
+    set_: o.Set = None,
+) -> None:
+    """Train with a master and minions on this machine."""
+    with display.Training(out) as shown:
+        shown.end(
+            xilrl.train(config, out, overrides=o.overrides(set_), minions=minions, parent=parent, watch=shown)
+        )
+
+
+@app.command()
+def master(
+    config: o.ConfigArgument,
+    out: o.Out,
+    listen: Annotated[
+        str, Option(metavar="HOST:PORT", help="Where minions connect. 0.0.0.0 is every interface.")
+    ],
+    parent: o.Parent = None,
+    keys: o.Keys = None,
+    set_: o.Set = None,
+) -> None:
+    """Train with invited minions on other machines."""
+    changes = o.overrides(set_)
+    with display.Training(out) as shown:
+        shown.end(
+            xilrl.run_master(config, out, listen, overrides=changes, parent=parent, keys=keys, watch=shown)
+        )
+
+
+@app.command()
+def resume(
+    run: o.RunArgument,
+    listen: Annotated[str | None, Option(metavar="HOST:PORT", help="Default: as before.")] = None,
+    minions: o.Minions = None,
+    keys: o.Keys = None,
+    set_: o.Set = None,
+) -> None:
+    """Go on where a run stopped. --set stop.cycles=N makes it longer."""
+    changes = o.overrides(set_)
+    with display.Training(run) as shown:
+        shown.end(
+            xilrl.resume(run, overrides=changes, listen=listen, keys=keys, minions=minions, watch=shown)
+        )
+
+
+@app.command()
+def pause(run: o.RunArgument) -> None:
+    """Stop a run between episodes, to free its rigs."""
+    if xilrl.status(run).state == "running":
+        print("Waiting for the running episodes to end...")
+    print(f"The run is {xilrl.pause(run).state}. Go on with: xilrl resume {run}")
+
+
+@app.command()
+def status(run: o.RunArgument, as_json: o.Json = False) -> None:
+    """Show a run's progress, minions and errors."""
+    found = xilrl.status(run)
+    if as_json:
+        print(found.model_dump_json())
+    else:
+        display.show_status(found)
+
+
+@app.command()
+def invite(
+    name: Annotated[str, Argument(metavar="NAME", help="What to call the minion, such as rig-1.")],
+    address: Annotated[str, Option(metavar="HOST:PORT", help="Where the minion will find the master.")],
+    out: Annotated[Path, Option(metavar="TICKET", help="The file to write.")],
+    keys: o.Keys = None,
+) -> None:
+    """Make the ticket with which one minion joins."""
+    xilrl.invite(name, address, out, keys=keys)
+    print(f"Wrote {out}. Copy it to the minion's PC, and there: xilrl minion {out.name}")
+
+
+@app.command()
+def revoke(name: Annotated[str, Argument(metavar="NAME")], keys: o.Keys = None) -> None:
+    """End a minion's ticket."""
+    xilrl.revoke(name, keys=keys)
+    print(f"The ticket of {name} is no longer valid.")
+
+
+@app.command()
+def minion(
+    ticket: o.TicketArgument,
+    plant: o.OwnPlant = None,
+    spool: Annotated[Path | None, Option(metavar="DIR", help="Default: in your data folder.")] = None,
+) -> None:
+    """Serve the ticket's master until stopped."""
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+    logging.getLogger("xilrl").setLevel(logging.INFO)
+    xilrl.run_minion(ticket, plant=plant, spool=spool)
+
+
+@app.command()
+def service(
+    ticket: o.TicketArgument,
+    plant: o.OwnPlant = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write the file.")] = Path(),
+    kind: Annotated[Literal["systemd", "windows"] | None, Option(help="Default: this PC's.")] = None,
+) -> None:
+    """Write a systemd unit or Windows task that keeps a minion running."""
+    path = xilrl.write_service(ticket, out, plant=plant, kind=kind)
+    if path.suffix == ".xml":
+        print(f'Wrote {path}. As administrator:\n  schtasks /create /tn {path.stem} /xml "{path}"')
+    else:
+        print(
+            f"Wrote {path}. Copy it to /etc/systemd/system, then:\n  sudo systemctl enable --now {path.name}"
+        )
+
+
+@app.command()
+def evaluate(
+    run: o.CheckpointArgument,
+    cycle: o.Cycle = None,
+    speed_unit: o.SpeedUnit = None,
+    as_json: o.Json = False,
+    set_: o.Set = None,
+) -> None:
+    """Run a checkpoint's agent beside the reference controller."""
+    with display.stdout_kept_clean():
+        result = xilrl.evaluate(run, cycle=cycle, speed_unit=speed_unit, overrides=o.overrides(set_))
+    print(json.dumps(result.as_dict())) if as_json else display.show_comparison(result)
+
+
+@app.command()
+def simulate(
+    config: o.ConfigArgument,
+    cycle: o.Cycle = None,
+    speed_unit: o.SpeedUnit = None,
+    as_json: o.Json = False,
+    set_: o.Set = None,
+) -> None:
+    """Run the reference controller alone."""
+    with display.stdout_kept_clean():
+        result = xilrl.simulate(config, cycle=cycle, speed_unit=speed_unit, overrides=o.overrides(set_))
+    print(json.dumps(result.as_dict())) if as_json else display.show_comparison(result)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="xilrl")
+    except XilrlError as error:
+        print(f"Error: {display.printable(str(error))}", file=sys.stderr)
+        sys.exit(1 if isinstance(error, RunStoppedError) else 2)
+    except OSError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

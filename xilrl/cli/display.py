@@ -1,0 +1,166 @@
+"""What the commands show. Text from plants and minions is never read as markup."""
+
+from __future__ import annotations
+
+import sys
+import time
+from contextlib import AbstractContextManager, redirect_stdout
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from xilrl.errors import RunStoppedError
+
+if TYPE_CHECKING:
+    from xilrl.runs.score import Comparison
+    from xilrl.runs.status import Incident, Status
+
+_LOG_INTERVAL_S = 10.0
+_LIVE_MINIONS = 8
+
+
+def _console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def printable(text: str) -> str:
+    """Without the control characters that would steer a terminal."""
+    return "".join(char if char.isprintable() or char in "\n\t" else "?" for char in text)
+
+
+def stdout_kept_clean() -> AbstractContextManager[object]:
+    """Sends what a user's plant prints to standard error, so that `--json` stays one object."""
+    return redirect_stdout(sys.stderr)
+
+
+def show_comparison(comparison: Comparison) -> None:
+    scores = {f"Agent (cycle {comparison.cycle})": comparison.agent, "Reference": comparison.reference}
+    columns = {title: {"return": s.mean_return, **s.metrics} for title, s in scores.items() if s}
+    problems = {title: score.problem for title, score in scores.items() if score and score.problem}
+    comparable = len(columns) == 2 and not problems
+    table = Table(box=None, pad_edge=False)
+    table.add_column()
+    for title in (*columns, *(["Change"] if comparable else [])):
+        table.add_column(title, justify="right")
+    for name in dict.fromkeys(name for values in columns.values() for name in values):
+        values = [column.get(name) for column in columns.values()]
+        cells = ["" if value is None else f"{value:.5g}" for value in values]
+        if comparable and values[0] is not None and values[1]:
+            cells.append(f"{(values[0] - values[1]) / abs(values[1]) * 100:+.1f} %")
+        table.add_row(printable(name), *cells)
+    console = _console()
+    console.print(table)
+    for title, problem in problems.items():
+        console.print(
+            f"{title} did not finish, so its figures do not compare: {printable(problem)}", style="red"
+        )
+
+
+def show_status(status: Status) -> None:
+    console = _console()
+    console.print(_overview(status, len(status.minions)))
+    for incident in status.incidents:
+        console.print(_incident(incident), soft_wrap=True)
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def _headline(status: Status) -> str:
+    progress = status.progress
+    parts = [
+        f"cycle {progress.cycle}",
+        f"{progress.steps:,} steps",
+        f"{progress.plant_s / 3600:,.1f} plant hours",
+    ]
+    if status.time_left_s is not None:
+        parts.append(f"{_clock(status.time_left_s)} left")
+    return ", ".join(parts)
+
+
+def _returns(status: Status) -> str:
+    best, reference = status.progress.best, status.progress.reference
+    parts = [] if status.train_return is None else [f"training {status.train_return:.4g}"]
+    parts += [f"best validation {best.mean_return:.4g} (cycle {status.progress.best_cycle})"] if best else []
+    parts += [f"reference {reference.mean_return:.4g}"] if reference and not reference.problem else []
+    return ", ".join(parts) or "none yet"
+
+
+def _overview(status: Status, most_minions: int) -> RenderableType:
+    facts = Table.grid(padding=(0, 2))
+    facts.add_row(
+        "State", printable(f"{status.state}: {status.activity}" if status.activity else status.state)
+    )
+    bar = Table.grid(padding=(0, 1))
+    bar.add_row(f"{status.share_done:.0%}", ProgressBar(total=1, completed=status.share_done, width=40))
+    facts.add_row("Progress", Group(bar, _headline(status)))
+    facts.add_row("Return", _returns(status))
+    if status.state in ("running", "pausing"):
+        minions = Table.grid(padding=(0, 2))
+        for minion in status.minions[:most_minions]:
+            speed = f"{minion.steps_per_s:,.0f} steps/s" if minion.steps_per_s else ""
+            minions.add_row(minion.name, f"{minion.episodes:,} episodes", speed, minion.state)
+        facts.add_row("Minions", Group(f"{len(status.minions)} connected to {status.address}", minions))
+    return facts
+
+
+def _incident(incident: Incident) -> str:
+    return printable(f"{incident.time} {incident.minion}: {incident.text.rstrip()}")
+
+
+class Training:
+    """A live view on a terminal, and a line now and then in a log."""
+
+    def __init__(self, run: Path) -> None:
+        self._run = run
+        self._console = _console(stderr=True)
+        self._live = Live(console=self._console, auto_refresh=False, transient=True)
+        self._incidents_shown = 0
+        self._next_line: float | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._live.stop()
+        if kind in (KeyboardInterrupt, RunStoppedError) and self._next_line is not None:
+            self._console.print(f"Stopped. Go on with: xilrl resume {self._run}", soft_wrap=True)
+
+    def __call__(self, status: Status) -> None:
+        self._show_incidents(status)
+        if self._console.is_terminal:
+            self._next_line = 0.0
+            self._live.start()
+            self._live.update(_overview(status, _LIVE_MINIONS), refresh=True)
+        elif time.monotonic() >= (self._next_line or 0):
+            self._next_line = time.monotonic() + _LOG_INTERVAL_S
+            line = f"{status.activity} ({status.address}): {_headline(status)}; return: {_returns(status)}"
+            self._console.print(line, soft_wrap=True)
+
+    def end(self, status: Status) -> None:
+        from xilrl.runs.score import Comparison
+
+        self._show_incidents(status)
+        self._live.stop()
+        progress = status.progress
+        print(f"{status.state.capitalize()} after {_clock(progress.wall_s)}: {_headline(status)}.")
+        if status.state == "paused":
+            print(f"Go on with: xilrl resume {self._run}")
+        elif progress.best:
+            show_comparison(
+                Comparison(agent=progress.best, reference=progress.reference, cycle=progress.best_cycle)
+            )
+        else:
+            print(f"No validation ended without failure. `xilrl evaluate {self._run}@last` shows why.")
+
+    def _show_incidents(self, status: Status) -> None:
+        for incident in status.incidents:
+            if incident.number > self._incidents_shown:
+                self._incidents_shown = incident.number
+                self._console.print(_incident(incident), style="yellow", soft_wrap=True)

@@ -1,0 +1,54 @@
+"""Gathering one cycle's episodes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from xilrl.master.fleet import Fleet
+from xilrl.protocol.episode import Episode
+from xilrl.protocol.job import Job
+from xilrl.protocol.policy import Policy
+from xilrl.runs.schedule import Schedule
+
+_LARGEST_WAVE = 1024
+
+
+class Batch(NamedTuple):
+    episodes: list[Episode]
+    whole: list[Episode]
+    """Those that were not cut short, to fill the batch or by a fault."""
+
+
+class Collector:
+    def __init__(self, fleet: Fleet, schedule: Schedule, attend: Callable[[], None]) -> None:
+        self._fleet, self._schedule, self._attend = fleet, schedule, attend
+
+    def train(self, policy: Policy, cycle: int, steps: int) -> Batch:
+        """At least `steps` steps. Episodes may end early, so jobs go out in waves until there are enough."""
+        batch, issued = Batch([], []), 0
+        while (missing := steps - sum(episode.steps for episode in batch.episodes)) > 0:
+            jobs = self._wave(policy, cycle, issued, missing, batch.episodes)
+            issued += len(jobs)
+            for job, episode in zip(jobs, self._run(jobs), strict=True):
+                if episode and episode.steps:
+                    batch.episodes.append(episode)
+                    cut = episode.steps == job.max_steps < self._schedule.episode_steps
+                    if not cut and episode.ending != "interrupted":
+                        batch.whole.append(episode)
+        return batch
+
+    def validate(self, policy: Policy | None, cycle: int) -> list[Episode | None]:
+        return self._run(self._schedule.validation_jobs(policy, cycle))
+
+    def _wave(self, policy: Policy, cycle: int, first: int, missing: int, so_far: list[Episode]) -> list[Job]:
+        longest = self._schedule.episode_steps
+        typical = sum(episode.steps for episode in so_far) // len(so_far) if so_far else longest
+        # The last episode is cut to fill the batch. The first never is, or its end would never be seen.
+        budgets = list(range(missing, 0, -typical)[:_LARGEST_WAVE])
+        return [
+            self._schedule.training_job(policy, cycle, index, min(budget, longest) if index else longest)
+            for index, budget in enumerate(budgets, first)
+        ]
+
+    def _run(self, jobs: list[Job]) -> list[Episode | None]:
+        self._fleet.submit(jobs)
+        return self._fleet.gather(jobs, self._attend)

@@ -1,0 +1,69 @@
+"""Telling people what a run is doing, and listening for their request to pause."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+
+from xilrl.master.fleet import Fleet
+from xilrl.runs.checkpoint import Progress
+from xilrl.runs.config import Stop
+from xilrl.runs.folder import Run
+from xilrl.runs.status import State, Status
+
+_INTERVAL_S = 0.2
+
+
+class Paused(Exception):  # noqa: N818  # It is no error.
+    """The run was asked to pause, and no minion is in an episode any more."""
+
+
+class Monitor:
+    def __init__(self, run: Run, fleet: Fleet, stop: Stop, watch: Callable[[Status], None]) -> None:
+        self._run, self._fleet, self._stop, self._watch = run, fleet, stop, watch
+        self.activity = "starting"
+        self.train_return: float | None = None
+        self._progress = Progress()
+        self._milestones: deque[tuple[float, float]] = deque(maxlen=50)
+        self._next_report = 0.0
+
+    def reached(self, progress: Progress) -> None:
+        self._progress = progress
+        self._milestones.append((time.monotonic(), self._share_done()))
+
+    def attend(self) -> None:
+        """Call often. Raises `Paused` when that is due."""
+        if time.monotonic() < self._next_report:
+            return
+        self._next_report = time.monotonic() + _INTERVAL_S
+        pausing = self._run.pause_file.exists()
+        if pausing and self._fleet.pause():
+            raise Paused
+        self._watch(self.report("pausing" if pausing else "running", self.activity))
+
+    def report(self, state: State, activity: str) -> Status:
+        minions, incidents = self._fleet.status()
+        running = state in ("running", "pausing")
+        status = Status(
+            state=state,
+            activity="waiting for a minion" if running and not minions else activity,
+            address=self._fleet.address,
+            progress=self._progress,
+            share_done=self._share_done(),
+            time_left_s=self._time_left_s() if running else None,
+            train_return=self.train_return,
+            minions=minions if running else (),
+            incidents=incidents,
+        )
+        self._run.write_status(status)
+        return status
+
+    def _share_done(self) -> float:
+        return min(
+            self._stop.share_done(self._progress.cycle, self._progress.steps, self._progress.plant_s), 1.0
+        )
+
+    def _time_left_s(self) -> float | None:
+        if len(self._milestones) < 2 or self._milestones[-1][1] <= self._milestones[0][1]:
+            return None
+        (start, first), (end, last) = self._milestones[0], self._milestones[-1]
+        return max((1 - last) * (end - start) / (last - first) - (time.monotonic() - end), 0.0)

@@ -1,0 +1,170 @@
+"""The training cycle: collect, learn, validate, save."""
+
+import time
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+import numpy as np
+
+from xilrl.errors import RunStoppedError, XilrlError
+from xilrl.master.collector import Batch, Collector
+from xilrl.master.fleet import Fleet
+from xilrl.master.learners.learner import Learner, build_learner
+from xilrl.master.monitor import Monitor, Paused
+from xilrl.master.ranges import lacks_ranges, with_measured_ranges
+from xilrl.protocol.episode import Episode
+from xilrl.protocol.policy import Policy
+from xilrl.protocol.signature import Signature
+from xilrl.runs.checkpoint import Checkpoint, Progress
+from xilrl.runs.config import Config
+from xilrl.runs.folder import Run
+from xilrl.runs.history import History
+from xilrl.runs.metrics import append_row, keep_rows
+from xilrl.runs.schedule import Schedule
+from xilrl.runs.score import Score, episode_return
+from xilrl.runs.status import Status
+
+
+class Trainer:
+    _learner: Learner
+
+    def __init__(
+        self, run: Run, config: Config, schedule: Schedule, fleet: Fleet, watch: Callable[[Status], None]
+    ) -> None:
+        self._run, self._config, self._fleet = run, config, fleet
+        self._signature = run.info().signature
+        self._factors = self._signature.reward_factors(config.reward)
+        self._history = History(run)
+        self._monitor = Monitor(run, fleet, config.stop, watch)
+        self._collector = Collector(fleet, schedule, self._monitor.attend)
+        self._progress = Progress()
+        self._saved_at = time.monotonic()
+
+    def train(self) -> Status:
+        """Go on from the last checkpoint until a stop limit or a pause. Any other end leaves it resumable."""
+        try:
+            self._start()
+            while not self._finished():
+                self._cycle()
+        except Paused:
+            return self._monitor.report("paused", "")
+        except OSError as error:
+            cause = f"cannot write to {self._run.folder}: {error.strerror}"
+            self._monitor.report("stopped", cause)
+            raise RunStoppedError(cause) from None
+        except BaseException as error:
+            self._monitor.report("stopped", str(error) if isinstance(error, XilrlError) else repr(error))
+            raise
+        return self._monitor.report("finished", "")
+
+    def _cycle(self) -> None:
+        cycle = self._progress.cycle + 1
+        batch = self._collect(self._learner.policy(), cycle)
+        self._monitor.activity = "learning"
+        statistics = self._learner.learn(batch.episodes, cycle)
+        self._progress = self._progress.replace(cycle=cycle)
+        policy = self._learner.policy()
+        due = cycle % self._config.validation.every == 0 or self._finished()
+        validation = self._validate(policy) if due else None
+        self._save(policy, validation, self._describe(batch) | statistics)
+
+    def _start(self) -> None:
+        last = self._history.last()
+        keep_rows(self._run.metrics_file, last.progress.cycle if last else 0)
+        if last:
+            self._progress = last.progress
+            self._monitor.reached(last.progress)
+            self._build(last.policy.signature).restore(last.learner)
+            return
+        parent = Checkpoint.read(self._run.parent_file) if self._run.parent_file.exists() else None
+        self._build(self._signature)
+        if parent:
+            self._learner.adopt(parent)
+        self._monitor.activity = "waiting for a minion to set up its plant"
+        if self._fleet.has_reference(self._monitor.attend):
+            self._progress = self._progress.replace(reference=self._score(None))
+        if lacks_ranges(self._signature):
+            self._build(
+                with_measured_ranges(self._signature, self._collect(self._learner.policy(), 0).episodes)
+            )
+        policy = self._learner.policy()
+        self._save(policy, self._validate(policy) if parent else None)
+
+    def _build(self, signature: Signature) -> Learner:
+        self._monitor.attend()
+        self._learner = build_learner(self._config, signature)
+        return self._learner
+
+    def _finished(self) -> bool:
+        return (
+            self._config.stop.share_done(self._progress.cycle, self._progress.steps, self._progress.plant_s)
+            >= 1
+        )
+
+    def _collect(self, policy: Policy, cycle: int) -> Batch:
+        self._monitor.activity = "collecting"
+        batch = self._collector.train(policy, cycle, self._config.algorithm.steps_per_cycle)
+        self._count(batch.episodes, steps=sum(episode.steps for episode in batch.episodes))
+        return batch
+
+    def _score(self, policy: Policy | None) -> Score:
+        self._monitor.activity = "validating" if policy else "validating the reference controller"
+        episodes = self._collector.validate(policy, self._progress.cycle)
+        self._count(episodes, steps=0)
+        return Score.of(episodes, self._factors)
+
+    def _validate(self, policy: Policy) -> Score:
+        score = self._score(policy)
+        if score.beats(self._progress.best):
+            self._progress = self._progress.replace(best=score, best_cycle=self._progress.cycle)
+        return score
+
+    def _count(self, episodes: Sequence[Episode | None], steps: int) -> None:
+        plant_s = self._progress.plant_s + sum(episode.plant_s for episode in episodes if episode)
+        if (
+            self._config.stage == "hil"
+        ):  # A rig's hours count even where the episode came too late to be used.
+            plant_s = self._fleet.stored_plant_s()
+        self._progress = self._progress.replace(steps=self._progress.steps + steps, plant_s=plant_s)
+
+    def _describe(self, batch: Batch) -> dict[str, float]:
+        episodes = batch.whole or batch.episodes
+        self._monitor.train_return = fmean(episode_return(episode, self._factors) for episode in episodes)
+        terms = np.mean([episode.terms.sum(axis=0) for episode in episodes], axis=0) * self._factors + 0.0
+        return {
+            "train_return": self._monitor.train_return,
+            "episodes": len(batch.episodes),
+            "failures": sum(episode.ending == "failed" for episode in batch.episodes),
+            **{
+                f"return_{term.name}": float(part)
+                for term, part in zip(self._signature.rewards, terms, strict=True)
+            },
+        }
+
+    def _save(
+        self, policy: Policy, validation: Score | None, statistics: dict[str, float] | None = None
+    ) -> None:
+        """The row goes first: resuming drops a row that has no checkpoint, but could not make one up."""
+        elapsed, self._saved_at = time.monotonic() - self._saved_at, time.monotonic()
+        self._progress = progress = self._progress.replace(wall_s=self._progress.wall_s + elapsed)
+        if statistics:
+            counts = validation and validation.problem is None
+            row = {
+                "cycle": progress.cycle,
+                "steps": progress.steps,
+                "wall_s": round(progress.wall_s, 3),
+                "plant_s": round(progress.plant_s, 3),
+                "policy_hash": policy.hash,
+                "validation_return": validation.mean_return if validation and counts else None,
+                "validation_failed": int(not counts) if validation else None,
+            }
+            append_row(self._run.metrics_file, row | statistics)
+        checkpoint = Checkpoint(
+            progress=progress,
+            policy=policy,
+            validation=validation,
+            algorithm=self._config.algorithm.name,
+            learner=self._learner.state(),
+        )
+        self._history.add(checkpoint, self._config.checkpoints.every)
+        self._monitor.reached(progress)

@@ -1,0 +1,104 @@
+"""From a plant's name to the plant."""
+
+import importlib.util
+import inspect
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib.metadata import entry_points
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from xilrl.errors import XilrlError, suggest
+from xilrl.plants.plant import Plant
+from xilrl.protocol.job import Stage
+from xilrl.protocol.signature import Signature
+
+BUILT_IN_PLANTS = {
+    "egr": "xilrl.plants.egr.plant:EgrPlant",
+    "hev": "xilrl.plants.hev.plant:HevPlant",
+    "pendulum": "xilrl.plants.gym:Pendulum",
+}
+ENTRY_POINT_GROUP = "xilrl.plants"
+
+
+class PlantMaker(NamedTuple):
+    name: str
+    build: Callable[..., Plant]
+    stage: Stage = "mil"
+
+    def __call__(self, parameters: Mapping[str, Any]) -> Plant:
+        try:
+            inspect.signature(self.build).bind(**parameters)
+        except TypeError as error:
+            raise XilrlError(f"plant.parameters do not suit {self.name}: {error}") from None
+        try:
+            plant = self.build(**parameters)
+        except XilrlError:
+            raise
+        except Exception:
+            raise XilrlError(f"{self.name} could not be set up:\n{users_traceback()}") from None
+        if not isinstance(getattr(plant, "signature", None), Signature):
+            raise XilrlError(f"{self.name} needs an attribute `signature` that is an xilrl.Signature")
+        return plant
+
+
+def find_plant(name: str) -> PlantMaker:
+    """A built-in plant, `gym:ID`, `FILE.py`, `FILE.py:Class`, an FMU's `FILE.toml`, or an entry point."""
+    file, _, class_name = name.rpartition(":") if ".py:" in name else (name, "", "")
+    if name.startswith("gym:"):
+        return PlantMaker(name, partial(resolve_name("xilrl.plants.gym:GymPlant"), name.removeprefix("gym:")))
+    if name.lower().endswith(".toml"):
+        return PlantMaker(name, partial(resolve_name("xilrl.plants.fmu.plant:FmuPlant"), Path(name)))
+    if name.lower().endswith(".fmu"):
+        raise XilrlError(
+            f"{name}: name the TOML file that describes this FMU's signals (see docs/fmu-plants.md)"
+        )
+    if name in BUILT_IN_PLANTS:
+        kind = resolve_name(BUILT_IN_PLANTS[name])
+    elif file.endswith(".py"):
+        kind = _class_in_file(Path(file), class_name)
+    else:
+        installed = entry_points(group=ENTRY_POINT_GROUP)
+        if name not in installed.names:
+            raise XilrlError(f"unknown plant '{name}': {suggest(name, [*BUILT_IN_PLANTS, *installed.names])}")
+        kind = installed[name].load()
+    return PlantMaker(name, kind, kind.stage)
+
+
+def _class_in_file(path: Path, class_name: str) -> type[Plant]:
+    if not path.is_file():
+        raise XilrlError(f"there is no plant file {path}")
+    spec = importlib.util.spec_from_file_location(f"xilrl_plant_{path.stem}", path)
+    assert spec
+    assert spec.loader
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # The file may import its neighbours.
+    try:
+        spec.loader.exec_module(module)
+    except Exception:
+        raise XilrlError(f"{path} could not be loaded:\n{users_traceback()}") from None
+    classes = {
+        name: kind
+        for name, kind in inspect.getmembers(module, inspect.isclass)
+        if issubclass(kind, Plant) and (class_name or kind.__module__ == spec.name)
+    }
+    if class_name and class_name not in classes:
+        raise XilrlError(f"{path} has no plant class '{class_name}': {suggest(class_name, classes)}")
+    if not class_name and len(classes) != 1:
+        raise XilrlError(
+            f"{path} defines {len(classes)} subclasses of xilrl.Plant: name one, as in {path}:MyPlant"
+        )
+    return classes[class_name or next(iter(classes))]
+
+
+def users_traceback() -> str:
+    """The current exception without our own frames."""
+    report = traceback.TracebackException(*sys.exc_info())  # type: ignore[arg-type]
+    report.stack[:] = [
+        frame for frame in report.stack if frame.filename != __file__ and "<frozen" not in frame.filename
+    ]
+    return "".join(report.format()).rstrip()

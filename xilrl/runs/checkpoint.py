@@ -1,0 +1,34 @@
+"""Everything about a run at the end of one cycle."""
+
+from typing import ClassVar
+
+from xilrl.protocol.policy import Policy
+from xilrl.protocol.record import Record, Vector32
+from xilrl.runs.archive import Archived
+from xilrl.runs.score import Score
+
+
+class Progress(Record):
+    cycle: int = 0
+    steps: int = 0
+    """Training steps. Validation counts only towards the two times."""
+    plant_s: float = 0.0
+    wall_s: float = 0.0
+    best_cycle: int | None = None
+    best: Score | None = None
+    reference: Score | None = None
+
+
+class Checkpoint(Archived):
+    """There is no random state in it: every draw is seeded from the run's seed and the cycle."""
+
+    FORMAT: ClassVar[str] = "xilrl checkpoint"
+    VERSION: ClassVar[int] = 1
+
+    progress: Progress
+    policy: Policy
+    validation: Score | None
+    """None where this cycle's policy was not validated."""
+    algorithm: str
+    learner: dict[str, Vector32]
+    """Critic, optimiser and whatever else the learner needs to go on exactly."""

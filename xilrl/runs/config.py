@@ -1,0 +1,103 @@
+"""The schema of a config. docs/config.md explains it to users."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from xilrl.protocol.job import MAX_EPISODE_STEPS, Stage
+from xilrl.protocol.policy import Activation
+from xilrl.protocol.record import Settings
+from xilrl.protocol.signature import Signature
+
+Steps = Annotated[int, Field(gt=0, le=MAX_EPISODE_STEPS)]
+Widths = Annotated[list[Annotated[int, Field(gt=0, le=2048)]], Field(min_length=1, max_length=12)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class PlantChoice(Settings):
+    name: str | None = None
+    parameters: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class Episodes(Settings):
+    steps: Steps | None = None
+    drive_cycles: list[str] | None = None
+    speed_unit: str | None = None
+
+
+class Validation(Settings):
+    every: PositiveInt = 5
+    episodes: Annotated[int, Field(gt=0, le=10_000)] = 1
+    drive_cycles: list[str] | None = None
+
+
+class AlgorithmBase(Settings):
+    """What all learners have."""
+
+    steps_per_cycle: Steps = 4096
+    hidden: Widths = [64, 64]
+    activation: Activation = "tanh"
+    lr: NonNegativeFloat = 1e-3
+    lr_half_life_cycles: PositiveFloat | None = None
+    gamma: Annotated[float, Field(ge=0, lt=1)] = 0.98
+    minibatch: Annotated[int, Field(gt=1, le=2**20)] = 256
+    compile: bool | None = None
+
+    def lr_decay(self, cycle: int) -> float:
+        """The factor on all learning rates in this cycle, which counts from 1."""
+        return float(0.5 ** ((cycle - 1) / self.lr_half_life_cycles)) if self.lr_half_life_cycles else 1.0
+
+
+class Ppo(AlgorithmBase):
+    name: Literal["ppo"] = "ppo"
+    epochs: Annotated[int, Field(gt=0, le=1000)] = 10
+    gae_lambda: Share = 0.95
+    clip: PositiveFloat = 0.2
+    kl_coeff: NonNegativeFloat = 0.0
+    kl_target: PositiveFloat = 0.01
+    value_coeff: NonNegativeFloat = 1.0
+    entropy_coeff: NonNegativeFloat = 0.0
+    initial_std: PositiveFloat = 1.0
+
+    @property
+    def updates_per_cycle(self) -> int:
+        return -(-self.epochs * self.steps_per_cycle // self.minibatch)
+
+
+Algorithm = Ppo
+ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo}
+
+
+class Stop(Settings):
+    cycles: PositiveInt | None = None
+    steps: PositiveInt | None = None
+    plant_hours: PositiveFloat | None = None
+
+    def share_done(self, cycles: int, steps: int, plant_s: float) -> float:
+        """How near the nearest limit is. The run is over at 1."""
+        used = ((cycles, self.cycles), (steps, self.steps), (plant_s / 3600, self.plant_hours))
+        return max((value / limit for value, limit in used if limit), default=0.0)
+
+
+class Checkpoints(Settings):
+    every: PositiveInt = 10
+
+
+class FleetSettings(Settings):
+    timeout_s: Annotated[float, Field(ge=3)] = 20.0
+    max_failures: PositiveInt = 5
+    spool_after_s: NonNegativeFloat = 2.0
+
+
+class Config(Settings):
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    stage: Stage = "mil"
+    plant: PlantChoice = PlantChoice()
+    signature: Signature | None = None
+    reward: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    episodes: Episodes = Episodes()
+    validation: Validation = Validation()
+    algorithm: Algorithm = Ppo()
+    stop: Stop = Stop()
+    checkpoints: Checkpoints = Checkpoints()
+    fleet: FleetSettings = FleetSettings()

@@ -1,0 +1,145 @@
+"""A run's folder. docs/runs.md describes its layout."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+import tomli_w
+from filelock import FileLock, Timeout
+
+from xilrl.disk import write_atomically
+from xilrl.errors import XilrlError
+from xilrl.protocol.job import Id
+from xilrl.protocol.record import Record
+from xilrl.protocol.signature import Signature
+from xilrl.runs.archive import check_version
+from xilrl.runs.checkpoint import Checkpoint
+from xilrl.runs.config import Config
+from xilrl.runs.config_file import Overrides, load_config
+from xilrl.runs.status import Status
+
+VERSION = 1
+
+
+class Launch(Record):
+    """How a run finds its minions: it listens for invited ones, or starts some of its own."""
+
+    listen: str | None = None
+    keys: str | None = None
+    minions: int | None = None
+
+
+class RunInfo(Record):
+    version: int = VERSION
+    """Of the folder's layout and of its text files."""
+    id: Id
+    signature: Signature
+    parent: str | None = None
+    launch: Launch
+
+
+class Run:
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        self.metrics_file = self.folder / "metrics.csv"
+        self.episode_folder = self.folder / "episodes"
+        self.minion_folder = self.folder / "minions"
+        self.parent_file = self.folder / "parent.safetensors"
+        self.pause_file = self.folder / "pause"
+        self._info_file = self.folder / "run.json"
+        self._status_file = self.folder / "status.json"
+        self._lock = FileLock(self.folder / "master.lock")
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        run = cls(folder)
+        if not run._info_file.is_file():
+            raise XilrlError(f"{folder} is not a run folder: it has no {run._info_file.name}")
+        run.info()
+        return run
+
+    def check_vacant(self) -> None:
+        if self._info_file.exists():
+            raise XilrlError(
+                f"{self.folder} already holds a run. Go on with `xilrl resume {self.folder}`, or choose another --out"
+            )
+        ours = Path(self._lock.lock_file).name
+        if self.folder.is_file() or any(path.name != ours for path in self.folder.glob("*")):
+            raise XilrlError(f"{self.folder} exists and is not an empty folder: choose another --out")
+
+    def create(
+        self, info: RunInfo, config: Config, files: Mapping[str, bytes], parent: Checkpoint | None
+    ) -> None:
+        """`files` are further inputs that the run must not lose, by their path in the folder."""
+        self.check_vacant()
+        (self.folder / "checkpoints").mkdir()
+        for name, content in files.items():
+            (self.folder / name).parent.mkdir(exist_ok=True)
+            write_atomically(self.folder / name, content)
+        if parent:
+            parent.write(self.parent_file)
+        self.write_config(config)
+        self.write_info(info)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the run's only master. The system frees the lock however the process ends."""
+        try:
+            self._lock.acquire(timeout=0.5)  # `status` holds it for an instant.
+        except Timeout:
+            raise XilrlError(f"another master is using {self.folder}: stop it, or `xilrl pause` it") from None
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def has_master(self) -> bool:
+        try:
+            with FileLock(self._lock.lock_file, timeout=0):
+                return False
+        except Timeout:
+            return True
+        except PermissionError:  # Someone else's folder, or a read-only copy.
+            return False
+
+    def info(self) -> RunInfo:
+        try:
+            fields = json.loads(self._info_file.read_bytes())
+            check_version(self._info_file, fields["version"], VERSION)
+        except (ValueError, KeyError, TypeError) as error:
+            raise XilrlError(f"{self._info_file} is damaged ({error})") from None
+        return RunInfo.parse(fields, self._info_file)
+
+    def write_info(self, info: RunInfo) -> None:
+        write_atomically(self._info_file, info.model_dump_json(indent=1).encode())
+
+    def config(self, overrides: Overrides | None = None) -> Config:
+        return load_config(self.folder / "config.toml", overrides)
+
+    def write_config(self, config: Config) -> None:
+        tree = config.model_dump(exclude_none=True)
+        for section in ("episodes", "validation"):
+            cycles = [Path(name) for name in tree[section].get("drive_cycles", [])]
+            # Files in the folder are named from it, so that the folder can be moved.
+            inside = self.folder.absolute()
+            tree[section]["drive_cycles"] = [
+                (path.relative_to(inside) if path.is_relative_to(inside) else path).as_posix()
+                for path in cycles
+            ]
+        write_atomically(self.folder / "config.toml", tomli_w.dumps(tree).encode())
+
+    def status(self) -> Status:
+        with suppress(OSError, ValueError):  # It is only a view, and the next master rewrites it.
+            status = Status.model_validate_json(self._status_file.read_bytes())
+            if status.state in ("running", "pausing") and not self.has_master():
+                return status.replace(
+                    state="stopped", activity="the master was killed", minions=(), time_left_s=None
+                )
+            return status
+        return Status(state="running" if self.has_master() else "stopped")
+
+    def write_status(self, status: Status) -> None:
+        with suppress(OSError):  # A full disk is for the next checkpoint to report.
+            write_atomically(self._status_file, status.model_dump_json().encode(), durable=False)

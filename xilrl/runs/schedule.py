@@ -1,0 +1,51 @@
+"""Which episodes a run asks for. That follows from its config alone, never from its minions."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from xilrl.protocol.drive import Drive, random_segment
+from xilrl.protocol.job import Job, Scenario
+from xilrl.protocol.policy import Policy
+
+VALIDATION_SEED = 1_000_000
+"""The same for all runs, so that their validations compare."""
+
+
+class Schedule(NamedTuple):
+    run: str
+    seed: int
+    sample_time_s: float
+    episode_steps: int
+    training_drives: Sequence[Drive]
+    validation_drives: Sequence[Drive]
+    validation_episodes: int
+
+    def training_job(self, policy: Policy, cycle: int, index: int, max_steps: int) -> Job:
+        rng = np.random.default_rng([self.seed, cycle, index])
+        seed, drive = int(rng.integers(2**32)), None
+        if self.training_drives:
+            drive = random_segment(self.training_drives, max_steps * self.sample_time_s, rng)
+            max_steps = drive.steps(self.sample_time_s)
+        return self._job(
+            policy, f"{cycle}-train-{index}", Scenario(seed=seed, purpose="train", drive=drive), max_steps
+        )
+
+    def validation_jobs(self, policy: Policy | None, cycle: int) -> list[Job]:
+        """Each whole drive cycle, or the plant's own episode, from each of the validation's starts."""
+        jobs: list[Job] = []
+        for drive in self.validation_drives or [None]:  # type: ignore[list-item]
+            steps = drive.steps(self.sample_time_s) if drive else self.episode_steps
+            for start in range(self.validation_episodes):
+                scenario = Scenario(seed=VALIDATION_SEED + start, purpose="validate", drive=drive)
+                jobs.append(self._job(policy, f"{cycle}-validate-{len(jobs)}", scenario, steps))
+        return jobs
+
+    def _job(self, policy: Policy | None, place: str, scenario: Scenario, max_steps: int) -> Job:
+        # The id pins the content. A resumed run finds its stored episodes by it, and an episode from any
+        # other policy can never pass for a fresh one.
+        content = f"{policy.hash if policy else 'reference'} {scenario.seed} {max_steps}"
+        digest = hashlib.sha256(content.encode()).hexdigest()[:8]
+        return Job(id=f"{self.run}-{place}-{digest}", policy=policy, scenario=scenario, max_steps=max_steps)

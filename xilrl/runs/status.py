@@ -1,0 +1,36 @@
+"""What a run is doing, for the live display and for `xilrl status`."""
+
+from typing import Literal
+
+from xilrl.protocol.record import Record
+from xilrl.runs.checkpoint import Progress
+
+State = Literal["running", "pausing", "paused", "finished", "stopped"]
+
+
+class MinionStatus(Record):
+    name: str
+    state: str
+    episodes: int
+    steps_per_s: float | None
+
+
+class Incident(Record):
+    number: int
+    """Counts up, so that a display can tell which ones it has shown."""
+    time: str
+    minion: str
+    text: str
+
+
+class Status(Record):
+    state: State = "stopped"
+    activity: str = ""
+    """What a running master is busy with, or why it stopped."""
+    address: str | None = None
+    progress: Progress = Progress()
+    share_done: float = 0.0
+    time_left_s: float | None = None
+    train_return: float | None = None
+    minions: tuple[MinionStatus, ...] = ()
+    incidents: tuple[Incident, ...] = ()

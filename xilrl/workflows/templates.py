@@ -1,0 +1,23 @@
+"""Files for users to start from."""
+
+import json
+from pathlib import Path
+
+from xilrl.errors import XilrlError
+from xilrl.runs.config_file import preset_file
+
+
+def init(preset: str, folder: str | Path = ".") -> list[Path]:
+    """Write a preset's commented config, and its plant file if it has one. Returns the files."""
+    source = preset_file(preset)
+    text = source.read_text(encoding="utf-8").replace('"gym:ID"', json.dumps(preset))
+    files = {Path(folder) / source.name: text}
+    if (plant := source.with_name(f"{source.stem.replace('-', '_')}.py")).exists():
+        files[Path(folder) / plant.name] = plant.read_text(encoding="utf-8")
+    for path in files:
+        if path.exists():
+            raise XilrlError(f"{path} already exists: move it away, or name another folder")
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for path, content in files.items():
+        path.write_text(content, encoding="utf-8")
+    return list(files)

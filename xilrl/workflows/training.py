@@ -1,0 +1,203 @@
+"""Starting and resuming runs."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from xilrl.errors import XilrlError
+from xilrl.master.fleet import Fleet
+from xilrl.master.keys import Guests, KeyFolder
+from xilrl.master.learners.learner import require_master_extra
+from xilrl.minion.local import LocalMinions
+from xilrl.plants.catalogue import BUILT_IN_PLANTS, find_plant
+from xilrl.protocol.job import Task
+from xilrl.protocol.ticket import KeyPair
+from xilrl.runs.checkpoint import Checkpoint
+from xilrl.runs.config import Config
+from xilrl.runs.config_file import Overrides, load_config
+from xilrl.runs.episodes import EpisodeStore
+from xilrl.runs.folder import Launch, Run, RunInfo
+from xilrl.runs.history import History, find_checkpoint
+from xilrl.runs.status import Status
+from xilrl.workflows.experiment import plan_schedule, resolve, with_own_cycles
+
+Watch = Callable[[Status], None]
+"""Is called several times a second with the run's status."""
+
+MAX_LOCAL_MINIONS = 256
+_UPDATES_THAT_REPAY_COMPILING = 60_000
+_CHANGEABLE_ON_RESUME = ("stop.", "fleet.", "checkpoints.", "validation.every", "algorithm.compile")
+
+
+def train(
+    config: str | Path,
+    out: str | Path,
+    *,
+    overrides: Overrides | None = None,
+    minions: int | None = None,
+    parent: str | Path | None = None,
+    watch: Watch | None = None,
+) -> Status:
+    """Train with a master and minions on this machine. `parent` is a checkpoint to start from."""
+    return _start(load_config(config, overrides), Run(out), Launch(minions=minions), parent, watch)
+
+
+def run_master(
+    config: str | Path,
+    out: str | Path,
+    listen: str,
+    *,
+    overrides: Overrides | None = None,
+    parent: str | Path | None = None,
+    keys: str | Path | None = None,
+    watch: Watch | None = None,
+) -> Status:
+    """Train with the invited minions that connect to `listen`."""
+    return _start(
+        load_config(config, overrides), Run(out), Launch(listen=listen, keys=_absolute(keys)), parent, watch
+    )
+
+
+def resume(
+    run: str | Path,
+    *,
+    overrides: Overrides | None = None,
+    listen: str | None = None,
+    keys: str | Path | None = None,
+    minions: int | None = None,
+    watch: Watch | None = None,
+) -> Status:
+    """Go on where a run stopped, with the minions that it had unless `listen` or `minions` say otherwise."""
+    folder = Run.open(run)
+    for key in overrides or {}:
+        if not key.startswith(_CHANGEABLE_ON_RESUME):
+            raise XilrlError(f"{key} cannot change within a run: start a new one with `--from {run}@last`")
+    if listen and minions is not None:
+        raise XilrlError("give --listen or --minions, not both")
+    with folder.locked(), ExitStack() as stack:
+        config, info = folder.config(overrides), folder.info()
+        History(folder).last()  # A damaged checkpoint is reported before anything is written.
+        launch = Launch(minions=minions)
+        if minions is None:
+            launch = info.launch.replace(
+                listen=listen or info.launch.listen, keys=_absolute(keys) or info.launch.keys
+            )
+        info = info.replace(launch=launch)
+        crew = _Crew(stack, folder, config, info)
+        if overrides:
+            folder.write_config(config)
+        folder.write_info(info)
+        return crew.train(watch)
+
+
+def _start(
+    config: Config, run: Run, launch: Launch, source: str | Path | None, watch: Watch | None
+) -> Status:
+    """Everything that can be refused is checked before the folder gets its first file."""
+    run.check_vacant()
+    parent = find_checkpoint(source)[1] if source else None
+    config, signature = resolve(config, parent)
+    if parent:
+        _check_network(config, parent)
+    plan_schedule(config, signature, "check")
+    config, files = with_own_cycles(_with_compile_choice(config))
+    origin = (
+        f"{Path(str(source).rpartition('@')[0] or source).absolute()}@{parent.progress.cycle}"
+        if parent
+        else None
+    )
+    info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, parent=origin, launch=launch)
+    with ExitStack() as stack:
+        crew = _Crew(stack, run, config, info)
+        run.folder.mkdir(parents=True, exist_ok=True)
+        stack.enter_context(run.locked())
+        run.create(info, config, files, parent)
+        return crew.train(watch)
+
+
+class _Crew:
+    """The listening fleet and, for a local run, the tickets of its own minions."""
+
+    def __init__(self, stack: ExitStack, run: Run, config: Config, info: RunInfo) -> None:
+        require_master_extra()
+        self._run, self._launch = run, info.launch
+        built_in = config.plant.name in BUILT_IN_PLANTS
+        self._own_plant = None if built_in else config.plant.name
+        task = Task(
+            run=info.id,
+            stage=config.stage,
+            signature=info.signature,
+            plant=config.plant.name if built_in else None,
+            parameters=config.plant.parameters,
+        )
+        self._guests = Guests(master=KeyPair.generate())
+        if info.launch.listen:
+            guests = KeyFolder(info.launch.keys).guests
+        else:
+            _check_local(config, info.launch)
+            guests = lambda: self._guests  # noqa: E731
+        store = EpisodeStore(run.episode_folder)
+        self._fleet = Fleet(info.launch.listen or "127.0.0.1:0", guests, task, config.fleet, store)
+        stack.callback(self._fleet.close)
+
+    def train(self, watch: Watch | None) -> Status:
+        run, tickets = self._run, []
+        if not self._launch.listen:
+            for number in range(self._launch.minions or min(os.cpu_count() or 1, 8)):
+                self._guests, ticket = self._guests.invite(f"local-{number + 1}", self._fleet.address)
+                tickets.append(ticket)
+        run.pause_file.unlink(missing_ok=True)
+        # The minions set up their plants while this process imports RLlib.
+        with self._fleet, LocalMinions(tickets, self._own_plant, run.minion_folder) as minions:
+            from xilrl.master.trainer import Trainer
+
+            def attend(status: Status) -> None:
+                minions.supervise(status.progress.cycle)
+                if watch:
+                    watch(status)
+
+            config, info = run.config(), run.info()
+            return Trainer(
+                run, config, plan_schedule(config, info.signature, info.id), self._fleet, attend
+            ).train()
+
+
+def _absolute(path: str | Path | None) -> str | None:
+    return str(Path(path).absolute()) if path else None
+
+
+def _check_local(config: Config, launch: Launch) -> None:
+    if launch.minions is not None and not 1 <= launch.minions <= MAX_LOCAL_MINIONS:
+        raise XilrlError(f"--minions must be between 1 and {MAX_LOCAL_MINIONS}, not {launch.minions}")
+    if config.plant.name is None:
+        raise XilrlError(
+            "training on this machine needs plant.name. For a plant on other PCs, use `xilrl master`"
+        )
+    if (stage := find_plant(config.plant.name).stage) != config.stage:
+        raise XilrlError(
+            f'the config has stage = "{config.stage}", but {config.plant.name} is a {stage} plant'
+        )
+    if stage == "hil":
+        raise XilrlError("hardware is served by its own `xilrl minion`: start this run with `xilrl master`")
+
+
+def _check_network(config: Config, parent: Checkpoint) -> None:
+    theirs = {
+        "hidden": [len(layer.bias) for layer in parent.policy.layers[:-1]],
+        "activation": parent.policy.activation,
+    }
+    for key, value in theirs.items():
+        if getattr(config.algorithm, key) != value:
+            raise XilrlError(f"the checkpoint in --from needs algorithm.{key} = {value!r}")
+
+
+def _with_compile_choice(config: Config) -> Config:
+    """Decided once and stored with the run, because the two modes round differently."""
+    algorithm, has_compiler = config.algorithm, shutil.which(os.environ.get("CXX", "g++")) is not None
+    share_per_cycle = config.stop.share_done(1, algorithm.steps_per_cycle, 0)
+    long_run = algorithm.updates_per_cycle > share_per_cycle * _UPDATES_THAT_REPAY_COMPILING
+    wanted = long_run and config.stage == "mil" if algorithm.compile is None else algorithm.compile
+    return config.replace(algorithm=algorithm.replace(compile=wanted and has_compiler))
