@@ -1,0 +1,79 @@
+"""The trainable block's variables in ASAM MCD-2 MC (A2L) 1.71, for XCP tools."""
+
+from collections.abc import Iterator
+
+from xilrl.deploy.block import CAPACITY, Variable, layout_id, memory_layout, variables
+from xilrl.deploy.text import ascii_text, identifiers, summary
+from xilrl.protocol.policy import Policy
+
+SYMBOL = "xilrl"
+"""The name under which the target's code defines its `xilrl_block`."""
+
+_TYPES = {"u4": ("ULONG", "0 4294967295"), "f4": ("FLOAT32_IEEE", "-3.4E38 3.4E38")}
+_LONGEST_ARRAY = 65_535  # MATRIX_DIM takes 16-bit numbers.
+_WORD_BYTES = 4
+
+
+def describe_block(policy: Policy, address: int = 0, capacity: int = CAPACITY) -> str:
+    """The A2L text for a block that lies at `address` in a little-endian target."""
+    objects = "\n".join(_objects(policy, address, capacity))
+    return f"""ASAP2_VERSION 1 71
+/begin PROJECT xilrl "The xilrl RL block"
+  /begin MODULE rl_block "Layout {layout_id(policy):08x}"
+    /begin MOD_COMMON ""
+      BYTE_ORDER MSB_LAST
+      ALIGNMENT_LONG 4
+      ALIGNMENT_FLOAT32_IEEE 4
+    /end MOD_COMMON
+    /begin RECORD_LAYOUT xilrl_words
+      FNC_VALUES 1 ULONG ROW_DIR DIRECT
+    /end RECORD_LAYOUT
+{objects}
+  /end MODULE
+/end PROJECT
+"""
+
+
+def _objects(policy: Policy, address: int, capacity: int) -> Iterator[str]:
+    fields = memory_layout(policy, capacity).fields or {}
+    signals = {"measured": policy.signature.measured, "action": policy.signature.actions}
+    for member in variables(policy, capacity):
+        start, symbol = address + fields[member.name][1], f"{SYMBOL}.{member.name}"
+        if member.name in signals:
+            names = identifiers(signal.name for signal in signals[member.name])
+            for index, (name, signal) in enumerate(zip(names, signals[member.name], strict=True)):
+                # Each part of a dotted name must start with a letter or an underscore.
+                part = f"_{name}" if name[0].isdigit() else name
+                element = Variable(f"{member.name}.{part}", member.dtype, (), summary(signal))
+                yield _object(element, start + _WORD_BYTES * index, f'"{symbol}[{index}]" 0', signal.unit)
+        elif member.name == "calibration":
+            for number, first in enumerate(range(0, member.shape[0], _LONGEST_ARRAY)):
+                piece = member._replace(
+                    name=f"calibration_{number + 1}" if number else "calibration",
+                    shape=(min(member.shape[0] - first, _LONGEST_ARRAY),),
+                )
+                yield _object(piece, start + _WORD_BYTES * first, f'"{symbol}" {_WORD_BYTES * first}')
+        elif member.name != "internal":
+            shape = tuple(min(length, _LONGEST_ARRAY) for length in member.shape)
+            yield _object(member._replace(shape=shape), start, f'"{symbol}" 0')
+
+
+def _object(member: Variable, address: int, link: str, unit: str = "") -> str:
+    datatype, limits = _TYPES[member.dtype]
+    if member.writable:
+        keyword, kind = "CHARACTERISTIC", "VAL_BLK" if member.shape else "VALUE"
+        lines = [f"{kind} 0x{address:X} xilrl_words 0 NO_COMPU_METHOD {limits}"]
+    else:
+        keyword = "MEASUREMENT"
+        lines = [f"{datatype} NO_COMPU_METHOD 0 0 {limits}", f"ECU_ADDRESS 0x{address:X}"]
+    if member.shape:
+        lines.append(f"MATRIX_DIM {' '.join(map(str, member.shape))}")
+    if unit:
+        lines.append(f"PHYS_UNIT {_string(unit)}")
+    lines.append(f"SYMBOL_LINK {link}")
+    body = "".join(f"      {line}\n" for line in lines)
+    return f"    /begin {keyword} {SYMBOL}.{member.name} {_string(member.meaning)}\n{body}    /end {keyword}"
+
+
+def _string(text: str) -> str:
+    return f'"{ascii_text(text)[:255]}"'

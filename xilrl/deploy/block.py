@@ -1,0 +1,147 @@
+"""The trainable RL block as its host sees it: memory, calibration array and recording.
+
+`c/xilrl_block.h` is the other side of everything here.
+"""
+
+import json
+import zlib
+from enum import IntEnum, IntFlag
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xilrl.deploy.precision import round_network, state_size
+from xilrl.policies.controller import Decisions
+from xilrl.protocol.policy import Policy
+from xilrl.protocol.record import Floats, Floats32
+
+CAPACITY = 10_000
+"""Rows in the experience buffer, unless the build sets another number. A WLTC at 0.2 s has 9,001."""
+
+_REVISION = 1  # Of the memory layout, so that a block from another release refuses our calibration.
+
+
+class Flag(IntFlag):
+    """Why a step gave the fallback action."""
+
+    BAD_INPUT = 1
+    BAD_RESULT = 2
+    IDLE = 4
+
+
+class Load(IntEnum):
+    """What became of the last calibration array."""
+
+    ACCEPTED = 0
+    BAD_CHECKSUM = 1
+    BAD_LAYOUT = 2
+
+
+class Phase(IntEnum):
+    """Where the last episode stands."""
+
+    NONE = 0
+    RUNNING = 1
+    FINISHED = 2
+    STOPPED = 3
+    FAULT = 4
+    BUFFER_FULL = 5
+    REFUSED = 6
+
+
+class Variable(NamedTuple):
+    """A member of `xilrl_block`."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    meaning: str
+    writable: bool = False
+
+
+class Recording(NamedTuple):
+    """An episode from the experience buffer, in the shapes that a rollout gives."""
+
+    observations: Floats
+    """One row more than there are steps."""
+    rewards: Floats
+    """The plant's reward terms, a row per step."""
+    decisions: Decisions
+
+
+def layout_id(policy: Policy) -> int:
+    """Equal for policies that one build can run. Weights, scaling, activation and algorithm may differ."""
+    signature = policy.signature
+    built_in = signature.model_dump(
+        exclude={"rewards": True, "observations": {"__all__": {"low", "high"}}}, exclude_defaults=True
+    )
+    rewards = [term.name for term in signature.plant_rewards]
+    widths = [len(layer.bias) for layer in policy.layers[:-1]]
+    return zlib.crc32(json.dumps([_REVISION, built_in, rewards, widths], sort_keys=True).encode())
+
+
+def hash_words(policy: Policy) -> tuple[int, int]:
+    """What the block's `policy_hash` reads once it has accepted `policy`."""
+    return int(policy.hash[:8], 16), int(policy.hash[8:], 16)
+
+
+def calibration(policy: Policy) -> NDArray[np.uint32]:
+    """The words to write into the block's `calibration`."""
+    network = round_network(policy, 2 * len(policy.signature.actions))
+    head = [layout_id(policy), *hash_words(policy), policy.activation == "relu", policy.noise_std is None]
+    values = np.concatenate([[policy.noise_std or 0], network.centre, network.scale, network.weights])
+    words = np.concatenate([np.array(head, np.uint32), values.astype(np.float32).view(np.uint32)])
+    return np.append(words, np.uint32(zlib.crc32(words.astype("<u4").tobytes())))
+
+
+def variables(policy: Policy, capacity: int = CAPACITY) -> list[Variable]:
+    """The members of `xilrl_block` in their order. All are made of 32-bit words, so there is no padding."""
+    signature, words = policy.signature, len(calibration(policy))
+    return [
+        Variable("layout", "u4", (), "Identifies the signature and layer widths of this build"),
+        Variable("capacity", "u4", (), "Rows in the experience buffer"),
+        Variable("load_request", "u4", (), "Change this to load the calibration array", writable=True),
+        Variable("episode_request", "u4", (), "A new number starts an episode, 0 stops it", writable=True),
+        Variable("seed", "u4", (), "Seeds the next episode's exploration", writable=True),
+        Variable("explore", "u4", (), "1 if the next episode explores", writable=True),
+        Variable("max_steps", "u4", (), "The length of the next episode", writable=True),
+        Variable("rows_fetched", "u4", (), "Rows that the block may overwrite", writable=True),
+        Variable("load_done", "u4", (), "The last load request that was answered"),
+        Variable("load_result", "u4", (), _legend(Load)),
+        Variable("policy_hash", "u4", (2,), "The policy in use, high word first"),
+        Variable("episode", "u4", (), "The last episode request that was answered"),
+        Variable("phase", "u4", (), _legend(Phase)),
+        Variable("rows", "u4", (), "Rows recorded in this episode"),
+        Variable("swap_row", "u4", (), "The first row under the policy in use"),
+        Variable("flags", "u4", (), f"The sum of {_legend(Flag)}"),
+        Variable("ticks", "u4", (), "Counts the calls of the block"),
+        Variable("measured", "f4", (len(signature.measured),), "The last inputs"),
+        Variable("action", "f4", (len(signature.actions),), "The last outputs"),
+        Variable("calibration", "u4", (words,), "The next policy, with its checksum", writable=True),
+        Variable("internal", "u4", (4 + state_size(signature) + 2 * words,), "The block's own"),
+        Variable("experience", "f4", (capacity, sum(_column_widths(policy))), "A ring of recorded rows"),
+    ]
+
+
+def memory_layout(policy: Policy, capacity: int = CAPACITY) -> np.dtype[np.void]:
+    """`xilrl_block` as a record, in this machine's byte order."""
+    return np.dtype([(member.name, member.dtype, member.shape) for member in variables(policy, capacity)])
+
+
+def read_recording(policy: Policy, rows: Floats32) -> Recording:
+    """Split the rows of one episode. The last row only adds the final observation and reward terms."""
+    columns = np.split(rows.astype(np.float64), np.cumsum(_column_widths(policy))[:-1], axis=1)
+    observations, rewards, noise, distribution, sampled, wanted, applied = columns
+    distribution = distribution[:, : len(policy.layers[-1].bias)]
+    tables = (table[:-1].copy() for table in (noise, distribution, sampled, wanted, applied))
+    return Recording(observations.copy(), rewards[1:].copy(), Decisions(*tables))
+
+
+def _column_widths(policy: Policy) -> list[int]:
+    signature, actions = policy.signature, len(policy.signature.actions)
+    return [len(signature.measured), len(signature.plant_rewards), actions, 2 * actions, *[actions] * 3]
+
+
+def _legend(codes: type[IntEnum] | type[IntFlag]) -> str:
+    return ", ".join(f"{code} {name.lower().replace('_', ' ')}" for name, code in codes.__members__.items())

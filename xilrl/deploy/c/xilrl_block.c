@@ -1,0 +1,429 @@
+/* The xilrl RL block. This file is the same for every policy: see xilrl_block.h. */
+#include "xilrl_block.h"
+
+#include <math.h>
+#include <stddef.h>
+
+#if (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || defined(_M_FP_FAST)
+#error "Fast math removes the checks for values that are not finite. Compile this file without it."
+#endif
+
+/* With a layer's widths known, the compiler keeps its sums in vector registers. */
+#if defined(__GNUC__) && !defined(__OPTIMIZE_SIZE__)
+#define SPECIALISED static inline __attribute__((always_inline))
+#else
+#define SPECIALISED static inline
+#endif
+
+typedef enum { DIFFERENCE, CHANGE, POSITIVE } operation;
+
+typedef struct {
+    uint16_t target;
+    operation kind;
+    uint16_t left, right;
+} derivation;
+
+typedef struct {
+    float low, high, middle, half_range, largest_change, fallback;
+} action_limits;
+
+/* A bound owns the operands up to its end. It holds while each lies strictly between above and below. */
+typedef struct {
+    uint16_t action, upper;
+    uint32_t end;
+    float offset;
+} bound;
+
+typedef struct {
+    uint16_t signal;
+    float pivot, gain, above, below;
+} bound_operand;
+
+#include "xilrl_tables.h"
+
+/* Where things stand in a state. */
+enum { STARTED, LAST_ACTION, CARRY = LAST_ACTION + XILRL_ACTION_COUNT, PREVIOUS = CARRY + XILRL_ACTION_COUNT };
+
+typedef struct {
+    float noise[XILRL_ACTION_COUNT]; /* Standard normal draws to explore with, or zeros. */
+    float distribution[XILRL_OUTPUT_COUNT];
+    float sampled[XILRL_ACTION_COUNT];
+    float wanted[XILRL_ACTION_COUNT];
+} decision;
+
+/* ---- Arithmetic ---- */
+
+SPECIALISED int usable(float value) { return fabsf(value) < TOO_LARGE; }
+
+SPECIALISED int all_usable(const float *values, int count)
+{
+    int all = 1;
+    for (int i = 0; i < count; i++) all &= usable(values[i]);
+    return all;
+}
+
+/* Unlike fminf and fmaxf, this lets a NaN through to the next check. */
+SPECIALISED float clamp(float value, float low, float high)
+{
+    const float raised = value < low ? low : value;
+    return raised > high ? high : raised;
+}
+
+/* A minimax fit on [-8, 8], within 4e-7 of tanh. It is faster than tanhf, and the same with every libm. */
+#define TANH_REACH 8.0f
+SPECIALISED float rational_tanh(float x)
+{
+    const float s = x * x;
+    const float odd = (((1.5292445e-8f * s + 2.1939113e-5f) * s + 3.5743127e-3f) * s + 0.13446794f) * s + 1.0f;
+    const float even = (((8.547688e-7f * s + 3.4157175e-4f) * s + 0.0261748f) * s + 0.46780124f) * s + 1.0f;
+    return x * odd / even;
+}
+
+SPECIALISED float squash(float x) { return rational_tanh(clamp(x, -TANH_REACH, TANH_REACH)); }
+
+/* ---- The network ---- */
+
+/* Every sum runs input by input, as it does in training. */
+SPECIALISED void dense(const float *restrict layer, int inputs, int outputs, const float *restrict in,
+                       float *restrict out)
+{
+    const float *const weights = layer + outputs;
+    int first = 0;
+    for (; first + 16 <= outputs; first += 16) {
+        float a[4], b[4], c[4], d[4];
+        for (int j = 0; j < 4; j++) {
+            const float *const bias = layer + first + j;
+            a[j] = bias[0], b[j] = bias[4], c[j] = bias[8], d[j] = bias[12];
+        }
+        for (int i = 0; i < inputs; i++) {
+            const float *const row = weights + i * outputs + first;
+            for (int j = 0; j < 4; j++) {
+                a[j] += in[i] * row[j];
+                b[j] += in[i] * row[j + 4];
+                c[j] += in[i] * row[j + 8];
+                d[j] += in[i] * row[j + 12];
+            }
+        }
+        for (int j = 0; j < 4; j++) {
+            float *const sum = out + first + j;
+            sum[0] = a[j], sum[4] = b[j], sum[8] = c[j], sum[12] = d[j];
+        }
+    }
+    for (; first < outputs; first++) {
+        float sum = layer[first];
+        for (int i = 0; i < inputs; i++) sum += in[i] * weights[i * outputs + first];
+        out[first] = sum;
+    }
+}
+
+SPECIALISED void activate(uint32_t relu, int count, float *restrict sums, float *restrict neurons)
+{
+    if (relu) {
+        for (int j = 0; j < count; j++) neurons[j] = sums[j] < 0.0f ? 0.0f : sums[j];
+    } else {
+        /* Compilers vectorise these loops apart, but not as one. */
+        for (int j = 0; j < count; j++) sums[j] = clamp(sums[j], -TANH_REACH, TANH_REACH);
+        for (int j = 0; j < count; j++) neurons[j] = rational_tanh(sums[j]);
+    }
+}
+
+SPECIALISED void forward(const xilrl_parameters *policy, const float *observed, float *distribution)
+{
+    const float *layer = policy->weights;
+    float neurons[XILRL_WIDEST];
+    for (int i = 0; i < XILRL_OBSERVATION_COUNT; i++) {
+        neurons[i] = (observed[i] - policy->centre[i]) * policy->scale[i];
+    }
+#define HIDDEN_LAYER(inputs, outputs)                   \
+    {                                                   \
+        float sums[outputs];                            \
+        dense(layer, inputs, outputs, neurons, sums);   \
+        activate(policy->relu, outputs, sums, neurons); \
+        layer += ((inputs) + 1) * (outputs);            \
+    }
+    XILRL_HIDDEN_LAYERS(HIDDEN_LAYER)
+    dense(layer, XILRL_LAST_WIDTH, XILRL_OUTPUT_COUNT, neurons, distribution);
+}
+
+/* ---- One control step: observe, decide, limit ---- */
+
+SPECIALISED void observe(const float *state, const float *measured, float *observed)
+{
+    for (int i = 0; i < XILRL_MEASURED_COUNT; i++) observed[MEASURED_INDEX[i]] = measured[i];
+    for (int i = 0; i < DERIVED_COUNT; i++) {
+        const derivation *const rule = &DERIVED[i];
+        const float left = observed[rule->left];
+        if (rule->kind == DIFFERENCE) {
+            observed[rule->target] = left - observed[rule->right];
+        } else if (rule->kind == CHANGE) {
+            observed[rule->target] = state[STARTED] > 0.5f ? left - state[PREVIOUS + rule->left] : 0.0f;
+        } else {
+            observed[rule->target] = left < 0.0f ? 0.0f : left;
+        }
+    }
+}
+
+SPECIALISED int decide(const xilrl_parameters *policy, const float *observed, decision *choice)
+{
+    forward(policy, observed, choice->distribution);
+    if (!all_usable(choice->distribution, XILRL_OUTPUT_COUNT)) return 0;
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
+        const float mean = choice->distribution[i];
+        float share;
+#if XILRL_TRAINABLE
+        if (policy->learned_std) {
+            float *const log_std = &choice->distribution[XILRL_ACTION_COUNT + i];
+            *log_std = clamp(*log_std, -LOG_STD_LIMIT, LOG_STD_LIMIT);
+            choice->sampled[i] = mean + expf(*log_std) * choice->noise[i];
+            share = squash(choice->sampled[i]);
+        } else {
+            share = clamp(squash(mean) + policy->noise_std * choice->noise[i], -1.0f, 1.0f);
+            choice->sampled[i] = share;
+        }
+#else
+        share = squash(mean);
+#endif
+        choice->wanted[i] = ACTIONS[i].middle + share * ACTIONS[i].half_range;
+    }
+    return 1;
+}
+
+/* Move the last actions towards the wanted ones. Bounds overrule the rate, and the range all. */
+SPECIALISED int limit(float *state, const float *observed, const float *wanted)
+{
+    float *const action = state + LAST_ACTION, *const carry = state + CARRY;
+    const bound_operand *operand = OPERANDS;
+    int sound = 1;
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
+        const float last = state[STARTED] > 0.5f ? action[i] : ACTIONS[i].fallback;
+        /* What rounding takes from a step goes into the next, or a slow ramp would drift. */
+        const float down = carry[i] - ACTIONS[i].largest_change, up = carry[i] + ACTIONS[i].largest_change;
+        sound &= usable(last) & usable(carry[i]);
+        action[i] = clamp(wanted[i], last + down, last + up);
+        carry[i] = clamp(wanted[i] - last, down, up) - (action[i] - last);
+    }
+    for (int i = 0; i < BOUND_COUNT; i++) {
+        const bound *const rule = &BOUNDS[i];
+        float value = rule->offset;
+        int active = 1;
+        for (; operand < OPERANDS + rule->end; operand++) {
+            const float signal = observed[operand->signal];
+            value += operand->gain * (signal - operand->pivot);
+            active &= (operand->above < signal) & (signal < operand->below);
+        }
+        sound &= usable(value);
+        if (active && (rule->upper ? action[rule->action] > value : action[rule->action] < value)) {
+            action[rule->action] = value;
+        }
+    }
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) action[i] = clamp(action[i], ACTIONS[i].low, ACTIONS[i].high);
+    return sound && all_usable(action, XILRL_ACTION_COUNT);
+}
+
+static void forget(float *state)
+{
+    for (int i = 0; i < XILRL_STATE_SIZE; i++) state[i] = 0.0f;
+}
+
+static uint32_t fall_back(float *state, float *action, uint32_t flags)
+{
+    forget(state);
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) action[i] = ACTIONS[i].fallback;
+    return flags;
+}
+
+SPECIALISED uint32_t control(const xilrl_parameters *policy, float *state, const float *measured,
+                             decision *choice, float *action)
+{
+    float observed[XILRL_OBSERVATION_COUNT];
+    if (!all_usable(measured, XILRL_MEASURED_COUNT)) return fall_back(state, action, XILRL_BAD_INPUT);
+    observe(state, measured, observed);
+    if (!usable(state[STARTED]) || !decide(policy, observed, choice) || !limit(state, observed, choice->wanted)) {
+        return fall_back(state, action, XILRL_BAD_RESULT);
+    }
+    state[STARTED] = 1.0f;
+    for (int i = 0; i < XILRL_OBSERVATION_COUNT; i++) state[PREVIOUS + i] = observed[i];
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) action[i] = state[LAST_ACTION + i];
+    return 0u;
+}
+
+#if !XILRL_TRAINABLE
+
+/* ---- The frozen controller ---- */
+
+void xilrl_reset(float state[XILRL_STATE_SIZE]) { forget(state); }
+
+uint32_t xilrl_step(float state[XILRL_STATE_SIZE], const float measured[XILRL_MEASURED_COUNT],
+                    float action[XILRL_ACTION_COUNT])
+{
+    decision choice;
+    return control(&PARAMETERS, state, measured, &choice, action);
+}
+
+#else
+
+/* ---- The trainable block: calibration ---- */
+
+/* C99's way of asserting at compile time. */
+typedef char a_bank_is_plain_words[sizeof(((xilrl_bank *)0)->content) == sizeof(((xilrl_bank *)0)->words) ? 1 : -1];
+typedef char an_episode_needs_two_rows[XILRL_CAPACITY >= 2 ? 1 : -1];
+
+static uint32_t examine(const xilrl_bank *bank)
+{
+    /* The CRC of each four bits under the reflected polynomial 0xEDB88320. */
+    static const uint32_t NIBBLES[16] = {
+        0x00000000u, 0x1DB71064u, 0x3B6E20C8u, 0x26D930ACu, 0x76DC4190u, 0x6B6B51F4u, 0x4DB26158u, 0x5005713Cu,
+        0xEDB88320u, 0xF00F9344u, 0xD6D6A3E8u, 0xCB61B38Cu, 0x9B64C2B0u, 0x86D3D2D4u, 0xA00AE278u, 0xBDBDF21Cu,
+    };
+    uint32_t crc = 0xFFFFFFFFu;
+    for (int i = 0; i < XILRL_CALIBRATION_WORDS - 1; i++) {
+        crc ^= bank->words[i];
+        for (int nibble = 0; nibble < 8; nibble++) crc = (crc >> 4) ^ NIBBLES[crc & 15u];
+    }
+    if ((crc ^ 0xFFFFFFFFu) != bank->content.checksum) return XILRL_BAD_CHECKSUM;
+    return bank->content.layout == XILRL_LAYOUT ? XILRL_ACCEPTED : XILRL_BAD_LAYOUT;
+}
+
+/* Copy first and check the copy: the host may write again between a check and a copy. */
+static void load(xilrl_block *block)
+{
+    const uint32_t spare = !block->internal.active;
+    xilrl_bank *const bank = &block->internal.banks[spare];
+    uint32_t result;
+    for (int i = 0; i < XILRL_CALIBRATION_WORDS; i++) bank->words[i] = block->calibration[i];
+    result = examine(bank);
+    if (result == XILRL_ACCEPTED) {
+        block->internal.active = spare;
+        block->policy_hash[0] = bank->content.policy_hash[0];
+        block->policy_hash[1] = bank->content.policy_hash[1];
+        if (block->phase == XILRL_RUNNING) block->swap_row = block->rows;
+    }
+    block->load_result = result;
+}
+
+static const xilrl_bank *active_bank(const xilrl_block *block)
+{
+    return &block->internal.banks[block->internal.active != 0u];
+}
+
+/* ---- The trainable block: episodes ---- */
+
+/* Draw `number` of a seed's stream: SplitMix64's mixing, then Box and Muller's transform. */
+static float standard_normal(uint32_t seed, uint32_t number)
+{
+    uint64_t bits = ((((uint64_t)seed << 32) | number) + 1u) * UINT64_C(0x9E3779B97F4A7C15);
+    float radial, angular;
+    bits = (bits ^ (bits >> 30)) * UINT64_C(0xBF58476D1CE4E5B9);
+    bits = (bits ^ (bits >> 27)) * UINT64_C(0x94D049BB133111EB);
+    bits ^= bits >> 31;
+    radial = (float)((uint32_t)(bits >> 40) + 1u) / 16777216.0f; /* In (0, 1], so its logarithm is finite. */
+    angular = (float)((uint32_t)bits & 0xFFFFFFu) / 16777216.0f;
+    return sqrtf(-2.0f * logf(radial)) * cosf(6.2831853f * angular);
+}
+
+static void start(xilrl_block *block)
+{
+    /* After a refused load, the host would take the old policy's episode for the new one's. */
+    const int ready = block->load_result == XILRL_ACCEPTED && examine(active_bank(block)) == XILRL_ACCEPTED;
+    block->internal.seed = block->seed;
+    block->internal.explore = block->explore;
+    block->internal.max_steps = block->max_steps;
+    forget(block->internal.state);
+    block->rows = 0u;
+    block->rows_fetched = 0u;
+    block->swap_row = 0u;
+    block->phase = ready ? XILRL_RUNNING : XILRL_REFUSED;
+}
+
+static volatile float *append(volatile float *row, const float *values, int count)
+{
+    for (int i = 0; i < count; i++) row[i] = values[i];
+    return row + count;
+}
+
+static void record(xilrl_block *block, const float *measured, const float *rewards, const decision *choice,
+                   const float *action)
+{
+    const uint32_t number = block->rows;
+    volatile float *row = block->experience[number % XILRL_CAPACITY];
+    row = append(row, measured, XILRL_MEASURED_COUNT);
+    row = append(row, rewards, XILRL_REWARD_COUNT);
+    row = append(row, choice->noise, XILRL_ACTION_COUNT);
+    row = append(row, choice->distribution, XILRL_OUTPUT_COUNT);
+    row = append(row, choice->sampled, XILRL_ACTION_COUNT);
+    row = append(row, choice->wanted, XILRL_ACTION_COUNT);
+    append(row, action, XILRL_ACTION_COUNT);
+    block->rows = number + 1u;
+}
+
+/* An episode that ends does so on a row of its own, for which there must still be room. */
+static uint32_t next_phase(const xilrl_block *block, int stop)
+{
+    const uint32_t rows = block->rows;
+    if (stop) return XILRL_STOPPED;
+    if (rows >= block->internal.max_steps) return XILRL_FINISHED;
+    return rows - block->rows_fetched >= XILRL_CAPACITY - 1u ? XILRL_BUFFER_FULL : XILRL_RUNNING;
+}
+
+static uint32_t run(xilrl_block *block, int stop, const float *measured, const float *rewards, float *action)
+{
+    static const decision NO_DECISION = {{0.0f}, {0.0f}, {0.0f}, {0.0f}};
+    decision choice = NO_DECISION;
+    uint32_t phase = next_phase(block, stop), flags = 0u;
+    if (phase == XILRL_RUNNING) {
+        for (uint32_t i = 0; block->internal.explore && i < XILRL_ACTION_COUNT; i++) {
+            choice.noise[i] = standard_normal(block->internal.seed, block->rows * XILRL_ACTION_COUNT + i);
+        }
+        flags = control(&active_bank(block)->content.parameters, block->internal.state, measured, &choice, action);
+        if (flags) phase = XILRL_FAULT;
+    }
+    if (phase != XILRL_RUNNING) {
+        choice = NO_DECISION;
+        flags = fall_back(block->internal.state, action, flags | XILRL_IDLE);
+    }
+    record(block, measured, rewards, &choice, action);
+    block->phase = phase;
+    return flags;
+}
+
+void xilrl_block_init(xilrl_block *block)
+{
+    volatile unsigned char *const bytes = (volatile unsigned char *)block;
+    for (size_t i = 0; i < offsetof(xilrl_block, experience); i++) bytes[i] = 0u;
+    block->layout = XILRL_LAYOUT;
+    block->capacity = XILRL_CAPACITY;
+    block->flags = XILRL_IDLE;
+    for (int i = 0; i < XILRL_CALIBRATION_WORDS; i++) block->calibration[i] = FIRST_CALIBRATION[i];
+    load(block);
+}
+
+uint32_t xilrl_block_step(xilrl_block *block, const float measured[XILRL_MEASURED_COUNT], const float *rewards,
+                          float action[XILRL_ACTION_COUNT])
+{
+    /* In this order, a load that was requested before an episode is never seen after it. */
+    const uint32_t episode_request = block->episode_request;
+    const uint32_t load_request = block->load_request;
+    const int sound = all_usable(measured, XILRL_MEASURED_COUNT) && all_usable(rewards, XILRL_REWARD_COUNT);
+    uint32_t flags;
+    if (load_request != block->load_done) {
+        load(block);
+        block->load_done = load_request;
+    }
+    if (episode_request != 0u && episode_request != block->episode) {
+        start(block);
+        block->episode = episode_request;
+    }
+    if (block->phase == XILRL_RUNNING && sound) {
+        flags = run(block, episode_request == 0u, measured, rewards, action);
+    } else {
+        if (block->phase == XILRL_RUNNING) block->phase = XILRL_FAULT;
+        flags = fall_back(block->internal.state, action, sound ? XILRL_IDLE : XILRL_IDLE | XILRL_BAD_INPUT);
+    }
+    append(block->measured, measured, XILRL_MEASURED_COUNT);
+    append(block->action, action, XILRL_ACTION_COUNT);
+    block->flags = flags;
+    block->ticks = block->ticks + 1u;
+    return flags;
+}
+
+#endif

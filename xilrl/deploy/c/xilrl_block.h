@@ -1,0 +1,122 @@
+/* The xilrl RL block: physical signals in, physical actions out.
+ *
+ * C99, single precision, no heap and no global state. xilrl_policy.h lists the signals.
+ */
+#ifndef XILRL_BLOCK_H
+#define XILRL_BLOCK_H
+
+#include <stdint.h>
+
+#include "xilrl_policy.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* A step returns 0, or the sum of the reasons why it gave the fallback actions.
+ * A value of size 1e30 or more counts as not finite. */
+#define XILRL_BAD_INPUT 1u  /* An input is not finite. */
+#define XILRL_BAD_RESULT 2u /* The network, a bound or the state is not finite. */
+#define XILRL_IDLE 4u       /* The trainable block is running no episode. */
+
+typedef struct {
+    uint32_t relu;        /* The hidden layers use ReLU, not tanh. */
+    uint32_t learned_std; /* PPO: sample before the tanh. Otherwise add noise_std after it. */
+    float noise_std;
+    float centre[XILRL_OBSERVATION_COUNT];
+    float scale[XILRL_OBSERVATION_COUNT];
+    float weights[XILRL_WEIGHT_COUNT]; /* Per layer: the biases, then each input's weights to all outputs. */
+} xilrl_parameters;
+
+#if !XILRL_TRAINABLE
+
+/* Prepare for a first step. A state of all zeros, such as a static array, is prepared already. */
+void xilrl_reset(float state[XILRL_STATE_SIZE]);
+
+/* Call this every XILRL_SAMPLE_TIME_S. After a step that returns a flag, the next is a first step. */
+uint32_t xilrl_step(float state[XILRL_STATE_SIZE], const float measured[XILRL_MEASURED_COUNT],
+                    float action[XILRL_ACTION_COUNT]);
+
+#else
+
+/* load_result */
+#define XILRL_ACCEPTED 0u
+#define XILRL_BAD_CHECKSUM 1u
+#define XILRL_BAD_LAYOUT 2u
+
+/* phase */
+#define XILRL_NONE 0u
+#define XILRL_RUNNING 1u
+#define XILRL_FINISHED 2u
+#define XILRL_STOPPED 3u
+#define XILRL_FAULT 4u
+#define XILRL_BUFFER_FULL 5u
+#define XILRL_REFUSED 6u
+
+#define XILRL_CALIBRATION_WORDS (7 + 2 * XILRL_OBSERVATION_COUNT + XILRL_WEIGHT_COUNT)
+#define XILRL_ROW_SIZE (XILRL_MEASURED_COUNT + XILRL_REWARD_COUNT + 6 * XILRL_ACTION_COUNT)
+
+typedef union {
+    uint32_t words[XILRL_CALIBRATION_WORDS];
+    struct {
+        uint32_t layout;
+        uint32_t policy_hash[2];
+        xilrl_parameters parameters;
+        uint32_t checksum; /* CRC-32 as in zlib, of the words before it, each with its low byte first. */
+    } content;
+} xilrl_bank;
+
+/* All that the block remembers. xilrl_block.a2l describes the members that a host may touch. */
+typedef struct {
+    volatile uint32_t layout;
+    volatile uint32_t capacity;
+
+    /* The host writes these, and a request after the values that belong to it. */
+    volatile uint32_t load_request;    /* Differs from load_done: take the calibration. */
+    volatile uint32_t episode_request; /* Differs from episode: start. 0: stop. */
+    volatile uint32_t seed;
+    volatile uint32_t explore;
+    volatile uint32_t max_steps;
+    volatile uint32_t rows_fetched;
+
+    /* The block writes these, and an answer after the values that belong to it. */
+    volatile uint32_t load_done;
+    volatile uint32_t load_result;
+    volatile uint32_t policy_hash[2];
+    volatile uint32_t episode;
+    volatile uint32_t phase;
+    volatile uint32_t rows;
+    volatile uint32_t swap_row;
+    volatile uint32_t flags;
+    volatile uint32_t ticks;
+    volatile float measured[XILRL_MEASURED_COUNT];
+    volatile float action[XILRL_ACTION_COUNT];
+
+    /* The host may write here at any time: the network runs on a checked copy. */
+    volatile uint32_t calibration[XILRL_CALIBRATION_WORDS];
+
+    struct {
+        uint32_t active, seed, explore, max_steps;
+        float state[XILRL_STATE_SIZE];
+        xilrl_bank banks[2];
+    } internal;
+
+    /* Row n of an episode is at n % capacity. Last, so that the capacity moves no other member. */
+    volatile float experience[XILRL_CAPACITY][XILRL_ROW_SIZE];
+} xilrl_block;
+
+/* Call this once. The block then holds the exported policy, and is idle. */
+void xilrl_block_init(xilrl_block *block);
+
+/* Call this every XILRL_SAMPLE_TIME_S, and apply the actions only if it returns 0.
+ * rewards holds the plant's XILRL_REWARD_COUNT terms for the sample time that has just ended. */
+uint32_t xilrl_block_step(xilrl_block *block, const float measured[XILRL_MEASURED_COUNT], const float *rewards,
+                          float action[XILRL_ACTION_COUNT]);
+
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,117 @@
+"""The `fmu` export: the frozen block as an FMI 2.0 co-simulation FMU."""
+
+import io
+import warnings
+import zipfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+import fmpy
+
+from xilrl.deploy.c_source import block_sources, fixed_sources
+from xilrl.deploy.compiler import build_library, find_compiler
+from xilrl.deploy.text import distinct, summary, xml_text
+from xilrl.protocol.policy import Policy
+from xilrl.protocol.signature import Signature
+
+_MODEL = "xilrl_policy"  # Also the prefix in c/xilrl_fmu.c.
+_FLAGS = "0, or why the actions are at their fallback: 1 an input is not finite, 2 a result is not finite"
+
+
+def fmu_files(policy: Policy) -> dict[str, bytes]:
+    sources = block_sources(policy, trainable=False) | fixed_sources("xilrl_fmu.c")
+    sources["xilrl_starts.h"] = "".join(f"{start!r},\n" for start in _starts(policy.signature)).encode()
+    members = {
+        "modelDescription.xml": _model_description(policy, [name for name in sources if name.endswith(".c")]),
+        **{f"sources/{name}": content for name, content in sources.items()},
+        **_binary(sources),
+    }
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as fmu:
+        for name, content in members.items():
+            # Without a date, one policy gives one file.
+            member = zipfile.ZipInfo(name)
+            member.external_attr = 0o100644 << 16
+            fmu.writestr(member, content, zipfile.ZIP_DEFLATED)
+    return {f"{_MODEL}.fmu": archive.getvalue()}
+
+
+def _binary(sources: dict[str, bytes]) -> dict[str, bytes]:
+    if find_compiler() is None:
+        warnings.warn(
+            "no C compiler was found, so the FMU holds only sources: "
+            f"let the importing tool build them, or run 'fmpy compile {_MODEL}.fmu'",
+            stacklevel=1,
+        )
+        return {}
+    # The standard leaves its headers to whoever compiles the sources.
+    headers = Path(fmpy.__file__).parent / "c-code"
+    with TemporaryDirectory() as folder:
+        library = Path(folder, _MODEL + fmpy.sharedLibraryExtension)
+        # Hidden, so that two of these FMUs in one process each call their own block.
+        build_library(sources, library, [f"-I{headers}", "-DDISABLE_PREFIX", "-fvisibility=hidden"])
+        return {f"binaries/{fmpy.platform}/{library.name}": library.read_bytes()}
+
+
+def _starts(signature: Signature) -> list[float]:
+    centres = [sum(signal.range) / 2 for signal in signature.measured]
+    return [*centres, *(action.rest for action in signature.actions)]
+
+
+def _model_description(policy: Policy, source_files: list[str]) -> bytes:
+    signature = policy.signature
+    root = Element(
+        "fmiModelDescription",
+        fmiVersion="2.0",
+        modelName=_MODEL,
+        guid=policy.hash,
+        description=f"Policy {policy.hash}, sampled every {signature.sample_time_s!r} s",
+        generationTool="xilrl",
+        variableNamingConvention="flat",
+    )
+    interface = SubElement(
+        root,
+        "CoSimulation",
+        modelIdentifier=_MODEL,
+        canHandleVariableCommunicationStepSize="true",
+        canGetAndSetFMUstate="true",
+        canSerializeFMUstate="true",
+    )
+    listing = SubElement(interface, "SourceFiles")
+    listing.extend(Element("File", name=name) for name in source_files)
+    signals = (*signature.measured, *signature.actions)
+    if units := sorted({xml_text(signal.unit) for signal in signals if signal.unit}):
+        SubElement(root, "UnitDefinitions").extend(Element("Unit", name=unit) for unit in units)
+    SubElement(SubElement(root, "LogCategories"), "Category", name="logStatusError")
+    SubElement(root, "DefaultExperiment", startTime="0", stepSize=repr(signature.sample_time_s))
+    SubElement(root, "ModelVariables").extend(_variables(signature))
+    structure = SubElement(root, "ModelStructure")
+    # Indices count from 1. Outputs change only in a step, so they depend on no input directly.
+    outputs = range(len(signature.measured) + 1, len(signals) + 2)
+    for section in ("Outputs", "InitialUnknowns"):
+        unknowns = (Element("Unknown", index=str(index), dependencies="") for index in outputs)
+        SubElement(structure, section).extend(list(unknowns))
+    indent(root)
+    return bytes(tostring(root, "UTF-8", xml_declaration=True))
+
+
+def _variables(signature: Signature) -> list[Element]:
+    signals = (*signature.measured, *signature.actions)
+    *names, flags = distinct([*(xml_text(signal.name) for signal in signals), "flags"])
+    output = {"causality": "output", "variability": "discrete", "initial": "calculated"}
+    variables = []
+    for index, (name, signal, start) in enumerate(zip(names, signals, _starts(signature), strict=True)):
+        is_input = index < len(signature.measured)
+        variable = Element(
+            "ScalarVariable",
+            {"name": name, "valueReference": str(index), "description": xml_text(summary(signal))}
+            | ({"causality": "input"} if is_input else output),
+        )
+        # No min and max: importers would enforce them, and an input may leave its range.
+        unit = {"unit": xml_text(signal.unit)} if signal.unit else {}
+        SubElement(variable, "Real", unit | ({"start": repr(start)} if is_input else {}))
+        variables.append(variable)
+    status = Element("ScalarVariable", {"name": flags, "valueReference": "0", "description": _FLAGS} | output)
+    SubElement(status, "Integer")
+    return [*variables, status]
