@@ -1,9 +1,9 @@
 """Gathering one cycle's episodes."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 from xilrl.master.fleet import Fleet
+from xilrl.master.learners.learner import Batch
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job
 from xilrl.protocol.policy import Policy
@@ -12,25 +12,21 @@ from xilrl.runs.schedule import Schedule
 _LARGEST_WAVE = 1024
 
 
-class Batch(NamedTuple):
-    episodes: list[Episode]
-    whole: list[Episode]
-    """Those that were not cut short, to fill the batch or by a fault."""
-
-
 class Collector:
     def __init__(self, fleet: Fleet, schedule: Schedule, attend: Callable[[], None]) -> None:
         self._fleet, self._schedule, self._attend = fleet, schedule, attend
 
     def train(self, policy: Policy, cycle: int, steps: int) -> Batch:
         """At least `steps` steps. Episodes may end early, so jobs go out in waves until there are enough."""
-        batch, issued = Batch([], []), 0
+        batch, issued = Batch([], [], []), 0
         while (missing := steps - sum(episode.steps for episode in batch.episodes)) > 0:
             jobs = self._wave(policy, cycle, issued, missing, batch.episodes)
             issued += len(jobs)
             for job, episode in zip(jobs, self._run(jobs), strict=True):
                 if episode and episode.steps:
                     batch.episodes.append(episode)
+                    drive = job.scenario.drive
+                    batch.roads.append((drive.name, drive.offset_s) if drive and self._schedule.repeats > 1 else None)
                     cut = episode.steps == job.max_steps < self._schedule.episode_steps
                     if not cut and episode.ending != "interrupted":
                         batch.whole.append(episode)

@@ -7,9 +7,9 @@ from statistics import fmean
 import numpy as np
 
 from xilrl.errors import RunStoppedError, XilrlError
-from xilrl.master.collector import Batch, Collector
+from xilrl.master.collector import Collector
 from xilrl.master.fleet import Fleet
-from xilrl.master.learners.learner import Learner, build_learner
+from xilrl.master.learners.learner import Batch, Learner, build_learner
 from xilrl.master.monitor import Monitor, Paused
 from xilrl.master.ranges import lacks_ranges, with_measured_ranges
 from xilrl.protocol.episode import Episode
@@ -61,7 +61,7 @@ class Trainer:
         cycle = self._progress.cycle + 1
         batch = self._collect(self._learner.policy(), cycle)
         self._monitor.activity = "learning"
-        statistics = self._learner.learn(batch.episodes, cycle)
+        statistics = self._learner.learn(batch, cycle)
         self._progress = self._progress.replace(cycle=cycle)
         policy = self._learner.policy()
         due = cycle % self._config.validation.every == 0 or self._finished()
@@ -84,9 +84,7 @@ class Trainer:
         if self._fleet.has_reference(self._monitor.attend):
             self._progress = self._progress.replace(reference=self._score(None))
         if lacks_ranges(self._signature):
-            self._build(
-                with_measured_ranges(self._signature, self._collect(self._learner.policy(), 0).episodes)
-            )
+            self._build(with_measured_ranges(self._signature, self._collect(self._learner.policy(), 0).episodes))
         policy = self._learner.policy()
         self._save(policy, self._validate(policy) if parent else None)
 
@@ -96,10 +94,7 @@ class Trainer:
         return self._learner
 
     def _finished(self) -> bool:
-        return (
-            self._config.stop.share_done(self._progress.cycle, self._progress.steps, self._progress.plant_s)
-            >= 1
-        )
+        return self._config.stop.share_done(self._progress.cycle, self._progress.steps, self._progress.plant_s) >= 1
 
     def _collect(self, policy: Policy, cycle: int) -> Batch:
         self._monitor.activity = "collecting"
@@ -121,9 +116,7 @@ class Trainer:
 
     def _count(self, episodes: Sequence[Episode | None], steps: int) -> None:
         plant_s = self._progress.plant_s + sum(episode.plant_s for episode in episodes if episode)
-        if (
-            self._config.stage == "hil"
-        ):  # A rig's hours count even where the episode came too late to be used.
+        if self._config.stage == "hil":  # A rig's hours count even where the episode came too late to be used.
             plant_s = self._fleet.stored_plant_s()
         self._progress = self._progress.replace(steps=self._progress.steps + steps, plant_s=plant_s)
 
@@ -135,15 +128,10 @@ class Trainer:
             "train_return": self._monitor.train_return,
             "episodes": len(batch.episodes),
             "failures": sum(episode.ending == "failed" for episode in batch.episodes),
-            **{
-                f"return_{term.name}": float(part)
-                for term, part in zip(self._signature.rewards, terms, strict=True)
-            },
+            **{f"return_{term.name}": float(part) for term, part in zip(self._signature.rewards, terms, strict=True)},
         }
 
-    def _save(
-        self, policy: Policy, validation: Score | None, statistics: dict[str, float] | None = None
-    ) -> None:
+    def _save(self, policy: Policy, validation: Score | None, statistics: dict[str, float] | None = None) -> None:
         """The row goes first: resuming drops a row that has no checkpoint, but could not make one up."""
         elapsed, self._saved_at = time.monotonic() - self._saved_at, time.monotonic()
         self._progress = progress = self._progress.replace(wall_s=self._progress.wall_s + elapsed)

@@ -23,6 +23,7 @@ class Episodes(Settings):
     steps: Steps | None = None
     drive_cycles: list[str] | None = None
     speed_unit: str | None = None
+    repeats: Annotated[int, Field(gt=0, le=64)] = 1
 
 
 class Validation(Settings):
@@ -35,7 +36,7 @@ class AlgorithmBase(Settings):
     """What all learners have."""
 
     steps_per_cycle: Steps = 4096
-    hidden: Widths = [64, 64]
+    hidden: Widths = Field(default=[64, 64])
     activation: Activation = "tanh"
     lr: NonNegativeFloat = 1e-3
     lr_half_life_cycles: PositiveFloat | None = None

@@ -20,18 +20,18 @@ class Schedule(NamedTuple):
     sample_time_s: float
     episode_steps: int
     training_drives: Sequence[Drive]
+    repeats: int
+    """This many training episodes in a row drive the same segment, each with its own seed."""
     validation_drives: Sequence[Drive]
     validation_episodes: int
 
     def training_job(self, policy: Policy, cycle: int, index: int, max_steps: int) -> Job:
-        rng = np.random.default_rng([self.seed, cycle, index])
-        seed, drive = int(rng.integers(2**32)), None
+        seed, drive = int(np.random.default_rng([self.seed, cycle, index, 0]).integers(2**32)), None
         if self.training_drives:
+            rng = np.random.default_rng([self.seed, cycle, index // self.repeats, 1])
             drive = random_segment(self.training_drives, max_steps * self.sample_time_s, rng)
             max_steps = drive.steps(self.sample_time_s)
-        return self._job(
-            policy, f"{cycle}-train-{index}", Scenario(seed=seed, purpose="train", drive=drive), max_steps
-        )
+        return self._job(policy, f"{cycle}-train-{index}", Scenario(seed=seed, purpose="train", drive=drive), max_steps)
 
     def validation_jobs(self, policy: Policy | None, cycle: int) -> list[Job]:
         """Each whole drive cycle, or the plant's own episode, from each of the validation's starts."""

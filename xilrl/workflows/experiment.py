@@ -38,9 +38,7 @@ def resolve(config: Config, parent: Checkpoint | None = None) -> Experiment:
     elif known := config.signature or (parent and parent.policy.signature):
         signature = known
     else:
-        raise XilrlError(
-            "the config needs plant.name, or a [signature] for a plant that only the minions have"
-        )
+        raise XilrlError("the config needs plant.name, or a [signature] for a plant that only the minions have")
     if config.episodes.steps is None:
         raise XilrlError("a config without plant.name needs episodes.steps")
     if parent:
@@ -59,13 +57,9 @@ def require_match(expected: Signature, offered: Signature, complaint: str) -> No
 def with_plant_defaults(config: Config, plant: Plant) -> Config:
     training = config.episodes.drive_cycles or ([plant.default_cycle] if plant.default_cycle else [])
     if not plant.default_cycle and (training or config.validation.drive_cycles):
-        raise XilrlError(
-            f"{config.plant.name} follows no drive cycle: a plant that does sets `default_cycle`"
-        )
+        raise XilrlError(f"{config.plant.name} follows no drive cycle: a plant that does sets `default_cycle`")
     return config.replace(
-        episodes=config.episodes.replace(
-            steps=config.episodes.steps or plant.episode_steps, drive_cycles=training
-        )
+        episodes=config.episodes.replace(steps=config.episodes.steps or plant.episode_steps, drive_cycles=training)
     )
 
 
@@ -81,6 +75,7 @@ def plan_schedule(config: Config, signature: Signature, run_id: str) -> Schedule
         sample_time_s=signature.sample_time_s,
         episode_steps=config.episodes.steps,
         training_drives=training,
+        repeats=config.episodes.repeats,
         validation_drives=drives(config.validation.drive_cycles) or training,
         validation_episodes=config.validation.episodes,
     )
@@ -109,7 +104,5 @@ def _unit_for(name: str, config: Config) -> str | None:
 
 def _drivable(drive: Drive, signature: Signature) -> Drive:
     if not 1 <= (steps := drive.steps(signature.sample_time_s)) <= MAX_EPISODE_STEPS:
-        raise XilrlError(
-            f"drive cycle {drive.name} lasts {steps} steps; it must last 1 to {MAX_EPISODE_STEPS}"
-        )
+        raise XilrlError(f"drive cycle {drive.name} lasts {steps} steps; it must last 1 to {MAX_EPISODE_STEPS}")
     return drive

@@ -2,10 +2,10 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable
 from importlib.util import find_spec
 from pkgutil import resolve_name
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from xilrl.errors import XilrlError
 from xilrl.protocol.episode import Episode
@@ -18,10 +18,20 @@ from xilrl.runs.config import Config
 _LEARNERS = {"ppo": "xilrl.master.learners.ppo:PpoLearner"}
 
 
+class Batch(NamedTuple):
+    """One cycle's training episodes."""
+
+    episodes: list[Episode]
+    roads: list[Hashable | None]
+    """Equal for episodes that were repeats of one segment of a drive cycle, and None where nothing is repeated."""
+    whole: list[Episode]
+    """The episodes that were not cut short, to fill the batch or by a fault."""
+
+
 class Learner(Protocol):
     def policy(self) -> Policy: ...
 
-    def learn(self, episodes: Sequence[Episode], cycle: int) -> dict[str, float]:
+    def learn(self, batch: Batch, cycle: int) -> dict[str, float]:
         """Improve the policy. Returns columns for `metrics.csv`, `entropy` among them."""
 
     def state(self) -> dict[str, Floats32]: ...

@@ -1,7 +1,6 @@
 """Proximal policy optimisation: episodes in, a better policy out."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,17 +10,17 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
-from ray.rllib.utils.postprocessing.value_predictions import compute_value_targets
 from torch import Tensor, nn
 
+from xilrl.master.learners.advantages import value_targets, without_the_road
 from xilrl.master.learners.fused import Adam
 from xilrl.master.learners.fused_ppo import FusedPpoLearner
 from xilrl.master.learners.layers import linear_layers, read_layers
+from xilrl.master.learners.learner import Batch
 from xilrl.master.learners.rewards import updated_scale, weighted_rewards
 from xilrl.policies.inputs import network_inputs
-from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
-from xilrl.protocol.record import Floats, Floats32
+from xilrl.protocol.record import Floats32
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config, Ppo
@@ -53,26 +52,8 @@ def rllib_config(settings: Ppo) -> Any:
 
 
 def spaces(signature: Signature) -> dict[str, tuple[Box, Box]]:
-    observations, actions = (
-        Box(-np.inf, np.inf, (len(part),)) for part in (signature.observations, signature.actions)
-    )
+    observations, actions = (Box(-np.inf, np.inf, (len(part),)) for part in (signature.observations, signature.actions))
     return {DEFAULT_MODULE_ID: (observations, actions)}
-
-
-def value_targets(
-    episode: Episode, rewards: Floats, values: Floats32, gamma: float, gae_lambda: float
-) -> Floats32:
-    """`values` includes the final state's, which counts only where the episode could have gone on."""
-    last = np.arange(episode.steps + 1) == episode.steps - 1
-    targets: Floats32 = compute_value_targets(
-        values=values.astype(np.float64),
-        rewards=np.append(rewards, 0.0),
-        terminateds=last & (episode.ending in ("failed", "terminated")),
-        truncateds=last,
-        gamma=gamma,
-        lambda_=gae_lambda,
-    )
-    return targets[:-1]
 
 
 class PpoLearner:
@@ -98,57 +79,47 @@ class PpoLearner:
         self.rllib.adam = Adam.start(self.rllib.flattened.vector())
 
     def policy(self) -> Policy:
-        return Policy(
-            signature=self._signature, layers=read_layers(self._actor), activation=self._settings.activation
-        )
+        return Policy(signature=self._signature, layers=read_layers(self._actor), activation=self._settings.activation)
 
-    def learn(self, episodes: Sequence[Episode], cycle: int) -> dict[str, float]:
+    def learn(self, batch: Batch, cycle: int) -> dict[str, float]:
         settings = self._settings
-        self._reward_scale[0] = updated_scale(float(self._reward_scale[0]), episodes, self._factors)
-        batch = self.batch(episodes)
+        self._reward_scale[0] = updated_scale(float(self._reward_scale[0]), batch.episodes, self._factors)
+        columns = self.columns(batch)
         # As in RLlib, minibatches run on from one shuffled epoch into the next.
-        steps, rng = len(batch[Columns.OBS]), np.random.default_rng([self._seed, cycle])
+        steps, rng = len(columns[Columns.OBS]), np.random.default_rng([self._seed, cycle, 0, 2])
         rows = math.ceil(settings.epochs * steps / settings.minibatch) * settings.minibatch
         order = np.concatenate([rng.permutation(steps) for _ in range(math.ceil(rows / steps))])[:rows]
         minibatches = torch.from_numpy(order).view(-1, settings.minibatch)
-        statistics = self.rllib.fit(batch, minibatches, settings.lr * settings.lr_decay(cycle))
+        statistics = self.rllib.fit(columns, minibatches, settings.lr * settings.lr_decay(cycle))
         return statistics | {"kl_coeff": float(self.rllib.kl_coeff)}
 
     @torch.no_grad()
-    def batch(self, episodes: Sequence[Episode]) -> dict[str, Tensor]:
-        """The columns that RLlib's loss reads. Rewards are scaled so that values are near 1."""
-        gamma = self._settings.gamma
+    def columns(self, batch: Batch) -> dict[str, Tensor]:
+        """What RLlib's loss reads. Rewards are scaled so that values are near 1."""
+        episodes, gamma = batch.episodes, self._settings.gamma
         scale = (1 - gamma) / (float(self._reward_scale[0]) or 1.0)
+        rewards = weighted_rewards(episodes, self._factors, gamma)
         inputs = [network_inputs(self._signature, episode.observations) for episode in episodes]
-        all_values = self.module.compute_values(
-            {Columns.OBS: torch.from_numpy(np.concatenate(inputs))}
-        ).numpy()
-        values = np.split(all_values, np.cumsum([len(rows) for rows in inputs[:-1]]))
+        all_values = self.module.compute_values({Columns.OBS: torch.from_numpy(np.concatenate(inputs))}).numpy()
+        values = np.split(all_values, np.cumsum([len(rows) for rows in inputs[:-1]], dtype=int))
         targets = [
-            value_targets(episode, rewards * scale, value, gamma, self._settings.gae_lambda)
-            for episode, rewards, value in zip(
-                episodes, weighted_rewards(episodes, self._factors, gamma), values, strict=True
-            )
+            value_targets(episode, reward * scale, value, gamma, self._settings.gae_lambda)
+            for episode, reward, value in zip(episodes, rewards, values, strict=True)
         ]
-        columns = {
+        gains = [target - value[:-1] for target, value in zip(targets, values, strict=True)]
+        parts = {
             Columns.OBS: [rows[:-1] for rows in inputs],
             Columns.ACTIONS: [episode.sampled for episode in episodes],
             Columns.ACTION_DIST_INPUTS: [episode.distribution for episode in episodes],
             Columns.VALUE_TARGETS: targets,
-            Columns.ADVANTAGES: [target - value[:-1] for target, value in zip(targets, values, strict=True)],
+            Columns.ADVANTAGES: without_the_road(gains, batch.roads),
         }
-        batch = {
-            name: torch.from_numpy(np.concatenate(parts, dtype=np.float32)) for name, parts in columns.items()
-        }
-        advantages = batch[Columns.ADVANTAGES]
-        batch[Columns.ADVANTAGES] = (advantages - advantages.mean()) / max(
-            float(advantages.std(correction=0)), 1e-4
-        )
-        behaviour = self.module.get_exploration_action_dist_cls().from_logits(
-            batch[Columns.ACTION_DIST_INPUTS]
-        )
-        batch[Columns.ACTION_LOGP] = behaviour.logp(batch[Columns.ACTIONS])
-        return batch
+        columns = {name: torch.from_numpy(np.concatenate(part, dtype=np.float32)) for name, part in parts.items()}
+        advantages = columns[Columns.ADVANTAGES]
+        columns[Columns.ADVANTAGES] = (advantages - advantages.mean()) / max(float(advantages.std(correction=0)), 1e-4)
+        behaviour = self.module.get_exploration_action_dist_cls().from_logits(columns[Columns.ACTION_DIST_INPUTS])
+        columns[Columns.ACTION_LOGP] = behaviour.logp(columns[Columns.ACTIONS])
+        return columns
 
     def state(self) -> dict[str, Floats32]:
         tensors = self.rllib.adam._asdict() | {"kl_coeff": self.rllib.kl_coeff.detach().view(1)}
