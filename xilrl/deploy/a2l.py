@@ -1,9 +1,9 @@
 """The trainable block's variables in ASAM MCD-2 MC (A2L) 1.71, for XCP tools."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from xilrl.deploy.block import CAPACITY, Variable, layout_id, memory_layout, variables
-from xilrl.deploy.text import ascii_text, identifiers, summary
+from xilrl.deploy.text import Signal, ascii_text, identifiers, summary
 from xilrl.protocol.policy import Policy
 
 SYMBOL = "xilrl"
@@ -35,8 +35,10 @@ def describe_block(policy: Policy, address: int = 0, capacity: int = CAPACITY) -
 
 
 def _objects(policy: Policy, address: int, capacity: int) -> Iterator[str]:
-    fields = memory_layout(policy, capacity).fields or {}
-    signals = {"measured": policy.signature.measured, "action": policy.signature.actions}
+    fields = memory_layout(policy, capacity).fields
+    assert fields is not None
+    signature = policy.signature
+    signals: dict[str, Sequence[Signal]] = {"measured": signature.measured, "action": signature.actions}
     for member in variables(policy, capacity):
         start, symbol = address + fields[member.name][1], f"{SYMBOL}.{member.name}"
         if member.name in signals:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,10 +23,9 @@ class CompiledBlock:
         """Build the block in `folder`, which has to outlive it."""
         if capacity < 2:
             raise XilrlError(f"the experience buffer needs at least 2 rows, not {capacity}")
-        # A process keeps a library by its path, so different builds need different names.
-        name = f"xilrl_{policy.hash}_{layout_id(policy):08x}_{capacity}{'.dll' if os.name == 'nt' else '.so'}"
-        path = folder.resolve() / name
         folder.mkdir(parents=True, exist_ok=True)
+        # A folder for each build: a process knows a library by its path, and may still be running it.
+        path = Path(mkdtemp(dir=folder.resolve()), "xilrl_block.dll" if os.name == "nt" else "xilrl_block.so")
         build_library(block_sources(policy, trainable=True), path, [f"-DXILRL_CAPACITY={capacity}u"])
         library = ctypes.CDLL(str(path))
         library.xilrl_block_init.restype = None

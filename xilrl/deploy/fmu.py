@@ -11,7 +11,7 @@ import fmpy
 
 from xilrl.deploy.c_source import block_sources, fixed_sources
 from xilrl.deploy.compiler import build_library, find_compiler
-from xilrl.deploy.text import distinct, summary, xml_text
+from xilrl.deploy.text import Signal, distinct, summary, xml_text
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.signature import Signature
 
@@ -54,6 +54,11 @@ def _binary(sources: dict[str, bytes]) -> dict[str, bytes]:
         return {f"binaries/{fmpy.platform}/{library.name}": library.read_bytes()}
 
 
+def _signals(signature: Signature) -> list[Signal]:
+    """In the order of their value references."""
+    return [*signature.measured, *signature.actions]
+
+
 def _starts(signature: Signature) -> list[float]:
     centres = [sum(signal.range) / 2 for signal in signature.measured]
     return [*centres, *(action.rest for action in signature.actions)]
@@ -80,7 +85,7 @@ def _model_description(policy: Policy, source_files: list[str]) -> bytes:
     )
     listing = SubElement(interface, "SourceFiles")
     listing.extend(Element("File", name=name) for name in source_files)
-    signals = (*signature.measured, *signature.actions)
+    signals = _signals(signature)
     if units := sorted({xml_text(signal.unit) for signal in signals if signal.unit}):
         SubElement(root, "UnitDefinitions").extend(Element("Unit", name=unit) for unit in units)
     SubElement(SubElement(root, "LogCategories"), "Category", name="logStatusError")
@@ -97,7 +102,7 @@ def _model_description(policy: Policy, source_files: list[str]) -> bytes:
 
 
 def _variables(signature: Signature) -> list[Element]:
-    signals = (*signature.measured, *signature.actions)
+    signals = _signals(signature)
     *names, flags = distinct([*(xml_text(signal.name) for signal in signals), "flags"])
     output = {"causality": "output", "variability": "discrete", "initial": "calculated"}
     variables = []

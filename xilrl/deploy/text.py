@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from xilrl.protocol.signature import Action, Observation
 
+Signal = Observation | Action
+
 _OPERATIONS = {"difference": "{} - {}", "change": "change of {}", "positive": "positive part of {}"}
 # C99 promises to tell 63 characters apart, and prefixes and numbers need some of them.
 _IDENTIFIER_LENGTH = 40
@@ -41,7 +43,7 @@ def xml_text(text: str) -> str:
     return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", _code_point, text)
 
 
-def summary(signal: Observation | Action) -> str:
+def summary(signal: Signal) -> str:
     """A signal in one line. It still needs `ascii_text` or `xml_text`."""
     low, high = signal.range if isinstance(signal, Observation) else (signal.low, signal.high)
     text = f"{signal.name} [{signal.unit or '-'}], {low:.9g} to {high:.9g}"

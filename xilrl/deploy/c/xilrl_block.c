@@ -42,7 +42,7 @@ typedef struct {
 #include "xilrl_tables.h"
 
 /* Where things stand in a state. */
-enum { STARTED, LAST_ACTION, CARRY = LAST_ACTION + XILRL_ACTION_COUNT, PREVIOUS = CARRY + XILRL_ACTION_COUNT };
+enum { STARTED, LAST_ACTION, CARRY = 1 + XILRL_ACTION_COUNT, PREVIOUS = CARRY + XILRL_ACTION_COUNT };
 
 typedef struct {
     float noise[XILRL_ACTION_COUNT]; /* Standard normal draws to explore with, or zeros. */
@@ -74,16 +74,16 @@ SPECIALISED float clamp(float value, float low, float high)
 SPECIALISED float rational_tanh(float x)
 {
     const float s = x * x;
-    const float odd = (((1.5292445e-8f * s + 2.1939113e-5f) * s + 3.5743127e-3f) * s + 0.13446794f) * s + 1.0f;
-    const float even = (((8.547688e-7f * s + 3.4157175e-4f) * s + 0.0261748f) * s + 0.46780124f) * s + 1.0f;
-    return x * odd / even;
+    const float p = (((1.5292445e-8f * s + 2.1939113e-5f) * s + 3.5743127e-3f) * s + 0.13446794f) * s + 1.0f;
+    const float q = (((8.547688e-7f * s + 3.4157175e-4f) * s + 0.0261748f) * s + 0.46780124f) * s + 1.0f;
+    return x * p / q;
 }
 
 SPECIALISED float squash(float x) { return rational_tanh(clamp(x, -TANH_REACH, TANH_REACH)); }
 
 /* ---- The network ---- */
 
-/* Every sum runs input by input, as it does in training. */
+/* Every sum runs input by input, as in the minion. Sixteen at a time fill four vector registers. */
 SPECIALISED void dense(const float *restrict layer, int inputs, int outputs, const float *restrict in,
                        float *restrict out)
 {
@@ -216,7 +216,9 @@ SPECIALISED int limit(float *state, const float *observed, const float *wanted)
             action[rule->action] = value;
         }
     }
-    for (int i = 0; i < XILRL_ACTION_COUNT; i++) action[i] = clamp(action[i], ACTIONS[i].low, ACTIONS[i].high);
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
+        action[i] = clamp(action[i], ACTIONS[i].low, ACTIONS[i].high);
+    }
     return sound && all_usable(action, XILRL_ACTION_COUNT);
 }
 
@@ -238,7 +240,8 @@ SPECIALISED uint32_t control(const xilrl_parameters *policy, float *state, const
     float observed[XILRL_OBSERVATION_COUNT];
     if (!all_usable(measured, XILRL_MEASURED_COUNT)) return fall_back(state, action, XILRL_BAD_INPUT);
     observe(state, measured, observed);
-    if (!usable(state[STARTED]) || !decide(policy, observed, choice) || !limit(state, observed, choice->wanted)) {
+    if (!usable(state[STARTED]) || !decide(policy, observed, choice) ||
+        !limit(state, observed, choice->wanted)) {
         return fall_back(state, action, XILRL_BAD_RESULT);
     }
     state[STARTED] = 1.0f;
@@ -265,15 +268,17 @@ uint32_t xilrl_step(float state[XILRL_STATE_SIZE], const float measured[XILRL_ME
 /* ---- The trainable block: calibration ---- */
 
 /* C99's way of asserting at compile time. */
-typedef char a_bank_is_plain_words[sizeof(((xilrl_bank *)0)->content) == sizeof(((xilrl_bank *)0)->words) ? 1 : -1];
+typedef char a_bank_is_plain_words[sizeof(((xilrl_bank *)0)->content) == 4 * XILRL_CALIBRATION_WORDS ? 1 : -1];
 typedef char an_episode_needs_two_rows[XILRL_CAPACITY >= 2 ? 1 : -1];
 
 static uint32_t examine(const xilrl_bank *bank)
 {
     /* The CRC of each four bits under the reflected polynomial 0xEDB88320. */
     static const uint32_t NIBBLES[16] = {
-        0x00000000u, 0x1DB71064u, 0x3B6E20C8u, 0x26D930ACu, 0x76DC4190u, 0x6B6B51F4u, 0x4DB26158u, 0x5005713Cu,
-        0xEDB88320u, 0xF00F9344u, 0xD6D6A3E8u, 0xCB61B38Cu, 0x9B64C2B0u, 0x86D3D2D4u, 0xA00AE278u, 0xBDBDF21Cu,
+        0x00000000u, 0x1DB71064u, 0x3B6E20C8u, 0x26D930ACu,
+        0x76DC4190u, 0x6B6B51F4u, 0x4DB26158u, 0x5005713Cu,
+        0xEDB88320u, 0xF00F9344u, 0xD6D6A3E8u, 0xCB61B38Cu,
+        0x9B64C2B0u, 0x86D3D2D4u, 0xA00AE278u, 0xBDBDF21Cu,
     };
     uint32_t crc = 0xFFFFFFFFu;
     for (int i = 0; i < XILRL_CALIBRATION_WORDS - 1; i++) {
@@ -368,13 +373,14 @@ static uint32_t next_phase(const xilrl_block *block, int stop)
 static uint32_t run(xilrl_block *block, int stop, const float *measured, const float *rewards, float *action)
 {
     static const decision NO_DECISION = {{0.0f}, {0.0f}, {0.0f}, {0.0f}};
+    const xilrl_parameters *const policy = &active_bank(block)->content.parameters;
     decision choice = NO_DECISION;
     uint32_t phase = next_phase(block, stop), flags = 0u;
     if (phase == XILRL_RUNNING) {
         for (uint32_t i = 0; block->internal.explore && i < XILRL_ACTION_COUNT; i++) {
             choice.noise[i] = standard_normal(block->internal.seed, block->rows * XILRL_ACTION_COUNT + i);
         }
-        flags = control(&active_bank(block)->content.parameters, block->internal.state, measured, &choice, action);
+        flags = control(policy, block->internal.state, measured, &choice, action);
         if (flags) phase = XILRL_FAULT;
     }
     if (phase != XILRL_RUNNING) {
@@ -397,8 +403,8 @@ void xilrl_block_init(xilrl_block *block)
     load(block);
 }
 
-uint32_t xilrl_block_step(xilrl_block *block, const float measured[XILRL_MEASURED_COUNT], const float *rewards,
-                          float action[XILRL_ACTION_COUNT])
+uint32_t xilrl_block_step(xilrl_block *block, const float measured[XILRL_MEASURED_COUNT],
+                          const float *rewards, float action[XILRL_ACTION_COUNT])
 {
     /* In this order, a load that was requested before an episode is never seen after it. */
     const uint32_t episode_request = block->episode_request;

@@ -110,8 +110,8 @@ void xilrl_block_init(xilrl_block *block);
 
 /* Call this every XILRL_SAMPLE_TIME_S, and apply the actions only if it returns 0.
  * rewards holds the plant's XILRL_REWARD_COUNT terms for the sample time that has just ended. */
-uint32_t xilrl_block_step(xilrl_block *block, const float measured[XILRL_MEASURED_COUNT], const float *rewards,
-                          float action[XILRL_ACTION_COUNT]);
+uint32_t xilrl_block_step(xilrl_block *block, const float measured[XILRL_MEASURED_COUNT],
+                          const float *rewards, float action[XILRL_ACTION_COUNT]);
 
 #endif
 

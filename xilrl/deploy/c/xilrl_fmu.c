@@ -41,8 +41,8 @@ static fmi2Status refuse(fmi2Component c, const char *reason)
 {
     const instance *const self = c;
     if (self && self->callbacks.logger) {
-        self->callbacks.logger(self->callbacks.componentEnvironment, self->name, fmi2Error, "logStatusError", "%s",
-                               reason);
+        self->callbacks.logger(self->callbacks.componentEnvironment, self->name, fmi2Error,
+                               "logStatusError", "%s", reason);
     }
     return fmi2Error;
 }
@@ -58,10 +58,10 @@ const char *fmi2GetTypesPlatform(void) { return fmi2TypesPlatform; }
 const char *fmi2GetVersion(void) { return fmi2Version; }
 
 fmi2Component fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String guid, fmi2String resources,
-                              const fmi2CallbackFunctions *callbacks, fmi2Boolean visible, fmi2Boolean logging)
+                              const fmi2CallbackFunctions *callbacks, fmi2Boolean visible, fmi2Boolean log)
 {
     instance *self;
-    (void)resources, (void)visible, (void)logging;
+    (void)resources, (void)visible, (void)log;
     if (!name || !callbacks || !callbacks->allocateMemory || !callbacks->freeMemory) return NULL;
     self = callbacks->allocateMemory(1, sizeof(instance) + strlen(name) + 1);
     if (!self) return NULL;
@@ -84,9 +84,9 @@ void fmi2FreeInstance(fmi2Component c)
     if (c) ((instance *)c)->callbacks.freeMemory(c);
 }
 
-fmi2Status fmi2SetDebugLogging(fmi2Component c, fmi2Boolean logging, size_t count, const fmi2String categories[])
+fmi2Status fmi2SetDebugLogging(fmi2Component c, fmi2Boolean log, size_t count, const fmi2String categories[])
 {
-    (void)logging, (void)count, (void)categories;
+    (void)log, (void)count, (void)categories;
     return exists(c);
 }
 
@@ -129,7 +129,7 @@ fmi2Status fmi2DoStep(fmi2Component c, fmi2Real time, fmi2Real size, fmi2Boolean
     if (!c) return fmi2Error;
     begin = (time - now(c)->start_time) / XILRL_SAMPLE_TIME_S;
     end = begin + size / XILRL_SAMPLE_TIME_S;
-    if (!(size >= 0.0 && end - begin < 1e9)) return refuse(c, "The step size is negative, too large or not finite.");
+    if (!(size >= 0.0 && end - begin < 1e9)) return refuse(c, "The step size is out of range.");
     if (!(begin > now(c)->samples - 1.5 && begin < now(c)->samples + 0.5)) {
         return refuse(c, "The step does not start where the last one ended.");
     }
@@ -139,7 +139,8 @@ fmi2Status fmi2DoStep(fmi2Component c, fmi2Real time, fmi2Real size, fmi2Boolean
 
 /* ---- Variables ---- */
 
-fmi2Status fmi2GetReal(fmi2Component c, const fmi2ValueReference references[], size_t count, fmi2Real values[])
+fmi2Status fmi2GetReal(fmi2Component c, const fmi2ValueReference references[], size_t count,
+                       fmi2Real values[])
 {
     for (size_t i = 0; c && i < count; i++) {
         if (references[i] >= REAL_COUNT) return refuse(c, "There is no Real with this value reference.");
@@ -220,7 +221,7 @@ fmi2Status fmi2SerializedFMUstateSize(fmi2Component c, fmi2FMUstate state, size_
 
 fmi2Status fmi2SerializeFMUstate(fmi2Component c, fmi2FMUstate state, fmi2Byte bytes[], size_t size)
 {
-    if (!state || size < sizeof(snapshot)) return refuse(c, "The state is missing, or its buffer is too small.");
+    if (!state || size < sizeof(snapshot)) return refuse(c, "There is no state, or no room for it.");
     memcpy(bytes, state, sizeof(snapshot));
     return exists(c);
 }
@@ -232,9 +233,9 @@ fmi2Status fmi2DeSerializeFMUstate(fmi2Component c, const fmi2Byte bytes[], size
 
 /* ---- What the model description does not offer. Importers still expect the symbols. ---- */
 
-fmi2Status fmi2GetDirectionalDerivative(fmi2Component c, const fmi2ValueReference unknowns[], size_t unknown_count,
-                                        const fmi2ValueReference knowns[], size_t known_count,
-                                        const fmi2Real seed[], fmi2Real result[])
+fmi2Status fmi2GetDirectionalDerivative(fmi2Component c, const fmi2ValueReference unknowns[],
+                                        size_t unknown_count, const fmi2ValueReference knowns[],
+                                        size_t known_count, const fmi2Real seed[], fmi2Real result[])
 {
     (void)unknowns, (void)unknown_count, (void)knowns, (void)known_count, (void)seed, (void)result;
     return refuse(c, "This FMU has no directional derivatives.");

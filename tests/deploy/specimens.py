@@ -1,0 +1,106 @@
+"""Policies for the export tests."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from xilrl.plants.egr.signature import SIGNATURE as EGR
+from xilrl.protocol.policy import Layer, Policy
+from xilrl.protocol.signature import Action, Bound, Condition, Derivation, Observation, RewardTerm, Signature
+
+
+def derived(name, operation, *of, span):
+    return Observation(name=name, unit="", low=-span, high=span, derived=Derivation(operation=operation, of=of))
+
+
+BUSY = Signature(
+    sample_time_s=0.01,
+    observations=(
+        derived("drop", "difference", "upstream", "downstream", span=20),
+        # Narrow, far from zero, and with centres that single precision cannot hold.
+        Observation(name="upstream", unit="Pa", low=101_315.3, high=101_335.4),
+        Observation(name="downstream", unit="Pa", low=101_310.1, high=101_330.3),
+        derived("drop_change", "change", "drop", span=5),
+        Observation(name="speed", unit="m/s", low=0, high=40),
+        derived("rise", "positive", "drop_change", span=5),
+        derived("speed_change", "change", "speed", span=4),
+        derived("jerk", "change", "speed_change", span=8),
+        Observation(name="unranged", unit=""),
+    ),
+    actions=(
+        Action(name="torque", unit="Nm", low=-80.1, high=240.3, rate_limit=4000),
+        Action(name="duty", unit="", low=0.1, high=0.9, fallback=0.3),
+        Action(name="vane", unit="%", low=5, high=95, rate_limit=1.3, fallback=64),
+    ),
+    bounds=(
+        Bound(action="torque", side="upper", offset=100, gains={"upstream": 7.3, "downstream": -7.3}),
+        Bound(
+            action="torque",
+            side="lower",
+            offset=20,
+            gains={"rise": 3},
+            when=(Condition(signal="speed", above=10.1, below=20.7), Condition(signal="drop", above=0)),
+        ),
+        Bound(action="duty", side="upper", offset=0.8),
+        Bound(action="duty", side="lower", offset=1.5, when=(Condition(signal="unranged", above=0.7),)),
+    ),
+    rewards=(RewardTerm(name="fuel", unit="g/s"), RewardTerm(name="failure", unit="", source="failure")),
+)
+
+BARE = Signature(
+    sample_time_s=1,
+    observations=(Observation(name="x", unit=""),),
+    actions=(Action(name="u", unit="", low=-1, high=1),),
+    rewards=(RewardTerm(name="failure", unit="", source="failure"),),
+)
+
+_ODD_NAMES = (
+    *("a b", "a_b", "A-B", "a_b_2", "1st", "int", "count", "flags", "温度", "压力", "Öl °C", "x" * 200, "x" * 199),
+    *("*/ int broken /*", "/*/", "end\\", "why??/", "two\nlines", "two\tlines", "nul\0", '"<&>%s', "/end MODULE"),
+)
+ODD = Signature(
+    sample_time_s=0.1,
+    observations=(
+        *(Observation(name=name, unit=name) for name in _ODD_NAMES),
+        derived("*/ derived", "change", "*/ int broken /*", span=1),
+    ),
+    actions=(Action(name="// out\\", unit="*/", low=0, high=1),),
+    bounds=(Bound(action="// out\\", side="upper", offset=0.9, gains={"*/ int broken /*": 0.1}),),
+    rewards=(RewardTerm(name="*/ cost", unit='"'),),
+)
+
+
+def make_policy(signature, hidden, activation="tanh", noise_std=None, seed=0):
+    """Weights that amplify as trained ones do, and spread the actions over their range."""
+    random = np.random.default_rng(seed)
+    outputs = len(signature.actions) * (2 if noise_std is None else 1)
+    gain = 1.5 if activation == "tanh" else 1.1
+    layers = tuple(
+        Layer(weight=random.normal(0, gain / inputs**0.5, (width, inputs)), bias=random.normal(0, 0.2, width))
+        for inputs, width in pairwise([len(signature.observations), *hidden, outputs])
+    )
+    return Policy(signature=signature, layers=layers, activation=activation, noise_std=noise_std)
+
+
+def constant_policy(signature, mean):
+    weight = np.zeros((len(signature.actions), len(signature.observations)))
+    layer = Layer(weight=weight, bias=np.full(len(weight), mean))
+    return Policy(signature=signature, layers=(layer,), activation="tanh", noise_std=0.0)
+
+
+POLICIES = {
+    "egr-ppo": make_policy(EGR, (16, 16, 16)),
+    "egr-ddpg": make_policy(EGR, (16, 16, 16), "relu", noise_std=0.1),
+    "busy-ppo": make_policy(BUSY, (37, 5), "relu"),
+    "busy-td3": make_policy(BUSY, (64, 64), noise_std=0.3),
+    "bare": make_policy(BARE, ()),
+    "odd": make_policy(ODD, (3,)),
+}
+
+
+def spans(policy):
+    return np.array([action.high - action.low for action in policy.signature.actions])
+
+
+def fallbacks(policy):
+    return np.array([action.rest for action in policy.signature.actions])

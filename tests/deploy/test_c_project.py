@@ -1,0 +1,125 @@
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.deploy import cortex_m4
+from tests.deploy.runtimes import STRICT, FrozenC, need_compiler
+from tests.deploy.specimens import EGR, POLICIES, constant_policy, make_policy
+from xilrl.deploy.export import export_policy
+from xilrl.minion.rollout import run_job
+from xilrl.plants.egr.plant import EgrPlant
+from xilrl.policies.controller import replay
+from xilrl.protocol.job import Job, Scenario
+from xilrl.protocol.policy import Layer
+
+SANITISED = ["-O1", "-fsanitize=address,undefined,float-divide-by-zero", "-fno-sanitize-recover=all"]
+WLTC_STEPS = 9000
+
+missing = cortex_m4.missing_programs()
+needs_cortex_m4 = pytest.mark.skipif(bool(missing), reason=f"not installed: {', '.join(missing)}")
+both_blocks = pytest.mark.parametrize("trainable", [False, True], ids=["frozen", "trainable"])
+
+
+def build(folder, options, sources=("xilrl_block.c", "xilrl_selftest.c")):
+    command = [*need_compiler(), *STRICT, *options, *sources, "-lm", "-o", "selftest"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+def self_test(folder, options):
+    built = build(folder, options)
+    assert built.returncode == 0, built.stderr
+    return subprocess.run([folder / "selftest"], capture_output=True, text=True)
+
+
+@both_blocks
+@pytest.mark.parametrize("name", ["busy-ppo", "bare", "odd"])
+def test_self_test_passes_under_sanitizers(tmp_path, name, trainable):
+    export_policy(POLICIES[name], "c", tmp_path, trainable=trainable)
+    result = self_test(tmp_path, SANITISED)
+    assert (result.returncode, result.stdout, result.stderr) == (0, f"policy {POLICIES[name].hash}: passed\n", "")
+
+
+def test_self_test_notices_a_changed_digit_in_a_constant(tmp_path):
+    export_policy(POLICIES["egr-ppo"], "c", tmp_path)
+    tables = tmp_path / "xilrl_tables.h"
+    tables.write_text(tables.read_text().replace("2100.0f", "2101.0f"))
+    result = self_test(tmp_path, [])
+    assert result.returncode == 1
+    assert "FAILED" in result.stdout
+
+
+def test_fast_math_is_refused(tmp_path):
+    export_policy(POLICIES["bare"], "c", tmp_path)
+    assert "Fast math removes the checks" in build(tmp_path, ["-ffast-math"]).stderr
+
+
+def test_the_header_tells_the_signals(tmp_path):
+    policy = POLICIES["egr-ppo"]
+    export_policy(policy, "c", tmp_path)
+    header = re.sub(" +", " ", (tmp_path / "xilrl_policy.h").read_text())
+    assert f'#define XILRL_POLICY_HASH "{policy.hash}"' in header
+    assert "#define XILRL_IN_VEHICLE_SPEED 6 /* vehicle_speed [km/h], 0 to 140 */" in header
+    assert "#define XILRL_OUT_VALVE_VELOCITY 0 /* valve_velocity [%/s], -50 to 50, fallback 0 */" in header
+    assert "valve_velocity <= 175 - 5 * valve_position while vehicle_speed < 15" in header
+
+
+@needs_cortex_m4
+@both_blocks
+def test_self_test_passes_on_a_cortex_m4(tmp_path, trainable):
+    export_policy(POLICIES["egr-ppo"], "c", tmp_path, trainable=trainable)
+    assert "passed" in cortex_m4.run_on_target(tmp_path, "xilrl_selftest.c", [*STRICT, "-O2"])
+
+
+@needs_cortex_m4
+@pytest.mark.parametrize("optimisation", ["-Os", "-O2"])
+def test_the_egr_controller_fits_a_small_ecu(tmp_path, optimisation):
+    export_policy(POLICIES["egr-ppo"], "c", tmp_path)
+    size = cortex_m4.footprint(tmp_path, optimisation)
+    assert 4 * 785 < size.flash <= 8192
+    assert size.static == 0
+    assert size.interface < size.ram <= 1024
+
+
+def drive(controller):
+    """The observations, the actions and the plant's reward terms of a WLTC, up to a failure."""
+    plant, rows = EgrPlant(), []
+    observations = plant.reset(Scenario())
+    for _ in range(WLTC_STEPS):
+        action, _ = controller.step(observations)
+        step = plant.step(action)
+        rows.append((observations, action, step.rewards))
+        observations = step.observations
+        if step.ending == "failed":
+            break
+    return [np.array(column) for column in zip(*rows, strict=True)]
+
+
+def test_a_closed_loop_wltc_gives_the_python_return(exported):
+    # A random network with a pull towards a valve position, so that the valve works in mid-travel.
+    policy = make_policy(EGR, (16, 16, 16))
+    layers = [Layer(weight=layer.weight.copy(), bias=layer.bias.copy()) for layer in policy.layers]
+    for layer, column, gain in zip(layers, (12, 0, 0, 0), (2, 1, 1, -1), strict=True):
+        layer.weight[0] *= 0.15
+        layer.weight[0, column] = gain
+    layers[0].bias[0] = 0.8
+    policy = policy.replace(layers=tuple(layers))
+
+    episode = run_job(EgrPlant(), Job(id="wltc", policy=policy, scenario=Scenario(), max_steps=WLTC_STEPS))
+    observations, actions, terms = drive(exported(FrozenC, policy))
+    assert len(terms) == episode.steps == WLTC_STEPS
+    assert actions.std() > 1
+    # A frozen controller does not report what it wanted before its limits.
+    correction = np.abs(replay(policy, observations).wanted - actions)
+    terms = np.hstack([terms, correction, np.zeros_like(correction)])
+    weights = [term.weight for term in EGR.rewards]
+    assert (terms @ weights).sum() == pytest.approx((episode.terms @ weights).sum(), rel=1e-3)
+
+
+def test_a_policy_that_always_opens_the_valve_stalls_only_without_the_launch_limit(exported):
+    guarded, unguarded = (
+        len(drive(exported(FrozenC, constant_policy(signature, 10)))[0]) for signature in (EGR, EGR.replace(bounds=()))
+    )
+    assert guarded == WLTC_STEPS
+    assert unguarded < 200
