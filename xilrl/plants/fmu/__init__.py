@@ -1,0 +1,1 @@
+"""Co-simulation FMUs as plants."""
