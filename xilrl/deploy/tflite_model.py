@@ -2,8 +2,8 @@
 
 from typing import Any
 
-import flatbuffers  # type: ignore[import-untyped]
-from ai_edge_litert import schema_py_generated as schema  # type: ignore[import-untyped]
+import flatbuffers
+from ai_edge_litert import schema_py_generated as schema
 
 from xilrl.deploy.graph import Graph, Operator, Tensor, describe_graph, step_graph
 from xilrl.protocol.policy import Policy

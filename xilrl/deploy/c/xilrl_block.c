@@ -268,7 +268,7 @@ uint32_t xilrl_step(float state[XILRL_STATE_SIZE], const float measured[XILRL_ME
 /* ---- The trainable block: calibration ---- */
 
 /* C99's way of asserting at compile time. */
-typedef char a_bank_is_plain_words[sizeof(((xilrl_bank *)0)->content) == 4 * XILRL_CALIBRATION_WORDS ? 1 : -1];
+typedef char a_bank_is_only_words[sizeof(((xilrl_bank *)0)->content) == 4 * XILRL_CALIBRATION_WORDS ? 1 : -1];
 typedef char an_episode_needs_two_rows[XILRL_CAPACITY >= 2 ? 1 : -1];
 
 static uint32_t examine(const xilrl_bank *bank)
