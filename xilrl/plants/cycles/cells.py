@@ -25,7 +25,8 @@ SPACES = " "
 _SEPARATORS = ("\t", ";", ",", "|", SPACES)
 _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".mat", ".mdf", ".mf4", ".parquet", ".zip", ".gz")
 _NUMBER = r"[+\-\u2212]?[.,]?\d(?:[\d.,]|[\s'\u2019](?=\d{3}))*(?:e[+-]?\d+)?\s?%?"
-_TIME = r"(?:\d[\d./-]{5,9},?[ T]+)?\d+:\d[\d:.,]*\s?(?:[ap]m|z|utc|[+-][\d:]+)?"
+DATE = r"\d{1,4}[./-]\d\d?[./-]\d{1,4}|(?:\d\d?[ -][a-z]{3,9}|[a-z]{3,9} \d\d?,?)[ -]\d{2,4}"
+_TIME = rf"(?:(?:{DATE}),?[ T]+)?\d+:\d[\d:.,]*\s?(?:[ap]m|z|utc|[+-][\d:]+)?"
 _VALUE = re.compile(f"{_NUMBER}|{_TIME}", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
@@ -88,7 +89,7 @@ def _fit(sheet: Sheet) -> tuple[int, int]:
 def _text_rows(path: Path, content: bytes, separator: str) -> Iterator[Row]:
     # Only digits and a few words matter, so a title in another encoding need not stop the reading.
     text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace")
-    lines = (line.strip().replace("\t", " ") for line in text) if separator == SPACES else text
+    lines = (line.strip().replace("\t", " ").replace("\xa0", " ") for line in text) if separator == SPACES else text
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1
     try:

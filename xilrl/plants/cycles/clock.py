@@ -7,13 +7,15 @@ from datetime import date, datetime
 
 import numpy as np
 
+from xilrl.plants.cycles.cells import DATE
 from xilrl.plants.cycles.column import Column
 from xilrl.protocol.record import Floats
 
 DAY_S = 86_400
+_MONTHS = {name: n for n, name in enumerate(re.findall("...", "janfebmaraprmayjunjulaugsepoctnovdec"), 1)}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:[^mM]*$")
 _CLOCK = re.compile(
-    r"(?:(?P<date>\d{1,4}[./-]\d\d?[./-]\d{1,4}),?[ T]+)?"
+    rf"(?:(?P<date>{DATE}),?[ T]+)?"
     r"(?:(?P<hours>\d{1,6}):)?(?P<minutes>\d{1,6}):(?P<seconds>[0-5]\d(?P<fraction>[.,]\d+)?)"
     r"\s?(?P<half>[ap]m)?",
     re.IGNORECASE,
@@ -66,7 +68,8 @@ def _days(text: str | None) -> set[int]:
     """Each day that 01/02/24 may be. The order of day and month does not matter to a drive's duration."""
     days: set[int] = set()
     if text:
-        first, second, third = map(int, re.split(r"[./-]", text))
+        parts = re.findall(r"\w+", text.lower())
+        first, second, third = (int(part) if part.isdigit() else _MONTHS.get(part[:3], 0) for part in parts)
         for year, month, day in ((first, second, third), (third, second, first), (third, first, second)):
             with suppress(ValueError):
                 days.add(date(year, month, day).toordinal())

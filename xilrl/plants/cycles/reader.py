@@ -17,8 +17,8 @@ MAX_SPEED_KMH = 400
 MAX_GRADE_PERCENT = 60
 STANDSTILL_NOISE_KMH = 0.5
 """A measured speed may dip this far below zero at rest."""
-MAX_UNNAMED_STEP_S = 5
-"""Times without a unit that lie further apart are more likely milliseconds than seconds."""
+UNNAMED_STEPS_S = (0.0009, 5.0)
+"""Times without a unit that lie closer may be a spreadsheet's days, and further apart, milliseconds."""
 
 
 def read_drive(path: Path, unit: str | None) -> Drive:
@@ -65,8 +65,8 @@ def _time_s(column: Column, unit: str | None) -> Floats:
             "is not later than the time before it; sort the rows by time, delete repeated ones, "
             "or save the times with more decimals",
         )
-    if not is_clock and unit is None and np.median(steps) > MAX_UNNAMED_STEP_S:
-        raise column.fault(1, "may be seconds or milliseconds; name the column time_s or time_ms")
+    if not is_clock and unit is None and not UNNAMED_STEPS_S[0] <= np.median(steps) <= UNNAMED_STEPS_S[1]:
+        raise column.fault(1, "may not be in seconds; name the column time_s, time_ms or time_days")
     return time_s
 
 

@@ -136,7 +136,7 @@ def _split_heading(cells: list[str], width: int, separator: str | None) -> list[
     cells = [" ".join(cell.split()) if separator is None else cell.strip() for cell in cells]
     cells[0] = cells[0].lstrip("#/ ")
     if separator == SPACES or (separator == "\t" and len(cells) == 1):
-        text = " ".join(cells).strip()
+        text = " ".join(cells).replace("\xa0", " ").strip()
         for pattern in _HEADING_PATTERNS:
             if len(parts := re.findall(pattern, text[:2000])) == width:
                 return [part.strip() for part in parts]

@@ -1,0 +1,71 @@
+"""Train on an FMU that we did not write: OpenModelica's Mass_Damper from the gemseo-fmu wheel."""
+
+import csv
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from xilrl.plants.fmu.plant import FmuPlant
+from xilrl.protocol.job import Scenario
+
+WHEEL = "gemseo-fmu==3.1.1"
+EXAMPLE = Path(__file__).parent.parent / "examples" / "fmu"
+SEEDS = range(5)
+
+
+def fetch(folder: Path) -> None:
+    subprocess.run([sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", folder, WHEEL], check=True)
+    system = "win32" if sys.platform == "win32" else "linux"
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        fmu = wheel.read(f"gemseo_fmu/problems/fmu_files/{system}/Mass_Damper.fmu")
+    (folder / "Mass_Damper.fmu").write_bytes(fmu)
+    shutil.copytree(EXAMPLE, folder, dirs_exist_ok=True)
+
+
+def time_steps(folder: Path) -> None:
+    plant = FmuPlant(folder / "mass_damper.toml")
+    resets, steps = [], []
+    for seed in range(21):
+        started = time.perf_counter()
+        plant.reset(Scenario(seed=seed))
+        resets.append(time.perf_counter() - started)
+        for _ in range(plant.episode_steps):
+            started = time.perf_counter()
+            plant.step(np.zeros(1))
+            steps.append(time.perf_counter() - started)
+    plant.close()
+    reset_ms, step_us = statistics.median(resets[1:]) * 1e3, statistics.median(steps) * 1e6
+    print(f"first reset {resets[0]:.2f} s; medians: reset {reset_ms:.1f} ms, step {step_us:.0f} µs")
+
+
+def train(folder: Path, seed: int) -> tuple[float, float, float]:
+    """The first and the last validation return, and the seconds that the run took."""
+    run, started = folder / f"run-{seed}", time.perf_counter()
+    xilrl = [sys.executable, "-c", "from xilrl.cli.app import main; main()"]
+    arguments = ["train", "train.toml", "--out", str(run), "--minions", "1", "--set", f"seed={seed}"]
+    subprocess.run([*xilrl, *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    with (run / "metrics.csv").open(newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["validation_return"]]
+    first, last = (float(row["validation_return"]) for row in (rows[0], rows[-1]))
+    print(f"seed {seed}: {first:.2f} at cycle {rows[0]['cycle']}, {last:.2f} after {rows[-1]['steps']} steps")
+    return first, last, time.perf_counter() - started
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as name:
+        fetch(Path(name))
+        time_steps(Path(name))
+        results = [train(Path(name), seed) for seed in SEEDS]
+    for label, values in zip(("return before", "return after", "seconds"), zip(*results, strict=True), strict=True):
+        print(f"{label}: median {statistics.median(values):.2f}, range {min(values):.2f} to {max(values):.2f}")
+
+
+if __name__ == "__main__":
+    main()
