@@ -1,6 +1,6 @@
 """Search the reference EGR controller's calibration for the best WLTC return, then sweep its set point."""
 
-from scipy.optimize import differential_evolution
+from scipy.optimize import differential_evolution, minimize
 
 from xilrl.minion.rollout import run_job
 from xilrl.plants.cycles.library import load_cycle
@@ -9,7 +9,7 @@ from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Scenario
 
 RANGES = {
-    "nox_set_point_g_per_kg": (3, 20),
+    "nox_set_point_g_per_kg": (1, 20),
     "set_point_load_exponent": (0, 6),
     "set_point_speed_exponent": (-1, 1),
     "lowest_lambda": (1.1, 2.2),
@@ -37,12 +37,12 @@ def cost_of(values: list[float]) -> float:
 
 
 if __name__ == "__main__":
-    found = differential_evolution(
-        cost_of, list(RANGES.values()), popsize=6, maxiter=40, tol=0, rng=0, polish=False
-    )
+    bounds, default = list(RANGES.values()), [getattr(EgrPlant().parameters.reference, name) for name in RANGES]
+    wide = differential_evolution(cost_of, bounds, x0=default, popsize=5, maxiter=30, tol=0, rng=0, polish=False)
+    found = minimize(cost_of, wide.x, method="Nelder-Mead", bounds=bounds, options={"maxfev": 1000, "adaptive": True})
     best = {name: round(float(value), 2) for name, value in zip(RANGES, found.x, strict=True)}
     print(
-        f"{found.nfev} drives. Best: {best}\nIts return: {-found.fun:.3f}. The default's: {-cost(drive_wltc()):.3f}"
+        f"{wide.nfev + found.nfev} drives. Best: {best}\nIts return: {-found.fun:.3f}. The default's: {-cost(drive_wltc()):.3f}"
     )
     print("| Set point, g/kg | NOx, g | Soot, g | Return |\n|---|---|---|---|")
     for factor in (0.4, 0.6, 0.8, 1, 1.25, 1.6, 2.5):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from xilrl.master.roster import Member, RefusedError, Roster
+from xilrl.master.roster import TAKEOVER_S, Member, RefusedError, Roster
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Task
 from xilrl.protocol.messages import (
@@ -40,6 +40,8 @@ class Dispatcher:
         self._spool_after_s = 0.0 if task.stage == "hil" else settings.spool_after_s
         self.roster = Roster(task, settings, clock)
         self.paused = False
+        # After a restart, a rig that is in the middle of an episode gets the time to say so.
+        self._first_job_at = clock() + (TAKEOVER_S if task.stage == "hil" else 0)
         self.open_jobs: dict[str, Job] = {}
         self.answers: dict[str, Episode | None] = {}
         """By job. None for one that was given up."""
@@ -64,23 +66,19 @@ class Dispatcher:
             case Failure():
                 self._fail(name, message.job, message.traceback, fatal=True)
             case _:
-                self.roster.blame(
-                    name, f"sent a {type(message).__name__}, which only a master sends", fatal=False
-                )
+                self.roster.blame(name, f"sent a {type(message).__name__}, which only a master sends", fatal=False)
 
     def tick(self) -> None:
         """Hand out work: the fastest idle minion first, so that each does as much as its speed allows."""
         self.roster.expire()
-        if self.paused or not self.open_jobs:
+        if self.paused or not self.open_jobs or self._clock() < self._first_job_at:
             return
         healthy = self.roster.healthy(setting_up=True)
         taken = {job for member in healthy for job in (*member.holding, member.assigned)}
         idle = [m for m in healthy if not (m.obstacle or m.assigned or m.busy)]
         for member in sorted(idle, key=lambda m: (m.failures, m.seconds_per_step or 0)):
             suitable = (job for job in self.open_jobs.values() if job.policy or member.has_reference)
-            job = next((job for job in suitable if job.id not in taken), None) or self._overdue(
-                member, healthy
-            )
+            job = next((job for job in suitable if job.id not in taken), None) or self._overdue(member, healthy)
             if job:
                 taken.add(job.id)
                 member.assigned, member.assigned_at = job.id, self._clock()
@@ -101,9 +99,7 @@ class Dispatcher:
 
     def _assign(self, member: Member, job: Job) -> None:
         member.sent_at = self._clock()
-        self._send(
-            member.route, Assignment(job=job, policy_hash=_hash(job), spool_after_s=self._spool_after_s)
-        )
+        self._send(member.route, Assignment(job=job, policy_hash=_hash(job), spool_after_s=self._spool_after_s))
 
     def _hear_hello(self, name: str, route: bytes, hello: Hello) -> None:
         try:
@@ -122,11 +118,7 @@ class Dispatcher:
         task = None if hello.run == self._task.run or self.roster.is_faulty(member) else self._task
         self._send(route, Welcome(task=task, resend=missing))
         # Messages keep their order, so if the job is neither held nor answered, it or its answer was lost.
-        if (
-            member.assigned
-            and member.assigned not in member.holding
-            and self._clock() - member.sent_at > _RESEND_S
-        ):
+        if member.assigned and member.assigned not in member.holding and self._clock() - member.sent_at > _RESEND_S:
             if member.assigned in self.open_jobs and not self.paused:
                 self._assign(member, self.open_jobs[member.assigned])
             else:
@@ -184,7 +176,7 @@ class Dispatcher:
     def _release(self, member: Member, job: str) -> None:
         if job in member.holding or job == member.assigned:
             member.holding.discard(job)
-            member.busy, member.heard_at = False, self._clock()
+            member.busy = False
         if job == member.assigned:
             member.assigned = None
 

@@ -82,7 +82,8 @@ class Trainer:
             self._learner.adopt(parent)
         self._monitor.activity = "waiting for a minion to set up its plant"
         if self._fleet.has_reference(self._monitor.attend):
-            self._progress = self._progress.replace(reference=self._score(None))
+            reference = self._score(None)
+            self._progress = self._progress.replace(reference=reference)
         if lacks_ranges(self._signature):
             self._build(with_measured_ranges(self._signature, self._collect(self._learner.policy(), 0).episodes))
         policy = self._learner.policy()

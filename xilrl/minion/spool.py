@@ -30,9 +30,7 @@ class Spool:
             self._folder.mkdir(parents=True, exist_ok=True)
             write_atomically(self._path(result, job), message)
         except OSError as error:
-            log.error(
-                "Cannot spool to %s (%s). The episode waits in memory only.", self._folder, error.strerror
-            )
+            log.error("Cannot spool to %s (%s). The episode waits in memory only.", self._folder, error.strerror)
             self._unwritten[result] = message
         with self._lock:
             self._jobs[result] = job
@@ -52,7 +50,8 @@ class Spool:
         return message
 
     def remove(self, result: str) -> None:
-        if job := self._forget(result):
+        written = result not in self._unwritten
+        if (job := self._forget(result)) and written:
             self._path(result, job).unlink(missing_ok=True)
 
     def _forget(self, result: str) -> str | None:

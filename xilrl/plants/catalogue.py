@@ -53,9 +53,7 @@ def find_plant(name: str) -> PlantMaker:
     if name.lower().endswith(".toml"):
         return PlantMaker(name, partial(resolve_name("xilrl.plants.fmu.plant:FmuPlant"), Path(name)))
     if name.lower().endswith(".fmu"):
-        raise XilrlError(
-            f"{name}: name the TOML file that describes this FMU's signals (see docs/fmu-plants.md)"
-        )
+        raise XilrlError(f"{name}: name the TOML file that describes this FMU's signals (see docs/fmu-plants.md)")
     if name in BUILT_IN_PLANTS:
         kind = resolve_name(BUILT_IN_PLANTS[name])
     elif file.endswith(".py"):
@@ -89,15 +87,13 @@ def _class_in_file(path: Path, class_name: str) -> type[Plant]:
     if class_name and class_name not in classes:
         raise XilrlError(f"{path} has no plant class '{class_name}': {suggest(class_name, classes)}")
     if not class_name and len(classes) != 1:
-        raise XilrlError(
-            f"{path} defines {len(classes)} subclasses of xilrl.Plant: name one, as in {path}:MyPlant"
-        )
+        raise XilrlError(f"{path} defines {len(classes)} subclasses of xilrl.Plant: name one, as in {path}:MyPlant")
     return classes[class_name or next(iter(classes))]
 
 
 def users_traceback() -> str:
     """The current exception without our own frames."""
-    report = traceback.TracebackException(*sys.exc_info())  # type: ignore[arg-type]
+    report = traceback.TracebackException(*sys.exc_info())
     report.stack[:] = [
         frame for frame in report.stack if frame.filename != __file__ and "<frozen" not in frame.filename
     ]

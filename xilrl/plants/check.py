@@ -29,9 +29,7 @@ def check_plant(plant: Plant) -> list[str]:
     trial = _Trial(plant)
     first, second = trial.episode(), trial.episode()
     if not np.array_equal(first, second):
-        trial.problems["seed"] = (
-            "the same seed and actions gave two different episodes: use only `scenario.seed`"
-        )
+        trial.problems["seed"] = "the same seed and actions gave two different episodes: use only `scenario.seed`"
     return [*trial.problems.values(), *_out_of_range(plant.signature, first)]
 
 
@@ -56,7 +54,7 @@ class _Trial:
             if plant.has_reference:
                 with self._noting("reference"):
                     checked(plant.reference(), signature.actions, "action")
-            if not self._step(rng.uniform(low, high), rows):
+            if not self._step(rng.uniform(low, high, len(low)), rows):
                 break
         with self._noting("metrics"):
             for name, value in plant.metrics().items():
@@ -91,9 +89,7 @@ class _Trial:
             self.problems.setdefault(subject, f"{subject}: {error}")
         except Exception as error:
             where = extract_tb(error.__traceback__)[-1]
-            self.problems.setdefault(
-                subject, f"{subject} raised {error!r} at {where.filename}:{where.lineno}"
-            )
+            self.problems.setdefault(subject, f"{subject} raised {error!r} at {where.filename}:{where.lineno}")
 
 
 def _out_of_range(signature: Signature, observations: Floats) -> Iterator[str]:

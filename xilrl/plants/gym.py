@@ -34,8 +34,7 @@ class GymPlant(Plant):
                 for number, limits in enumerate(observations)
             ),
             actions=tuple(
-                Action(name=f"action_{number}", unit="", **limits or {})
-                for number, limits in enumerate(actions)
+                Action(name=f"action_{number}", unit="", **limits or {}) for number, limits in enumerate(actions)
             ),
             rewards=(RewardTerm(name="task", unit="", kind="gain"),),
         )
@@ -52,7 +51,7 @@ class GymPlant(Plant):
             action.astype(space.dtype).reshape(space.shape or ())
         )
         ending = "terminated" if terminated else "truncated" if truncated else None
-        return Step(np.ravel(observation), np.ravel(reward), ending)  # type: ignore[arg-type]
+        return Step(np.ravel(observation), np.ravel(np.asarray(reward)), ending)
 
     def close(self) -> None:
         self._environment.close()
@@ -67,13 +66,9 @@ class Pendulum(GymPlant):
 
 def _ranges(environment_id: str, role: str, space: gymnasium.Space[Any]) -> list[dict[str, float] | None]:
     if not isinstance(space, Box) or (role == "action" and not np.issubdtype(space.dtype, np.floating)):
-        raise XilrlError(
-            f"gym:{environment_id}: its {role} space is {space!s:.80}; xilrl needs a continuous Box"
-        )
+        raise XilrlError(f"gym:{environment_id}: its {role} space is {space!s:.80}; xilrl needs a continuous Box")
     if space.low.size > MAX_SIGNALS:
-        raise XilrlError(
-            f"gym:{environment_id}: it has {space.low.size} {role}s; xilrl takes up to {MAX_SIGNALS}"
-        )
+        raise XilrlError(f"gym:{environment_id}: it has {space.low.size} {role}s; xilrl takes up to {MAX_SIGNALS}")
     return [
         {"low": low, "high": high} if -_UNBOUNDED < low < high < _UNBOUNDED else None
         for low, high in zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True)

@@ -141,7 +141,8 @@ class Signature(Record):
         return self
 
     def _repeated_names(self) -> Iterator[str]:
-        for group in ((*self.observations, *self.actions), self.rewards):
+        groups: list[Sequence[_Named]] = [[*self.observations, *self.actions], self.rewards]
+        for group in groups:
             counts = Counter(item.name for item in group)
             yield from (f"the name '{name}' is used twice" for name, count in counts.items() if count > 1)
 
@@ -167,15 +168,12 @@ class Signature(Record):
             problems.append(f"the sample time is {offered.sample_time_s} s, expected {self.sample_time_s} s")
         unranged = {signal.name for signal in offered.observations if signal.low is None}
         observations = [
-            signal.replace(low=None, high=None) if signal.name in unranged else signal
-            for signal in self.observations
+            signal.replace(low=None, high=None) if signal.name in unranged else signal for signal in self.observations
         ]
         problems += _compare("observation", observations, offered.observations)
         problems += _compare("action", self.actions, offered.actions)
         problems += _compare("reward term", self.rewards, offered.rewards)
-        if differing := [
-            b for b in (*self.bounds, *offered.bounds) if (b in self.bounds) != (b in offered.bounds)
-        ]:
+        if differing := [b for b in (*self.bounds, *offered.bounds) if (b in self.bounds) != (b in offered.bounds)]:
             problems.append(f"the bounds on action '{differing[0].action}' differ")
         return problems
 

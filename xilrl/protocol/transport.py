@@ -3,6 +3,7 @@
 Neither end queues or retries. A message that cannot go now is dropped, and the next hello repairs that.
 """
 
+import math
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -56,7 +57,7 @@ class _Endpoint:
         return link
 
     def _wait(self, timeout_s: float) -> None:
-        if self._bell.fileno() in dict(self._poller.poll(max(timeout_s, 0) * 1000)):
+        if self._bell.fileno() in dict(self._poller.poll(math.ceil(max(timeout_s, 0) * 1000))):
             self._bell.recv(4096)
 
 
@@ -102,16 +103,14 @@ class Listener(_Endpoint):
         for request in _waiting(self._gate):
             self._answer_handshake(*(frame.bytes for frame in request))
         return [
-            Delivery(frames[0].bytes, str(frames[-1].get("User-Id")), frames[-1].buffer)  # type: ignore[arg-type]
+            Delivery(frames[0].bytes, str(frames[-1].get("User-Id")), frames[-1].buffer)
             for frames in _waiting(self._link)
         ]
 
     def send(self, route: bytes, content: bytes) -> None:
         self._link.send_multipart([route, content])  # A ROUTER drops what it cannot deliver.
 
-    def _answer_handshake(
-        self, version: bytes, request: bytes, _domain: bytes, host: bytes, *rest: bytes
-    ) -> None:
+    def _answer_handshake(self, version: bytes, request: bytes, _domain: bytes, host: bytes, *rest: bytes) -> None:
         """ZeroMQ's authentication protocol, RFC 27. The last frame is the client's key."""
         key = z85.encode(rest[-1])
         status = b"200" if self._admit(key.decode(), host.decode()) else b"400"

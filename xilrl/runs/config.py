@@ -8,6 +8,7 @@ from xilrl.protocol.job import MAX_EPISODE_STEPS, Stage
 from xilrl.protocol.policy import Activation
 from xilrl.protocol.record import Settings
 from xilrl.protocol.signature import Signature
+from xilrl.runs.pretraining import Pretraining
 
 Steps = Annotated[int, Field(gt=0, le=MAX_EPISODE_STEPS)]
 Widths = Annotated[list[Annotated[int, Field(gt=0, le=2048)]], Field(min_length=1, max_length=12)]
@@ -99,6 +100,7 @@ class Config(Settings):
     episodes: Episodes = Episodes()
     validation: Validation = Validation()
     algorithm: Algorithm = Ppo()
+    pretrain: Pretraining = Pretraining()
     stop: Stop = Stop()
     checkpoints: Checkpoints = Checkpoints()
     fleet: FleetSettings = FleetSettings()

@@ -45,6 +45,7 @@ class Run:
         self.folder = Path(folder)
         self.metrics_file = self.folder / "metrics.csv"
         self.episode_folder = self.folder / "episodes"
+        self.replay_folder = self.folder / "replay"
         self.minion_folder = self.folder / "minions"
         self.parent_file = self.folder / "parent.safetensors"
         self.pause_file = self.folder / "pause"
@@ -69,9 +70,7 @@ class Run:
         if self.folder.is_file() or any(path.name != ours for path in self.folder.glob("*")):
             raise XilrlError(f"{self.folder} exists and is not an empty folder: choose another --out")
 
-    def create(
-        self, info: RunInfo, config: Config, files: Mapping[str, bytes], parent: Checkpoint | None
-    ) -> None:
+    def create(self, info: RunInfo, config: Config, files: Mapping[str, bytes], parent: Checkpoint | None) -> None:
         """`files` are further inputs that the run must not lose, by their path in the folder."""
         self.check_vacant()
         (self.folder / "checkpoints").mkdir()
@@ -125,8 +124,7 @@ class Run:
             # Files in the folder are named from it, so that the folder can be moved.
             inside = self.folder.absolute()
             tree[section]["drive_cycles"] = [
-                (path.relative_to(inside) if path.is_relative_to(inside) else path).as_posix()
-                for path in cycles
+                (path.relative_to(inside) if path.is_relative_to(inside) else path).as_posix() for path in cycles
             ]
         write_atomically(self.folder / "config.toml", tomli_w.dumps(tree).encode())
 
@@ -134,9 +132,7 @@ class Run:
         with suppress(OSError, ValueError):  # It is only a view, and the next master rewrites it.
             status = Status.model_validate_json(self._status_file.read_bytes())
             if status.state in ("running", "pausing") and not self.has_master():
-                return status.replace(
-                    state="stopped", activity="the master was killed", minions=(), time_left_s=None
-                )
+                return status.replace(state="stopped", activity="the master was killed", minions=(), time_left_s=None)
             return status
         return Status(state="running" if self.has_master() else "stopped")
 

@@ -1,9 +1,11 @@
 """A run's checkpoints: which are kept, and how they are named."""
 
+from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 from xilrl.errors import XilrlError
-from xilrl.runs.checkpoint import Checkpoint
+from xilrl.runs.checkpoint import Checkpoint, Progress
 from xilrl.runs.folder import Run
 
 
@@ -11,11 +13,8 @@ class History:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._folder = run.folder / "checkpoints"
-        self.cycles = sorted(
-            int(path.stem) for path in self._folder.glob("*.safetensors") if path.stem.isdecimal()
-        )
-        self._previous_best: int | None = None
-        self._passing: set[int] = set()
+        self.cycles = sorted(int(path.stem) for path in self._folder.glob("*.safetensors") if path.stem.isdecimal())
+        self._recent: deque[Progress] = deque(maxlen=2)
 
     def path(self, cycle: int) -> Path:
         return self._folder / f"{cycle:06d}.safetensors"
@@ -24,15 +23,11 @@ class History:
         if not self.cycles:
             return None
         try:
-            checkpoint = Checkpoint.read(self.path(self.cycles[-1]))
+            return Checkpoint.read(self.path(self.cycles[-1]))
         except XilrlError as error:
             if len(self.cycles) == 1 or "damaged" not in str(error):
                 raise
-            raise XilrlError(
-                f"{error}. Restore it, or move it away to fall back to cycle {self.cycles[-2]}"
-            ) from None
-        self._previous_best = checkpoint.progress.best_cycle
-        return checkpoint
+            raise XilrlError(f"{error}. Restore it, or move it away to fall back to cycle {self.cycles[-2]}") from None
 
     def find(self, label: str) -> Checkpoint:
         """`best`, `last` or a cycle's number."""
@@ -57,18 +52,21 @@ class History:
 
     def add(self, checkpoint: Checkpoint, keep_every: int) -> None:
         """Keep the periodic ones, and the last two with the best of each, in case the last gets damaged."""
-        cycle, best = checkpoint.progress.cycle, checkpoint.progress.best_cycle
-        checkpoint.write(self.path(cycle))
-        self._passing |= {*self.cycles[-2:], cycle} | (
-            {self._previous_best} if self._previous_best else set()
-        )
-        self.cycles.append(cycle)
-        for old in self._passing - {cycle, cycle - 1, best, self._previous_best}:
-            self._passing.remove(old)
-            if old % keep_every and old in self.cycles:
-                self.path(old).unlink(missing_ok=True)
-                self.cycles.remove(old)
-        self._previous_best = best
+        if not self._recent:
+            for cycle in self.cycles[-2:]:
+                with suppress(XilrlError):
+                    self._recent.append(Checkpoint.read(self.path(cycle)).progress)
+        needed = self._needed()
+        checkpoint.write(self.path(checkpoint.progress.cycle))
+        self.cycles.append(checkpoint.progress.cycle)
+        self._recent.append(checkpoint.progress)
+        for cycle in needed - self._needed():
+            if cycle % keep_every and cycle in self.cycles:
+                self.path(cycle).unlink(missing_ok=True)
+                self.cycles.remove(cycle)
+
+    def _needed(self) -> set[int]:
+        return {cycle for progress in self._recent for cycle in (progress.cycle, progress.best_cycle) if cycle}
 
 
 def find_checkpoint(reference: str | Path) -> tuple[Run, Checkpoint]:

@@ -56,9 +56,7 @@ def run_master(
     watch: Watch | None = None,
 ) -> Status:
     """Train with the invited minions that connect to `listen`."""
-    return _start(
-        load_config(config, overrides), Run(out), Launch(listen=listen, keys=_absolute(keys)), parent, watch
-    )
+    return _start(load_config(config, overrides), Run(out), Launch(listen=listen, keys=_absolute(keys)), parent, watch)
 
 
 def resume(
@@ -82,9 +80,7 @@ def resume(
         History(folder).last()  # A damaged checkpoint is reported before anything is written.
         launch = Launch(minions=minions)
         if minions is None:
-            launch = info.launch.replace(
-                listen=listen or info.launch.listen, keys=_absolute(keys) or info.launch.keys
-            )
+            launch = info.launch.replace(listen=listen or info.launch.listen, keys=_absolute(keys) or info.launch.keys)
         info = info.replace(launch=launch)
         crew = _Crew(stack, folder, config, info)
         if overrides:
@@ -93,23 +89,17 @@ def resume(
         return crew.train(watch)
 
 
-def _start(
-    config: Config, run: Run, launch: Launch, source: str | Path | None, watch: Watch | None
-) -> Status:
+def _start(config: Config, run: Run, launch: Launch, source: str | Path | None, watch: Watch | None) -> Status:
     """Everything that can be refused is checked before the folder gets its first file."""
     run.check_vacant()
-    parent = find_checkpoint(source)[1] if source else None
+    origin, parent = find_checkpoint(source) if source else (None, None)
     config, signature = resolve(config, parent)
     if parent:
         _check_network(config, parent)
     plan_schedule(config, signature, "check")
     config, files = with_own_cycles(_with_compile_choice(config))
-    origin = (
-        f"{Path(str(source).rpartition('@')[0] or source).absolute()}@{parent.progress.cycle}"
-        if parent
-        else None
-    )
-    info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, parent=origin, launch=launch)
+    lineage = f"{origin.folder.absolute()}@{parent.progress.cycle}" if origin and parent else None
+    info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, parent=lineage, launch=launch)
     with ExitStack() as stack:
         crew = _Crew(stack, run, config, info)
         run.folder.mkdir(parents=True, exist_ok=True)
@@ -160,9 +150,7 @@ class _Crew:
                     watch(status)
 
             config, info = run.config(), run.info()
-            return Trainer(
-                run, config, plan_schedule(config, info.signature, info.id), self._fleet, attend
-            ).train()
+            return Trainer(run, config, plan_schedule(config, info.signature, info.id), self._fleet, attend).train()
 
 
 def _absolute(path: str | Path | None) -> str | None:
@@ -173,13 +161,9 @@ def _check_local(config: Config, launch: Launch) -> None:
     if launch.minions is not None and not 1 <= launch.minions <= MAX_LOCAL_MINIONS:
         raise XilrlError(f"--minions must be between 1 and {MAX_LOCAL_MINIONS}, not {launch.minions}")
     if config.plant.name is None:
-        raise XilrlError(
-            "training on this machine needs plant.name. For a plant on other PCs, use `xilrl master`"
-        )
+        raise XilrlError("training on this machine needs plant.name. For a plant on other PCs, use `xilrl master`")
     if (stage := find_plant(config.plant.name).stage) != config.stage:
-        raise XilrlError(
-            f'the config has stage = "{config.stage}", but {config.plant.name} is a {stage} plant'
-        )
+        raise XilrlError(f'the config has stage = "{config.stage}", but {config.plant.name} is a {stage} plant')
     if stage == "hil":
         raise XilrlError("hardware is served by its own `xilrl minion`: start this run with `xilrl master`")
 

@@ -1,6 +1,7 @@
 """Proximal policy optimisation: episodes in, a better policy out."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from xilrl.master.learners.learner import Batch
 from xilrl.master.learners.rewards import updated_scale, weighted_rewards
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
-from xilrl.protocol.record import Floats32
+from xilrl.protocol.record import Floats, Floats32
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config, Ppo
@@ -107,7 +108,7 @@ class PpoLearner:
             for episode, reward, value in zip(episodes, rewards, values, strict=True)
         ]
         gains = [target - value[:-1] for target, value in zip(targets, values, strict=True)]
-        parts = {
+        parts: dict[str, Sequence[Floats | Floats32]] = {
             Columns.OBS: [rows[:-1] for rows in inputs],
             Columns.ACTIONS: [episode.sampled for episode in episodes],
             Columns.ACTION_DIST_INPUTS: [episode.distribution for episode in episodes],

@@ -44,7 +44,8 @@ def mean_torque(engine: Fields, mean_effective_pressure: float) -> float:
 @kernel
 def friction_torque(engine: Fields, speed: float, coolant_temperature: float) -> float:
     warm = (engine.friction_kpa + engine.friction_kpa_per_krpm * speed / (1000 * RPM)) * KPA
-    return mean_torque(engine, warm * (1 + 0.6 * coldness(engine, coolant_temperature) ** 2))
+    rubbing = mean_torque(engine, warm * (1 + 0.6 * coldness(engine, coolant_temperature) ** 2))
+    return float(rubbing + engine.accessory_power_w / max(speed, engine.idle_rpm * RPM))
 
 
 @kernel
@@ -78,17 +79,13 @@ def exhaust_temperature(charge_temperature: float, charge_flow: float, burnt_flo
 def coolant_heating(engine: Fields, burnt_flow: float, temperature: float, ambient: float) -> float:
     """In K/s. The block loses 12 W/K, and the thermostat opens the radiator by 8 kW/K."""
     loss = 12 * (temperature - ambient) + 8000 * max(temperature - KELVIN - engine.thermostat_c, 0.0)
-    return float(
-        (_COOLANT_HEAT_SHARE * HEATING_VALUE * burnt_flow - loss) / (engine.thermal_mass_kj_per_k * 1000)
-    )
+    return float((_COOLANT_HEAT_SHARE * HEATING_VALUE * burnt_flow - loss) / (engine.thermal_mass_kj_per_k * 1000))
 
 
 @kernel
 def fresh_air_nox_index(emissions: Fields, load: float, speed: float, cold: float) -> float:
     """Grams of NOx per kilogram of fuel without EGR: more with a hotter flame and more time."""
-    return float(
-        emissions.nox_g_per_kg * (1 + 1.3 * load) * math.sqrt(2000 * RPM / speed) / (1 + 0.35 * cold)
-    )
+    return float(emissions.nox_g_per_kg * (1 + 1.3 * load) * math.sqrt(2000 * RPM / speed) / (1 + 0.35 * cold))
 
 
 @kernel
@@ -100,9 +97,7 @@ def nox_index(emissions: Fields, fresh_air_index: float, oxygen: float) -> float
 @kernel
 def soot_index(emissions: Fields, air_ratio: float, oxygen: float) -> float:
     """Grams of soot per kilogram of fuel: formed where air is short, and left where oxygen is."""
-    smoke = emissions.soot_smoke_g_per_kg * math.exp(
-        (1.2 - max(air_ratio, 1.0)) / emissions.soot_lambda_scale
-    )
+    smoke = emissions.soot_smoke_g_per_kg * math.exp((1.2 - max(air_ratio, 1.0)) / emissions.soot_lambda_scale)
     dilution = AIR_OXYGEN_PERCENT - oxygen_percent(oxygen)
     return float(emissions.soot_lean_g_per_kg + smoke) * math.exp(
         _LN2 * dilution / emissions.soot_doubling_oxygen_percent

@@ -12,8 +12,8 @@ _SHIFT_S = 0.4
 _SYNCHRONISING_LAG_S = 0.1
 _PEDAL_LAG_S = 0.1
 _CLUTCH_LAG_S = 0.2
-_BITE_SPEED = 650 * RPM  # The driver has the clutch fully open when the engine sags to this.
-_BITE_GAIN = 3.0  # Nm of clutch torque per rad/s above that
+_BITE_SPEED = 200 * RPM  # The driver eases the clutch as the engine sags, but not enough to save a weak one.
+_BITE_GAIN = 1.8  # Nm of clutch torque per rad/s above that
 _LAUNCH_GAIN = 1.0  # Nm of extra pedal per rad/s below the launch speed
 
 

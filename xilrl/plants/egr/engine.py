@@ -64,12 +64,8 @@ def _solve_flows(p: Fields, s: Fields, dt: float) -> None:
     cylinder = combustion.cylinder_conductance(p.engine, s.engine.speed, intake.temperature)
     s.flow.fuel = s.command.fuel_per_cycle * s.engine.speed / CYCLE
 
-    intake_sum = (
-        p.air_path.intake_volume_l * LITRE / (GAS_CONSTANT * intake.temperature * dt) + air + egr + cylinder
-    )
-    exhaust_sum = (
-        p.air_path.exhaust_volume_l * LITRE / (GAS_CONSTANT * exhaust.temperature * dt) + turbine + egr
-    )
+    intake_sum = p.air_path.intake_volume_l * LITRE / (GAS_CONSTANT * intake.temperature * dt) + air + egr + cylinder
+    exhaust_sum = p.air_path.exhaust_volume_l * LITRE / (GAS_CONSTANT * exhaust.temperature * dt) + turbine + egr
     intake_source = intake.mass / dt + air * supply
     exhaust_source = exhaust.mass / dt + turbine * outlet + s.flow.fuel
     determinant = intake_sum * exhaust_sum - egr * (egr + cylinder)
@@ -83,9 +79,10 @@ def _solve_flows(p: Fields, s: Fields, dt: float) -> None:
 
 
 @kernel
-def _mix(manifold: Fields, inflow: float, oxygen: float, dt: float) -> None:
+def _mix(manifold: Fields, inflow: float, oxygen_inflow: float, dt: float) -> None:
     """Stir gas into a manifold. Gas that leaves has the manifold's composition and changes nothing."""
-    manifold.oxygen = lag(manifold.oxygen, oxygen, manifold.mass / max(inflow, 1e-9), dt)
+    if inflow > 0:
+        manifold.oxygen = lag(manifold.oxygen, oxygen_inflow / inflow, manifold.mass / inflow, dt)
 
 
 @kernel
@@ -106,14 +103,10 @@ def _burn(p: Fields, s: Fields, dt: float) -> float:
     burnt = combustion.burnt_share(p.engine, oxygen) * min(engine.air_ratio, 1.0)
     indicated = combustion.indicated_torque(p.engine, burnt * s.command.fuel_per_cycle, engine.air_ratio)
     pumping = combustion.mean_torque(p.engine, s.exhaust.pressure - s.intake.pressure)
-    engine.torque = (
-        indicated - pumping - combustion.friction_torque(p.engine, engine.speed, engine.coolant_temperature)
-    )
+    engine.torque = indicated - pumping - combustion.friction_torque(p.engine, engine.speed, engine.coolant_temperature)
     if s.flow.fuel > 0:
         cold = combustion.coldness(p.engine, engine.coolant_temperature)
-        fresh = combustion.fresh_air_nox_index(
-            p.emissions, indicated / p.engine.peak_torque_nm, engine.speed, cold
-        )
+        fresh = combustion.fresh_air_nox_index(p.emissions, indicated / p.engine.peak_torque_nm, engine.speed, cold)
         s.total.nox += combustion.nox_index(p.emissions, fresh, oxygen) / 1000 * s.flow.fuel * dt
         s.total.soot += combustion.soot_index(p.emissions, engine.air_ratio, oxygen) / 1000 * s.flow.fuel * dt
     return float(burnt * s.flow.fuel)
@@ -125,11 +118,11 @@ def run_engine(p: Fields, s: Fields, dt: float) -> None:
     _move_actuators(p, s, dt)
     _solve_flows(p, s, dt)
 
-    _mix(intake, flow.air, AIR_OXYGEN, dt)
-    _mix(intake, flow.egr, exhaust.oxygen, dt)
+    air, egr = max(flow.air, 0.0), max(flow.egr, 0.0)
+    _mix(intake, air + egr, air * AIR_OXYGEN + egr * exhaust.oxygen, dt)
     burnt_flow = _burn(p, s, dt)
     blown_down = flow.cylinder + flow.fuel
-    _mix(exhaust, blown_down, (flow.cylinder * intake.oxygen - OXYGEN_PER_FUEL * burnt_flow) / blown_down, dt)
+    _mix(exhaust, blown_down, flow.cylinder * intake.oxygen - OXYGEN_PER_FUEL * burnt_flow, dt)
 
     intake.mass += (flow.air + flow.egr - flow.cylinder) * dt
     exhaust.mass += (blown_down - flow.egr - flow.turbine) * dt
@@ -138,9 +131,7 @@ def run_engine(p: Fields, s: Fields, dt: float) -> None:
     exhaust.temperature = lag(exhaust.temperature, hot, _EXHAUST_WALL_LAG_S, dt)
 
     expansion = exhaust.pressure / turbine_outlet_pressure(p, s)
-    driving = turbo.turbine_torque(
-        p.turbo, engine.turbo_speed, max(flow.turbine, 0.0), exhaust.temperature, expansion
-    )
+    driving = turbo.turbine_torque(p.turbo, engine.turbo_speed, max(flow.turbine, 0.0), exhaust.temperature, expansion)
     spin_up = turbo.shaft_acceleration(p.turbo, engine.turbo_speed, driving, max(flow.air, 0.0))
     engine.turbo_speed = max(engine.turbo_speed + spin_up * dt, 0.0)
     ambient = p.ambient.temperature_c + KELVIN

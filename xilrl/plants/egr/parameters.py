@@ -24,9 +24,10 @@ class Engine(Settings):
     rated_power_kw: PositiveFloat = 110.0
     volumetric_efficiency: Share = 0.87
     indicated_efficiency: Share = 0.445
-    friction_kpa: NonNegativeFloat = 85.0
-    """Mean effective pressure of friction and accessories, warm and extrapolated to standstill."""
-    friction_kpa_per_krpm: NonNegativeFloat = 36.0
+    friction_kpa: NonNegativeFloat = 80.0
+    """Mean effective pressure of friction, warm and extrapolated to standstill."""
+    friction_kpa_per_krpm: NonNegativeFloat = 22.0
+    accessory_power_w: NonNegativeFloat = 1000.0
     misfire_oxygen_percent: PositiveFloat = 11.0
     """Half of the fuel stays unburnt at this intake oxygen, by volume."""
     thermal_mass_kj_per_k: PositiveFloat = 48.0
@@ -89,7 +90,7 @@ class Ecu(Settings):
 class Reference(Settings):
     """The conventional EGR controller. `benchmarks/tune_reference.py` finds these values."""
 
-    nox_set_point_g_per_kg: PositiveFloat = 3.55
+    nox_set_point_g_per_kg: PositiveFloat = 3.15
     """Per mass of fuel, at a third of full load and 1500 rpm."""
     set_point_load_exponent: float = 2.08
     """The set point grows by e to this power from no load to full load."""
