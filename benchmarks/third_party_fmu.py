@@ -45,24 +45,30 @@ def time_steps(folder: Path) -> None:
     print(f"first reset {resets[0]:.2f} s; medians: reset {reset_ms:.1f} ms, step {step_us:.0f} µs")
 
 
-def train(folder: Path, seed: int) -> tuple[float, float, float]:
-    """The first and the last validation return, and the seconds that the run took."""
-    run, started = folder / f"run-{seed}", time.perf_counter()
+def train(folder: Path, name: str, *settings: str) -> float:
+    """The last validation return of a run."""
     xilrl = [sys.executable, "-c", "from xilrl.cli.app import main; main()"]
-    arguments = ["train", "train.toml", "--out", str(run), "--minions", "1", "--set", f"seed={seed}"]
+    arguments = ["train", "train.toml", "--out", name, "--minions", "1", *(f"--set={s}" for s in settings)]
     subprocess.run([*xilrl, *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL)
-    with (run / "metrics.csv").open(newline="") as file:
-        rows = [row for row in csv.DictReader(file) if row["validation_return"]]
-    first, last = (float(row["validation_return"]) for row in (rows[0], rows[-1]))
-    print(f"seed {seed}: {first:.2f} at cycle {rows[0]['cycle']}, {last:.2f} after {rows[-1]['steps']} steps")
-    return first, last, time.perf_counter() - started
+    with (folder / name / "metrics.csv").open(newline="") as file:
+        return [float(row["validation_return"]) for row in csv.DictReader(file) if row["validation_return"]][-1]
+
+
+def compare(folder: Path, seed: int) -> tuple[float, float, float]:
+    """The return before and after training, and the seconds that the training took."""
+    # Without a learning rate, a run validates the policy that this seed starts from.
+    before = train(folder, f"untrained-{seed}", f"seed={seed}", "algorithm.lr=0.0", "stop.cycles=1")
+    started = time.perf_counter()
+    after = train(folder, f"trained-{seed}", f"seed={seed}")
+    print(f"seed {seed}: return {before:.2f} before, {after:.2f} after")
+    return before, after, time.perf_counter() - started
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         fetch(Path(name))
         time_steps(Path(name))
-        results = [train(Path(name), seed) for seed in SEEDS]
+        results = [compare(Path(name), seed) for seed in SEEDS]
     for label, values in zip(("return before", "return after", "seconds"), zip(*results, strict=True), strict=True):
         print(f"{label}: median {statistics.median(values):.2f}, range {min(values):.2f} to {max(values):.2f}")
 
