@@ -11,7 +11,7 @@ from xilrl.protocol.job import Job, Scenario
 RANGES = {
     "nox_set_point_g_per_kg": (1, 20),
     "set_point_load_exponent": (0, 6),
-    "set_point_speed_exponent": (-1, 1),
+    "set_point_speed_exponent": (-1, 2),
     "lowest_lambda": (1.1, 2.2),
     "feed_forward_gain": (0.4, 1.5),
     "least_drop_kpa": (1, 30),

@@ -3,6 +3,7 @@
 import socket
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ def random_policy(signature=SIGNATURE, hidden=(8,), seed=0, noise_std=None, acti
     widths = [len(signature.observations), *hidden, len(signature.actions) * (2 if noise_std is None else 1)]
     layers = [
         Layer(weight=rng.normal(0, inputs**-0.5, (outputs, inputs)), bias=rng.normal(0, 0.1, outputs))
-        for inputs, outputs in zip(widths, widths[1:], strict=False)
+        for inputs, outputs in pairwise(widths)
     ]
     return Policy(signature=signature, layers=layers, activation=activation, noise_std=noise_std)
 

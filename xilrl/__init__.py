@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from xilrl.protocol.signature import Observation as Observation
     from xilrl.protocol.signature import RewardTerm as RewardTerm
     from xilrl.protocol.signature import Signature as Signature
+    from xilrl.workflows.deployment import export as export
     from xilrl.workflows.deployment import write_service as write_service
     from xilrl.workflows.evaluation import check as check
     from xilrl.workflows.evaluation import evaluate as evaluate
@@ -49,7 +50,7 @@ _MODULES = {
         "RewardTerm",
         "Signature",
     ),
-    "workflows.deployment": ("write_service",),
+    "workflows.deployment": ("export", "write_service"),
     "workflows.evaluation": ("check", "evaluate", "make_env", "simulate"),
     "workflows.fleet": ("invite", "pause", "revoke", "run_minion", "status"),
     "workflows.templates": ("init",),

@@ -13,9 +13,7 @@ MAX_TOML_BYTES = 2**22
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_TOML_BYTES:
-            raise XilrlError(
-                f"{path} is larger than the {MAX_TOML_BYTES // 2**20} MB that a TOML file may have"
-            )
+            raise XilrlError(f"{path} is larger than the {MAX_TOML_BYTES // 2**20} MB that a TOML file may have")
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise XilrlError(f"cannot read {path}: {error.strerror}") from None

@@ -197,7 +197,7 @@ def test_a_broken_minion_is_benched_and_ends_the_run_only_when_it_is_the_last(tm
     Minion(world, "broken", 0.1, broken=True)
     good = Minion(world, "good")
     world.run(15)
-    assert [minion.state for minion in world.master.roster.status()][0] == "failed too often; restart it"
+    assert world.master.roster.status()[0].state == "failed too often; restart it"
     assert world.master.roster.fatal is None
     good.broken = True
     world.run(15)

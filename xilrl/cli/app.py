@@ -4,6 +4,7 @@ import json
 import logging
 import signal
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -26,9 +27,7 @@ app = typer.Typer(
 
 @app.command()
 def init(
-    preset: Annotated[
-        str, Argument(metavar="PRESET", help="A preset's name, such as egr or own-plant, or gym:ID.")
-    ],
+    preset: Annotated[str, Argument(metavar="PRESET", help="A preset's name, such as egr or own-plant, or gym:ID.")],
     folder: Annotated[Path, Argument(metavar="[DIR]")] = Path(),
 ) -> None:
     """Write a commented config to edit."""
@@ -54,18 +53,14 @@ def train(
 ) -> None:
     """Train with a master and minions on this machine."""
     with display.Training(out) as shown:
-        shown.end(
-            xilrl.train(config, out, overrides=o.overrides(set_), minions=minions, parent=parent, watch=shown)
-        )
+        shown.end(xilrl.train(config, out, overrides=o.overrides(set_), minions=minions, parent=parent, watch=shown))
 
 
 @app.command()
 def master(
     config: o.ConfigArgument,
     out: o.Out,
-    listen: Annotated[
-        str, Option(metavar="HOST:PORT", help="Where minions connect. 0.0.0.0 is every interface.")
-    ],
+    listen: Annotated[str, Option(metavar="HOST:PORT", help="Where minions connect. 0.0.0.0 is every interface.")],
     parent: o.Parent = None,
     keys: o.Keys = None,
     set_: o.Set = None,
@@ -73,9 +68,7 @@ def master(
     """Train with invited minions on other machines."""
     changes = o.overrides(set_)
     with display.Training(out) as shown:
-        shown.end(
-            xilrl.run_master(config, out, listen, overrides=changes, parent=parent, keys=keys, watch=shown)
-        )
+        shown.end(xilrl.run_master(config, out, listen, overrides=changes, parent=parent, keys=keys, watch=shown))
 
 
 @app.command()
@@ -89,9 +82,7 @@ def resume(
     """Go on where a run stopped. --set stop.cycles=N makes it longer."""
     changes = o.overrides(set_)
     with display.Training(run) as shown:
-        shown.end(
-            xilrl.resume(run, overrides=changes, listen=listen, keys=keys, minions=minions, watch=shown)
-        )
+        shown.end(xilrl.resume(run, overrides=changes, listen=listen, keys=keys, minions=minions, watch=shown))
 
 
 @app.command()
@@ -155,9 +146,7 @@ def service(
     if path.suffix == ".xml":
         print(f'Wrote {path}. As administrator:\n  schtasks /create /tn {path.stem} /xml "{path}"')
     else:
-        print(
-            f"Wrote {path}. Copy it to /etc/systemd/system, then:\n  sudo systemctl enable --now {path.name}"
-        )
+        print(f"Wrote {path}. Copy it to /etc/systemd/system, then:\n  sudo systemctl enable --now {path.name}")
 
 
 @app.command()
@@ -188,7 +177,21 @@ def simulate(
     print(json.dumps(result.as_dict())) if as_json else display.show_comparison(result)
 
 
+@app.command()
+def export(
+    run: o.CheckpointArgument,
+    format_: Annotated[Literal["c", "fmu", "onnx", "tflite"], Option("--format")],
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write the files.")],
+    trainable: Annotated[bool, Option("--trainable", help="With c: the block that takes new weights.")] = False,
+    force: Annotated[bool, Option("--force", help="Even if the checkpoint failed its validation.")] = False,
+) -> None:
+    """Write the deployable controller."""
+    for path in xilrl.export(run, format_, out, trainable=trainable, force=force):
+        print(f"Wrote {path}")
+
+
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="xilrl")

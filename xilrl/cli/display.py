@@ -56,9 +56,7 @@ def show_comparison(comparison: Comparison) -> None:
     console = _console()
     console.print(table)
     for title, problem in problems.items():
-        console.print(
-            f"{title} did not finish, so its figures do not compare: {printable(problem)}", style="red"
-        )
+        console.print(f"{title} did not finish, so its figures do not compare: {printable(problem)}", style="red")
 
 
 def show_status(status: Status) -> None:
@@ -94,9 +92,7 @@ def _returns(status: Status) -> str:
 
 def _overview(status: Status, most_minions: int) -> RenderableType:
     facts = Table.grid(padding=(0, 2))
-    facts.add_row(
-        "State", printable(f"{status.state}: {status.activity}" if status.activity else status.state)
-    )
+    facts.add_row("State", printable(f"{status.state}: {status.activity}" if status.activity else status.state))
     bar = Table.grid(padding=(0, 1))
     bar.add_row(f"{status.share_done:.0%}", ProgressBar(total=1, completed=status.share_done, width=40))
     facts.add_row("Progress", Group(bar, _headline(status)))
@@ -153,9 +149,7 @@ class Training:
         if status.state == "paused":
             print(f"Go on with: xilrl resume {self._run}")
         elif progress.best:
-            show_comparison(
-                Comparison(agent=progress.best, reference=progress.reference, cycle=progress.best_cycle)
-            )
+            show_comparison(Comparison(agent=progress.best, reference=progress.reference, cycle=progress.best_cycle))
         else:
             print(f"No validation ended without failure. `xilrl evaluate {self._run}@last` shows why.")
 

@@ -7,34 +7,20 @@ from typer import Argument, Option
 
 ConfigArgument = Annotated[str, Argument(metavar="CONFIG", help="A TOML file, a preset's name or gym:ID.")]
 RunArgument = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
-CheckpointArgument = Annotated[
-    str, Argument(metavar="RUN", help="RUN (its best), RUN@best, RUN@last or RUN@N.")
-]
+CheckpointArgument = Annotated[str, Argument(metavar="RUN", help="RUN (its best), RUN@best, RUN@last or RUN@N.")]
 TicketArgument = Annotated[Path, Argument(metavar="TICKET", help="The file from `xilrl invite`.")]
 
 Out = Annotated[Path, Option(metavar="RUN", help="The new run's folder.")]
-Set = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a config key. May be repeated.")
-]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a config key. May be repeated.")]
 Parent = Annotated[str | None, Option("--from", metavar="RUN", help="Start from this checkpoint's networks.")]
-Minions = Annotated[
-    int | None, Option(metavar="N", help="Minions to start here. Default: one per core, up to 8.")
-]
-Keys = Annotated[
-    Path | None, Option(metavar="DIR", help="The master's keys. Default: in your config folder.")
-]
-Cycle = Annotated[
-    str | None, Option(metavar="NAME_OR_FILE", help="Drive this cycle instead of the validation's.")
-]
-SpeedUnit = Annotated[
-    str | None, Option(metavar="UNIT", help="km/h, m/s or mph, where the file does not say.")
-]
+Minions = Annotated[int | None, Option(metavar="N", help="Minions to start here. Default: one per core, up to 8.")]
+Keys = Annotated[Path | None, Option(metavar="DIR", help="The master's keys. Default: in your config folder.")]
+Cycle = Annotated[str | None, Option(metavar="NAME_OR_FILE", help="Drive this cycle instead of the validation's.")]
+SpeedUnit = Annotated[str | None, Option(metavar="UNIT", help="km/h, m/s or mph, where the file does not say.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 OwnPlant = Annotated[
     str | None,
-    Option(
-        "--plant", metavar="PLANT", help="FILE.py, an FMU's FILE.toml, gym:ID or an installed plant's name."
-    ),
+    Option("--plant", metavar="PLANT", help="FILE.py, an FMU's FILE.toml, gym:ID or an installed plant's name."),
 ]
 
 

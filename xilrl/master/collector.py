@@ -16,13 +16,16 @@ class Collector:
     def __init__(self, fleet: Fleet, schedule: Schedule, attend: Callable[[], None]) -> None:
         self._fleet, self._schedule, self._attend = fleet, schedule, attend
 
-    def train(self, policy: Policy, cycle: int, steps: int) -> Batch:
+    def train(self, policy: Policy, cycle: int, steps: int, meanwhile: Callable[[], None]) -> Batch:
         """At least `steps` steps. Episodes may end early, so jobs go out in waves until there are enough."""
         batch, issued = Batch([], [], []), 0
         while (missing := steps - sum(episode.steps for episode in batch.episodes)) > 0:
             jobs = self._wave(policy, cycle, issued, missing, batch.episodes)
+            self._fleet.submit(jobs)
+            if issued == 0:
+                meanwhile()
             issued += len(jobs)
-            for job, episode in zip(jobs, self._run(jobs), strict=True):
+            for job, episode in zip(jobs, self._fleet.gather(jobs, self._attend), strict=True):
                 if episode and episode.steps:
                     batch.episodes.append(episode)
                     drive = job.scenario.drive
@@ -33,7 +36,9 @@ class Collector:
         return batch
 
     def validate(self, policy: Policy | None, cycle: int) -> list[Episode | None]:
-        return self._run(self._schedule.validation_jobs(policy, cycle))
+        jobs = self._schedule.validation_jobs(policy, cycle)
+        self._fleet.submit(jobs)
+        return self._fleet.gather(jobs, self._attend)
 
     def _wave(self, policy: Policy, cycle: int, first: int, missing: int, so_far: list[Episode]) -> list[Job]:
         longest = self._schedule.episode_steps
@@ -44,7 +49,3 @@ class Collector:
             self._schedule.training_job(policy, cycle, index, min(budget, longest) if index else longest)
             for index, budget in enumerate(budgets, first)
         ]
-
-    def _run(self, jobs: list[Job]) -> list[Episode | None]:
-        self._fleet.submit(jobs)
-        return self._fleet.gather(jobs, self._attend)

@@ -126,9 +126,7 @@ class Fleet:
     def _take(self, delivery: Delivery) -> None:
         # A live link outlasts its handshake, so every message is checked against the guest list.
         if (name := self._name(delivery.key)) is None:
-            self._send(
-                delivery.route, Refusal(reason="its ticket was revoked. Make a new one with `xilrl invite`")
-            )
+            self._send(delivery.route, Refusal(reason="its ticket was revoked. Make a new one with `xilrl invite`"))
             return
         try:
             message = decode(delivery.content)

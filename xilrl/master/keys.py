@@ -54,9 +54,7 @@ class KeyFolder:
     def invite(self, name: str, address: str, out: Path) -> Ticket:
         with self._lock:
             if name in self.guests().invited:
-                raise XilrlError(
-                    f"'{name}' is already invited. Choose another name, or `xilrl revoke {name}` first"
-                )
+                raise XilrlError(f"'{name}' is already invited. Choose another name, or `xilrl revoke {name}` first")
             if out.exists():
                 raise XilrlError(f"{out} already exists: choose another --out")
             guests, ticket = self.guests().invite(name, address)

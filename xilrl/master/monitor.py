@@ -58,9 +58,7 @@ class Monitor:
         return status
 
     def _share_done(self) -> float:
-        return min(
-            self._stop.share_done(self._progress.cycle, self._progress.steps, self._progress.plant_s), 1.0
-        )
+        return min(self._stop.share_done(self._progress.cycle, self._progress.steps, self._progress.plant_s), 1.0)
 
     def _time_left_s(self) -> float | None:
         if len(self._milestones) < 2 or self._milestones[-1][1] <= self._milestones[0][1]:

@@ -66,9 +66,7 @@ class Roster:
                 member.rival_since = now
             if member.heard_at > member.rival_since + HEARTBEAT_S / 2:
                 member.rival_since = None
-                raise RefusedError(
-                    f"a minion called '{name}' is already connected. Each minion needs its own ticket"
-                )
+                raise RefusedError(f"a minion called '{name}' is already connected. Each minion needs its own ticket")
             return None
         ready = hello.run == self._task.run and hello.signature is not None
         if ready and hello.signature and (mismatches := self._task.signature.mismatches(hello.signature)):
@@ -88,9 +86,7 @@ class Roster:
             if self._clock() - member.heard_at > self._settings.timeout_s:
                 del self.members[member.name]
                 if member.assigned:
-                    self.note(
-                        member.name, f"fell silent during job {member.assigned}, which goes to another minion"
-                    )
+                    self.note(member.name, f"fell silent during job {member.assigned}, which goes to another minion")
 
     def blame(self, name: str, text: str, *, fatal: bool) -> None:
         """Count a failure. A minion that fails too often in a row is given no more work until it restarts.
@@ -101,9 +97,7 @@ class Roster:
         if member := self.members.get(name):
             member.failures += 1
             if fatal and self.is_faulty(member) and not self.healthy(setting_up=True):
-                self.fatal = (
-                    f"minion {name} failed {member.failures} times in a row, and no other can work:\n{text}"
-                )
+                self.fatal = f"minion {name} failed {member.failures} times in a row, and no other can work:\n{text}"
 
     def is_faulty(self, member: Member) -> bool:
         return member.failures >= self._settings.max_failures

@@ -1,7 +1,7 @@
 """The training cycle: collect, learn, validate, save."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 
 import numpy as np
@@ -59,14 +59,14 @@ class Trainer:
 
     def _cycle(self) -> None:
         cycle = self._progress.cycle + 1
-        batch = self._collect(self._learner.policy(), cycle)
+        batch = self._collect(self._learner.policy(), cycle, meanwhile=lambda: self._learner.practise(cycle))
         self._monitor.activity = "learning"
         statistics = self._learner.learn(batch, cycle)
         self._progress = self._progress.replace(cycle=cycle)
         policy = self._learner.policy()
         due = cycle % self._config.validation.every == 0 or self._finished()
         validation = self._validate(policy) if due else None
-        self._save(policy, validation, self._describe(batch) | statistics)
+        self._save(policy, validation, {**self._describe(batch), **statistics})
 
     def _start(self) -> None:
         last = self._history.last()
@@ -74,7 +74,7 @@ class Trainer:
         if last:
             self._progress = last.progress
             self._monitor.reached(last.progress)
-            self._build(last.policy.signature).restore(last.learner)
+            self._build(last.policy.signature).restore(last.learner, last.progress.cycle)
             return
         parent = Checkpoint.read(self._run.parent_file) if self._run.parent_file.exists() else None
         self._build(self._signature)
@@ -91,15 +91,15 @@ class Trainer:
 
     def _build(self, signature: Signature) -> Learner:
         self._monitor.attend()
-        self._learner = build_learner(self._config, signature)
+        self._learner = build_learner(self._config, signature, self._run.replay_folder)
         return self._learner
 
     def _finished(self) -> bool:
         return self._config.stop.share_done(self._progress.cycle, self._progress.steps, self._progress.plant_s) >= 1
 
-    def _collect(self, policy: Policy, cycle: int) -> Batch:
+    def _collect(self, policy: Policy, cycle: int, meanwhile: Callable[[], None] = lambda: None) -> Batch:
         self._monitor.activity = "collecting"
-        batch = self._collector.train(policy, cycle, self._config.algorithm.steps_per_cycle)
+        batch = self._collector.train(policy, cycle, self._config.algorithm.steps_per_cycle, meanwhile)
         self._count(batch.episodes, steps=sum(episode.steps for episode in batch.episodes))
         return batch
 
@@ -132,7 +132,7 @@ class Trainer:
             **{f"return_{term.name}": float(part) for term, part in zip(self._signature.rewards, terms, strict=True)},
         }
 
-    def _save(self, policy: Policy, validation: Score | None, statistics: dict[str, float] | None = None) -> None:
+    def _save(self, policy: Policy, validation: Score | None, statistics: Mapping[str, object] | None = None) -> None:
         """The row goes first: resuming drops a row that has no checkpoint, but could not make one up."""
         elapsed, self._saved_at = time.monotonic() - self._saved_at, time.monotonic()
         self._progress = progress = self._progress.replace(wall_s=self._progress.wall_s + elapsed)
@@ -147,7 +147,7 @@ class Trainer:
                 "validation_return": validation.mean_return if validation and counts else None,
                 "validation_failed": int(not counts) if validation else None,
             }
-            append_row(self._run.metrics_file, row | statistics)
+            append_row(self._run.metrics_file, {**row, **statistics})
         checkpoint = Checkpoint(
             progress=progress,
             policy=policy,

@@ -48,9 +48,7 @@ class Conversation:
         self._next_hello = clock()
 
     def greet(self) -> None:
-        state = self._state.model_copy(
-            update={"working": tuple(self._working), "spooled": self._spool.jobs()}
-        )
+        state = self._state.model_copy(update={"working": tuple(self._working), "spooled": self._spool.jobs()})
         self._send(encode(state))
         self._next_hello = self._clock() + HEARTBEAT_S
 
@@ -96,6 +94,4 @@ class Conversation:
         if task.stage == self._state.stage:
             self._order(task)
         else:
-            log.info(
-                "The master runs a %s stage and this is a %s minion. Waiting.", task.stage, self._state.stage
-            )
+            log.info("The master runs a %s stage and this is a %s minion. Waiting.", task.stage, self._state.stage)

@@ -20,18 +20,14 @@ class PlantEnvironment(gymnasium.Env[Floats32, Floats32]):
     Episodes are training episodes. `reset(options={"scenario": Scenario(...)})` runs any other.
     """
 
-    def __init__(
-        self, plant: Plant, weights: Mapping[str, float], drives: Sequence[Drive], steps: int
-    ) -> None:
+    def __init__(self, plant: Plant, weights: Mapping[str, float], drives: Sequence[Drive], steps: int) -> None:
         self.plant, self._drives, self._episode_steps = plant, drives, steps
         self._factors = plant.signature.reward_factors(weights)
         largest = np.finfo(np.float32).max  # Values beyond a signal's range are not clipped.
         self.observation_space = gymnasium.spaces.Box(-largest, largest, (len(plant.signature.observations),))
         self.action_space = gymnasium.spaces.Box(-1, 1, (len(plant.signature.actions),))
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Floats32, Any]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Floats32, Any]:
         super().reset(seed=seed)
         signature, rng = self.plant.signature, self.np_random
         scenario = (options or {}).get("scenario")
@@ -39,9 +35,7 @@ class PlantEnvironment(gymnasium.Env[Floats32, Floats32]):
             duration_s = self._episode_steps * signature.sample_time_s
             drive = random_segment(self._drives, duration_s, rng) if self._drives else None
             scenario = Scenario(seed=int(rng.integers(2**32)), purpose="train", drive=drive)
-        self._last_step = (
-            scenario.drive.steps(signature.sample_time_s) if scenario.drive else self._episode_steps
-        )
+        self._last_step = scenario.drive.steps(signature.sample_time_s) if scenario.drive else self._episode_steps
         self._controller = plan_controller(signature, None)
         self._decisions = plan_decisions(None, np.zeros((self._last_step + 1, len(signature.actions))))
         self._step = 0
@@ -49,9 +43,7 @@ class PlantEnvironment(gymnasium.Env[Floats32, Floats32]):
 
     def step(self, action: Floats32) -> tuple[Floats32, float, bool, bool, dict[str, Any]]:
         limits, row = self._controller.limits, slice(self._step, self._step + 1)
-        self._decisions.wanted[row] = limits.low + (np.clip(action, -1, 1) + 1) / 2 * (
-            limits.high - limits.low
-        )
+        self._decisions.wanted[row] = limits.low + (np.clip(action, -1, 1) + 1) / 2 * (limits.high - limits.low)
         act(self._controller, self._measured, self._decisions, self._step)
         decision = Decisions(*(table[row] for table in self._decisions))
         observations, rewards, ending, cause = self.plant.step(decision.applied[0].copy())

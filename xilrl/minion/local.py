@@ -47,9 +47,7 @@ class LocalMinions:
             self._deaths += 1
             if self._deaths > _RESTARTS * len(self._tickets):
                 output = self._log(ticket).read_text(errors="replace")[-3000:]
-                raise RunStoppedError(
-                    f"minion {ticket.name} keeps dying (status {process.returncode}):\n{output}"
-                )
+                raise RunStoppedError(f"minion {ticket.name} keeps dying (status {process.returncode}):\n{output}")
             assert process.stdin
             process.stdin.close()
             self._processes[number] = self._start(ticket)

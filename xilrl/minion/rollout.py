@@ -72,9 +72,7 @@ def reward_terms(signature: Signature, reported: Floats, decisions: Decisions, f
     sources = np.array([term.source for term in signature.rewards])
     terms = np.zeros((len(reported), len(sources)))
     terms[:, sources == "plant"] = reported
-    terms[:, sources == "correction"] = np.abs(decisions.wanted - decisions.applied).sum(
-        axis=1, keepdims=True
-    )
+    terms[:, sources == "correction"] = np.abs(decisions.wanted - decisions.applied).sum(axis=1, keepdims=True)
     terms[-1:, sources == "failure"] = failed
     return terms
 

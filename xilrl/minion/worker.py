@@ -24,9 +24,7 @@ class Worker:
     def carry_out(self, order: Order) -> Ready | Answer:
         job = order.job.id if isinstance(order, Assignment) else None
         if isinstance(order, Task) and not self._own_plant and order.plant not in BUILT_IN_PLANTS:
-            raise XilrlError(
-                "the master's run needs a plant that is not built in: start the minion with --plant"
-            )
+            raise XilrlError("the master's run needs a plant that is not built in: start the minion with --plant")
         try:
             return self._set_up(order) if isinstance(order, Task) else self._run(order)
         except (Exception, SystemExit):  # Whatever a user's plant raises is the master's to judge.
@@ -60,9 +58,7 @@ class Worker:
         )
         message = encode(result)
         if len(message) > MAX_MESSAGE_BYTES:
-            raise XilrlError(
-                f"the episode is larger than {MAX_MESSAGE_BYTES // 2**20} MB: make episodes shorter"
-            )
+            raise XilrlError(f"the episode is larger than {MAX_MESSAGE_BYTES // 2**20} MB: make episodes shorter")
         if result.spooled:
             self._spool.put(result.id, job.id, message)
             log.info("Job %s: %d steps, %s.", job.id, episode.steps, episode.ending)

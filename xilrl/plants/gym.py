@@ -8,6 +8,7 @@ from gymnasium.spaces import Box
 
 from xilrl.errors import XilrlError
 from xilrl.plants.plant import Plant, Step
+from xilrl.protocol.episode import Ending
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import MAX_SIGNALS, Action, Observation, RewardTerm, Signature
@@ -50,7 +51,7 @@ class GymPlant(Plant):
         observation, reward, terminated, truncated, _ = self._environment.step(
             action.astype(space.dtype).reshape(space.shape or ())
         )
-        ending = "terminated" if terminated else "truncated" if truncated else None
+        ending: Ending | None = "terminated" if terminated else "truncated" if truncated else None
         return Step(np.ravel(observation), np.ravel(np.asarray(reward)), ending)
 
     def close(self) -> None:

@@ -19,9 +19,7 @@ def checked(values: Values, declared: Sequence[Observation | Action | RewardTerm
         array = np.empty((0, 0))
     if array.shape != (len(declared),):
         names = ", ".join(item.name for item in declared)
-        raise XilrlError(
-            f"expected a list with one number for each {kind} ({names:.300}), got {values!r:.200}"
-        )
+        raise XilrlError(f"expected a list with one number for each {kind} ({names:.300}), got {values!r:.200}")
     if not all(map(math.isfinite, array.tolist())):  # For a few values this is five times as fast as numpy.
         first = int(np.argmin(np.isfinite(array)))
         raise XilrlError(f"the {kind} '{declared[first].name}' is {array[first]}")

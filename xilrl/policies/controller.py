@@ -105,9 +105,7 @@ def preview(controller: Controller, measured: Floats, step: int) -> Floats32:
 def replay(policy: Policy, measured: Floats, noise: Floats | None = None) -> Decisions:
     """What `policy` decides on a recorded sequence of measured observations, one row per step."""
     controller = plan_controller(policy.signature, policy)
-    decisions = plan_decisions(
-        policy, np.zeros((len(measured), len(controller.action))) if noise is None else noise
-    )
+    decisions = plan_decisions(policy, np.zeros((len(measured), len(controller.action))) if noise is None else noise)
     for step, row in enumerate(np.array(measured, np.float64, order="C")):
         act(controller, row, decisions, step)
     return decisions

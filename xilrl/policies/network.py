@@ -24,9 +24,7 @@ class Network(NamedTuple):
 def plan_network(policy: Policy) -> Network:
     widths = np.array([len(policy.signature.observations), *(len(layer.bias) for layer in policy.layers)])
     parts = [part for layer in policy.layers for part in (layer.bias, layer.weight.T.ravel())]
-    return Network(
-        widths, np.concatenate(parts), policy.activation == "relu", np.zeros(widths.sum(), np.float32)
-    )
+    return Network(widths, np.concatenate(parts), policy.activation == "relu", np.zeros(widths.sum(), np.float32))
 
 
 NO_NETWORK = Network(np.zeros(0, np.int64), np.zeros(0, np.float32), False, np.zeros(0, np.float32))

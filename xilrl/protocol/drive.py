@@ -64,6 +64,4 @@ def random_segment(drives: Sequence[Drive], duration_s: float, rng: np.random.Ge
     lengths = np.array([drive.duration_s for drive in drives])
     drive = drives[rng.choice(len(drives), p=lengths / lengths.sum())]
     centre_s = rng.uniform(0, drive.duration_s)
-    return drive.segment(
-        max(min(round(centre_s - duration_s / 2), drive.duration_s - duration_s), 0), duration_s
-    )
+    return drive.segment(max(min(round(centre_s - duration_s / 2), drive.duration_s - duration_s), 0), duration_s)

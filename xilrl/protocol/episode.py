@@ -51,6 +51,11 @@ class Episode(Record):
         """Whether the return can be compared with others: an episode cut short collects less cost."""
         return self.ending in ("truncated", "terminated")
 
+    @property
+    def terminal(self) -> bool:
+        """Whether nothing could have followed, so that the final state has no value."""
+        return self.ending in ("terminated", "failed")
+
     def fits(self, signature: Signature) -> bool:
         widths = self.observations.shape[1], self.applied.shape[1], self.terms.shape[1]
         return widths == (len(signature.measured), len(signature.actions), len(signature.rewards))

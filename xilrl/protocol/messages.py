@@ -101,9 +101,7 @@ def encode(message: Message) -> bytes:
 
 def decode(data: bytes | memoryview) -> Message:
     try:
-        fields: Any = msgpack.unpackb(
-            data, max_array_len=MAX_CONTAINER_ITEMS, max_map_len=MAX_CONTAINER_ITEMS
-        )
+        fields: Any = msgpack.unpackb(data, max_array_len=MAX_CONTAINER_ITEMS, max_map_len=MAX_CONTAINER_ITEMS)
     except (ValueError, TypeError) as error:
         raise MalformedMessageError(f"not msgpack within the limits ({error!r:.100})") from None
     if not isinstance(fields, dict) or "version" not in fields:

@@ -51,9 +51,7 @@ class Policy(Record):
     @cached_property
     def hash(self) -> str:
         """Sixteen hex digits that change with anything that changes the policy's actions."""
-        description = self.model_dump(
-            exclude={"layers": True, "signature": {"rewards"}}, exclude_defaults=True
-        )
+        description = self.model_dump(exclude={"layers": True, "signature": {"rewards"}}, exclude_defaults=True)
         digest = hashlib.sha256(json.dumps(description, sort_keys=True).encode())
         for layer in self.layers:
             digest.update(layer.weight.data)

@@ -27,9 +27,7 @@ def split_address(address: str) -> tuple[str, int]:
 def _reachable(address: str) -> str:
     host, port = split_address(address)
     if host in ("0.0.0.0", "*", "[::]") or port == 0:
-        raise ValueError(
-            "a minion cannot dial this: give the master's own host name or IP address, and its port"
-        )
+        raise ValueError("a minion cannot dial this: give the master's own host name or IP address, and its port")
     return address
 
 

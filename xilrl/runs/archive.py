@@ -45,9 +45,7 @@ class Archived(Record):
 
 def check_version(path: Path, found: object, known: int) -> None:
     if str(found) != str(known):
-        raise XilrlError(
-            f"{path} has format version {found}, and this xilrl reads version {known}: upgrade xilrl"
-        )
+        raise XilrlError(f"{path} has format version {found}, and this xilrl reads version {known}: upgrade xilrl")
 
 
 def _checksum(fields: str, arrays: Arrays) -> str:

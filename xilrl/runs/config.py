@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from xilrl.protocol.job import MAX_EPISODE_STEPS, Stage
 from xilrl.protocol.policy import Activation
@@ -43,6 +43,7 @@ class AlgorithmBase(Settings):
     lr_half_life_cycles: PositiveFloat | None = None
     gamma: Annotated[float, Field(ge=0, lt=1)] = 0.98
     minibatch: Annotated[int, Field(gt=1, le=2**20)] = 256
+    critic_first_cycles: NonNegativeInt = 5
     compile: bool | None = None
 
     def lr_decay(self, cycle: int) -> float:
@@ -66,8 +67,41 @@ class Ppo(AlgorithmBase):
         return -(-self.epochs * self.steps_per_cycle // self.minibatch)
 
 
-Algorithm = Ppo
-ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo}
+class OffPolicy(AlgorithmBase):
+    """The defaults are DDPG's."""
+
+    name: Literal["ddpg", "td3"] = "ddpg"
+    steps_per_cycle: Steps = 1000
+    activation: Activation = "relu"
+    critic_hidden: Widths = Field(default=[64, 64])
+    critic_lr: NonNegativeFloat | None = None
+    tau: Annotated[float, Field(gt=0, le=1)] = 0.01
+    noise_std: PositiveFloat = 0.2
+    warm_up_steps: Annotated[int, Field(ge=0, le=MAX_EPISODE_STEPS)] = 1000
+    replay_steps: Steps = 1_000_000
+    updates_per_step: Annotated[float, Field(gt=0, le=1000)] = 0.5
+    overlap: bool = True
+    horizon: Annotated[int, Field(gt=0, le=100)] = 1
+    saturation_coeff: NonNegativeFloat = 0.01
+    target_acts: bool = False
+    critics: Literal[1, 2] = 1
+    actor_every: Annotated[int, Field(gt=0, le=100)] = 1
+    target_noise_std: NonNegativeFloat = 0.0
+
+    @property
+    def updates_per_cycle(self) -> int:
+        return round(self.updates_per_step * self.steps_per_cycle)
+
+
+class Td3(OffPolicy):
+    name: Literal["td3"] = "td3"
+    critics: Literal[1, 2] = 2
+    actor_every: Annotated[int, Field(gt=0, le=100)] = 2
+    target_noise_std: NonNegativeFloat = 0.2
+
+
+Algorithm = Ppo | OffPolicy
+ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "ddpg": OffPolicy, "td3": Td3}
 
 
 class Stop(Settings):

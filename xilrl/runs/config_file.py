@@ -64,9 +64,7 @@ def _choose_algorithm(tree: dict[str, Any], override: Any, source: object) -> No
     algorithm = _table(tree, ["algorithm"])
     name = algorithm["name"] = override or algorithm.get("name", "ppo")
     if not isinstance(name, str) or name not in ALGORITHMS:
-        raise XilrlError(
-            f"{source}: algorithm.name: unknown algorithm {name!r}: {suggest(str(name), ALGORITHMS)}"
-        )
+        raise XilrlError(f"{source}: algorithm.name: unknown algorithm {name!r}: {suggest(str(name), ALGORITHMS)}")
     algorithm.update(_table(tree, ["algorithm", name]))
     for other in ALGORITHMS:
         algorithm.pop(other, None)
@@ -76,9 +74,7 @@ def _table(tree: dict[str, Any], path: list[str]) -> dict[str, Any]:
     for depth, part in enumerate(path, 1):
         tree = tree.setdefault(part, {})
         if not isinstance(tree, dict):
-            raise XilrlError(
-                f"{'.'.join(path[:depth])} must be a table, with keys of its own, not {tree!r:.60}"
-            )
+            raise XilrlError(f"{'.'.join(path[:depth])} must be a table, with keys of its own, not {tree!r:.60}")
     return tree
 
 
@@ -89,9 +85,7 @@ def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
         for inner, item in value.items():
             _assign(tree, f"{key}.{inner}", item)
     elif isinstance(table.get(leaf), dict):
-        raise XilrlError(
-            f"{key} is a table: set one of its keys, such as {key}.{next(iter(table[leaf]), 'KEY')}"
-        )
+        raise XilrlError(f"{key} is a table: set one of its keys, such as {key}.{next(iter(table[leaf]), 'KEY')}")
     else:
         table[leaf] = str(value) if isinstance(value, Path) else value
 

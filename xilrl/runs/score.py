@@ -24,13 +24,9 @@ class Score(Record):
     def of(cls, episodes: Sequence[Episode | None], factors: Floats) -> Self:
         """None stands for an episode that could not be run."""
         run = [episode for episode in episodes if episode]
-        problems = [
-            f"{e.ending} after {e.plant_s:g} s: {e.cause or 'no cause given'}" for e in run if not e.complete
-        ]
+        problems = [f"{e.ending} after {e.plant_s:g} s: {e.cause or 'no cause given'}" for e in run if not e.complete]
         problems += ["an episode could not be run"] * (len(episodes) - len(run))
-        names = [
-            name for episode in run[:1] for name in episode.metrics if all(name in e.metrics for e in run)
-        ]
+        names = [name for episode in run[:1] for name in episode.metrics if all(name in e.metrics for e in run)]
         return cls(
             mean_return=fmean([episode_return(episode, factors) for episode in run] or [0.0]),
             metrics={name: fmean(episode.metrics[name] for episode in run) for name in names},

@@ -29,9 +29,7 @@ def evaluate(
     """A checkpoint's agent beside the reference controller, on the run's validation or on `cycle`."""
     folder, checkpoint = find_checkpoint(run)
     with _simulated(folder.config(_with_cycle(overrides, cycle, speed_unit))) as (config, plant):
-        require_match(
-            checkpoint.policy.signature, plant.signature, "the plant no longer suits this checkpoint"
-        )
+        require_match(checkpoint.policy.signature, plant.signature, "the plant no longer suits this checkpoint")
         return Comparison(
             agent=_score(config, plant, checkpoint.policy),
             reference=_score(config, plant, None) if plant.has_reference else None,

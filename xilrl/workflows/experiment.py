@@ -65,7 +65,7 @@ def with_plant_defaults(config: Config, plant: Plant) -> Config:
 
 def plan_schedule(config: Config, signature: Signature, run_id: str) -> Schedule:
     def drives(names: list[str] | None) -> list[Drive]:
-        return [_drivable(load_cycle(name, _unit_for(name, config)), signature) for name in names or []]
+        return [_drivable(load_cycle(name, config.episodes.speed_unit), signature) for name in names or []]
 
     assert config.episodes.steps
     training = drives(config.episodes.drive_cycles)
@@ -96,10 +96,6 @@ def with_own_cycles(config: Config) -> tuple[Config, dict[str, bytes]]:
     episodes = config.episodes.replace(drive_cycles=renamed(config.episodes.drive_cycles), speed_unit=None)
     validation = config.validation.replace(drive_cycles=renamed(config.validation.drive_cycles))
     return config.replace(episodes=episodes, validation=validation), files
-
-
-def _unit_for(name: str, config: Config) -> str | None:
-    return None if name.lower() in BUILT_IN_CYCLES else config.episodes.speed_unit
 
 
 def _drivable(drive: Drive, signature: Signature) -> Drive:

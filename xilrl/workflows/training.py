@@ -77,7 +77,9 @@ def resume(
         raise XilrlError("give --listen or --minions, not both")
     with folder.locked(), ExitStack() as stack:
         config, info = folder.config(overrides), folder.info()
-        History(folder).last()  # A damaged checkpoint is reported before anything is written.
+        last = History(folder).last()  # A damaged checkpoint is reported before anything is written.
+        if last and last.algorithm == "clone":
+            raise XilrlError(f"{run} holds a cloned controller: train it with `xilrl train CONFIG --from {run}`")
         launch = Launch(minions=minions)
         if minions is None:
             launch = info.launch.replace(listen=listen or info.launch.listen, keys=_absolute(keys) or info.launch.keys)

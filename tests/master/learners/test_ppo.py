@@ -9,9 +9,10 @@ from tests.samples import job, slider_episode
 from tests.slider import SIGNATURE, Slider
 from xilrl.master.learners.advantages import value_targets, without_the_road
 from xilrl.master.learners.fused import Adam
-from xilrl.master.learners.learner import Batch, build_learner
-from xilrl.master.learners.ppo import rllib_config, spaces
+from xilrl.master.learners.learner import Batch
+from xilrl.master.learners.ppo import PpoLearner, rllib_config
 from xilrl.master.learners.rewards import weighted_rewards
+from xilrl.master.learners.rllib import build_seeded
 from xilrl.minion.rollout import run_job
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.plants.egr.plant import EgrPlant
@@ -25,10 +26,10 @@ def batch_of(episodes):
 def egr_learner(**overrides):
     """A learner with weights far from their initial ones, and an episode in which the launch limit acts."""
     config = load_config("egr-paper-ppo", {f"algorithm.{key}": value for key, value in overrides.items()})
-    learner = build_learner(config, EgrPlant.signature)
+    learner = PpoLearner(config, EgrPlant.signature)
     state = learner.state()
     state["parameters"] += np.random.default_rng(0).normal(0, 0.15, len(state["parameters"])).astype(np.float32)
-    learner.restore(state)
+    learner.restore(state, 0)
     learner.module.pi.net.mlp[0].bias.data[0] += 0.3  # Towards an open valve.
     learner.rllib.adam = Adam.start(learner.rllib.flattened.vector())
     episode = run_job(EgrPlant(), job(learner.policy(), 1024, purpose="train", drive=load_cycle("udds")))
@@ -51,13 +52,13 @@ def test_the_minions_distribution_is_rllibs_so_the_first_ratio_is_one(activation
 def test_the_fused_update_is_stock_rllibs(compiled):
     config, learner, episode = egr_learner(lr=1e-3, entropy_coeff=0.01, compile=compiled)
     stock = rllib_config(config.algorithm).learners(learner_class=PPOTorchLearner)
-    stock = stock.build_learner(spaces=spaces(EgrPlant.signature))
+    stock = build_seeded(stock, EgrPlant.signature, 0)
     stock.module["default_policy"].load_state_dict(learner.module.state_dict())
     columns = learner.columns(batch_of([episode]))
     before = learner.state()["parameters"]
     for kl_coeff, minibatches in zip((0.2, 3.0), torch.randperm(1024).repeat(4).view(2, 8, 256), strict=True):
         learner.rllib.kl_coeff.data.fill_(kl_coeff)
-        learner.rllib.fit(columns, minibatches, 1e-3)
+        learner.rllib.fit(columns, minibatches, torch.tensor(1e-3))
         for rows in minibatches:
             stock.curr_kl_coeffs_per_module["default_policy"].data.fill_(kl_coeff)
             minibatch = SampleBatch({name: column[rows] for name, column in columns.items()})
@@ -105,7 +106,7 @@ def test_repeats_of_a_road_are_each_others_baseline():
 def learn_slider(reward, cycles=12, cliff=99.0):
     settings = {"hidden": [8], "minibatch": 100, "lr": 0.01, "gamma": 0.8}
     config = load_config("pendulum", {"algorithm": settings}).replace(reward=reward)
-    learner, plant = build_learner(config, SIGNATURE), Slider(cliff=cliff)
+    learner, plant = PpoLearner(config, SIGNATURE), Slider(cliff=cliff)
     for cycle in range(1, cycles + 1):
         jobs = [job(learner.policy(), purpose="train", seed=100 * cycle + n) for n in range(20)]
         learner.learn(batch_of([run_job(plant, one) for one in jobs]), cycle)

@@ -16,7 +16,7 @@ def value_targets(episode: Episode, rewards: Floats, values: Floats32, gamma: fl
     targets: Floats32 = compute_value_targets(
         values=values.astype(np.float64),
         rewards=np.append(rewards, 0.0),
-        terminateds=last & (episode.ending in ("failed", "terminated")),
+        terminateds=last & episode.terminal,
         truncateds=last,
         gamma=gamma,
         lambda_=gae_lambda,

@@ -5,13 +5,16 @@ that visits each tensor. Tracing loss, gradient and Adam once, on one flat vecto
 """
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from xilrl.protocol.record import Floats32
+
+_Result = TypeVar("_Result")
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8  # torch's defaults, which RLlib keeps.
 
 
@@ -26,6 +29,19 @@ class Adam(NamedTuple):
     @classmethod
     def start(cls, parameters: Tensor) -> "Adam":
         return cls(parameters, torch.zeros_like(parameters), torch.zeros_like(parameters), torch.zeros(1))
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Floats32], prefix: str = "") -> "Adam":
+        return cls(*(torch.tensor(arrays[prefix + name]) for name in cls._fields))
+
+    def arrays(self, prefix: str = "") -> dict[str, Floats32]:
+        return {prefix + name: tensor.numpy().copy() for name, tensor in self._asdict().items()}
+
+    def minimise(self, loss_of: Callable[[Tensor], Tensor], lr: Tensor) -> tuple["Adam", Tensor]:
+        """The state after one step down `loss_of(parameters)`, and the loss before it."""
+        parameters = self.parameters.detach().requires_grad_()
+        loss = loss_of(parameters)
+        return self.descend(torch.autograd.grad(loss, parameters)[0], lr), loss.detach()
 
     def descend(self, gradient: Tensor, lr: Tensor) -> "Adam":
         """One step of Adam, or none if the gradient is not finite."""
@@ -54,8 +70,9 @@ class Flattened(nn.Module):
             for parameter, (_, values) in zip(self.parameters(), self._split(vector), strict=True):
                 parameter.copy_(values)
 
-    def using(self, vector: Tensor, function: Callable[[], Any]) -> Any:
-        return torch.func.functional_call(self, dict(self._split(vector)), (function,))
+    def using(self, vector: Tensor, function: Callable[[], _Result]) -> _Result:
+        result: _Result = torch.func.functional_call(self, dict(self._split(vector)), (function,))
+        return result
 
     def forward(self, function: Callable[[], Any]) -> Any:
         return function()

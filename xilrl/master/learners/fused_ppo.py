@@ -40,31 +40,28 @@ class FusedPpoLearner(PPOTorchLearner):  # type: ignore[misc]
         coefficient: Tensor = self.curr_kl_coeffs_per_module[DEFAULT_MODULE_ID]
         return coefficient
 
-    def fit(self, batch: dict[str, Tensor], minibatches: Tensor, lr: float) -> dict[str, float]:
-        """A gradient step for each row of indices in `minibatches`. Returns statistics over the whole batch."""
+    def fit(self, batch: dict[str, Tensor], minibatches: Tensor, lr: Tensor) -> dict[str, float]:
+        """A gradient step for each row of indices in `minibatches`, with a learning rate for each parameter.
+
+        Returns statistics over the whole batch.
+        """
         self._columns = list(batch)
-        constants = torch.tensor(lr), self.kl_coeff.detach().clone()
+        constants = lr, self.kl_coeff.detach().clone()
         state: tuple[Tensor, ...] = self.adam
         for rows in minibatches:
-            state = self._fused_step(
-                *state, *constants, *(column.index_select(0, rows) for column in batch.values())
-            )
+            state = self._fused_step(*state, *constants, *(column.index_select(0, rows) for column in batch.values()))
         self.adam = Adam(*(tensor.clone() for tensor in state))
         self.flattened.load(self.adam.parameters)
         with torch.no_grad():
             _, notes = self._loss(batch, self.kl_coeff)
         statistics = {name: float(notes[key]) for name, key in STATISTICS.items()}
-        self._update_module_kl_coeff(
-            module_id=DEFAULT_MODULE_ID, config=self.config, kl_loss=statistics["kl"]
-        )
+        self._update_module_kl_coeff(module_id=DEFAULT_MODULE_ID, config=self.config, kl_loss=statistics["kl"])
         return statistics
 
     def _step(self, *tensors: Tensor) -> Adam:
         adam, (lr, kl_coeff, *columns) = Adam(*tensors[:4]), tensors[4:]
         batch = dict(zip(self._columns, columns, strict=True))
-        parameters = adam.parameters.detach().requires_grad_()
-        loss, _ = self.flattened.using(parameters, lambda: self._loss(batch, kl_coeff))
-        return adam.descend(torch.autograd.grad(loss, parameters)[0], lr)
+        return adam.minimise(lambda vector: self.flattened.using(vector, lambda: self._loss(batch, kl_coeff)[0]), lr)[0]
 
     def _loss(self, batch: dict[str, Tensor], kl_coeff: Tensor) -> tuple[Tensor, _Notepad]:
         """RLlib's loss, with the KL coefficient as an argument, so that the graph does not freeze it."""

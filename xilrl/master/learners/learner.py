@@ -2,9 +2,9 @@
 
 import logging
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from importlib.util import find_spec
-from pkgutil import resolve_name
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from xilrl.errors import XilrlError
@@ -14,8 +14,6 @@ from xilrl.protocol.record import Floats32
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config
-
-_LEARNERS = {"ppo": "xilrl.master.learners.ppo:PpoLearner"}
 
 
 class Batch(NamedTuple):
@@ -31,16 +29,19 @@ class Batch(NamedTuple):
 class Learner(Protocol):
     def policy(self) -> Policy: ...
 
-    def learn(self, batch: Batch, cycle: int) -> dict[str, float]:
+    def practise(self, cycle: int) -> None:
+        """Learn from earlier episodes while the minions collect this cycle's."""
+
+    def learn(self, batch: Batch, cycle: int) -> Mapping[str, float | None]:
         """Improve the policy. Returns columns for `metrics.csv`, `entropy` among them."""
 
     def state(self) -> dict[str, Floats32]: ...
 
-    def restore(self, state: dict[str, Floats32]) -> None:
+    def restore(self, state: dict[str, Floats32], cycle: int) -> None:
         """Go on exactly where `state` was taken."""
 
     def adopt(self, parent: Checkpoint) -> None:
-        """Start a new stage from the parent's networks, with a fresh optimiser."""
+        """Start a new stage from the parent's networks, with a fresh optimiser. A critic comes along if it fits."""
 
 
 def require_master_extra() -> None:
@@ -48,10 +49,15 @@ def require_master_extra() -> None:
         raise XilrlError("training needs RLlib and torch: install xilrl with its extra, as `xilrl[master]`")
 
 
-def build_learner(config: Config, signature: Signature) -> Learner:
+def build_learner(config: Config, signature: Signature, replay_folder: Path) -> Learner:
     # RLlib's learners need no running Ray, and one that started by accident would open ports.
     os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
     # RLlib warns about a deprecated argument that it passes to itself.
     logging.getLogger("ray._common.deprecation").setLevel(logging.ERROR)
-    learner: Learner = resolve_name(_LEARNERS[config.algorithm.name])(config, signature)
-    return learner
+    if config.algorithm.name == "ppo":
+        from xilrl.master.learners.ppo import PpoLearner
+
+        return PpoLearner(config, signature)
+    from xilrl.master.learners.ddpg import DdpgLearner
+
+    return DdpgLearner(config, signature, replay_folder)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
@@ -16,9 +15,10 @@ from torch import Tensor, nn
 from xilrl.master.learners.advantages import value_targets, without_the_road
 from xilrl.master.learners.fused import Adam
 from xilrl.master.learners.fused_ppo import FusedPpoLearner
-from xilrl.master.learners.layers import linear_layers, read_layers
+from xilrl.master.learners.layers import copy_actor, linear_layers, read_layers
 from xilrl.master.learners.learner import Batch
 from xilrl.master.learners.rewards import updated_scale, weighted_rewards
+from xilrl.master.learners.rllib import build_seeded
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
 from xilrl.protocol.record import Floats, Floats32
@@ -52,53 +52,53 @@ def rllib_config(settings: Ppo) -> Any:
     )
 
 
-def spaces(signature: Signature) -> dict[str, tuple[Box, Box]]:
-    observations, actions = (Box(-np.inf, np.inf, (len(part),)) for part in (signature.observations, signature.actions))
-    return {DEFAULT_MODULE_ID: (observations, actions)}
-
-
 class PpoLearner:
     def __init__(self, config: Config, signature: Signature) -> None:
         assert isinstance(config.algorithm, Ppo)
-        torch.set_num_threads(1)  # More gain nothing at these sizes, and would tie results to the core count.
         self._settings, self._seed, self._signature = config.algorithm, config.seed, signature
         self._factors = signature.reward_factors(config.reward)
-        self._reward_scale = np.zeros(1, np.float32)
-        with torch.random.fork_rng():
-            torch.manual_seed(config.seed)
-            self.rllib: FusedPpoLearner = rllib_config(self._settings).build_learner(spaces=spaces(signature))
-            self.module = self.rllib.module[DEFAULT_MODULE_ID]
-            self._actor = linear_layers(self.module.encoder.actor_encoder, self.module.pi)
-            self._initialise()
+        self._reward_scale = 0.0
+        self._critic_only_cycles = 0
+        self.rllib: FusedPpoLearner = build_seeded(rllib_config(self._settings), signature, config.seed)
+        self.module = self.rllib.module[DEFAULT_MODULE_ID]
+        self._actor = linear_layers(self.module.encoder.actor_encoder, self.module.pi)
+        actor = {id(parameter) for layer in self._actor for parameter in layer.parameters()}
+        self._in_critic = torch.cat([torch.full((p.numel(),), id(p) not in actor) for p in self.module.parameters()])
+        self._initialise()
 
     def _initialise(self) -> None:
         """Orthogonal layers, and a first policy that is plain noise around the middle of the range."""
+        generator = torch.Generator().manual_seed(self._seed)
         for layer in linear_layers(self.module):
-            nn.init.orthogonal_(layer.weight, gain=0.01 if layer is self._actor[-1] else 1.0)
+            nn.init.orthogonal_(layer.weight, gain=0.01 if layer is self._actor[-1] else 1.0, generator=generator)
             nn.init.zeros_(layer.bias)
         self._actor[-1].bias.data[len(self._signature.actions) :] = math.log(self._settings.initial_std)
-        self.rllib.adam = Adam.start(self.rllib.flattened.vector())
+        self._load(Adam.start(self.rllib.flattened.vector()))
 
     def policy(self) -> Policy:
         return Policy(signature=self._signature, layers=read_layers(self._actor), activation=self._settings.activation)
 
+    def practise(self, cycle: int) -> None:
+        """PPO learns only from the episodes of its current policy."""
+
     def learn(self, batch: Batch, cycle: int) -> dict[str, float]:
         settings = self._settings
-        self._reward_scale[0] = updated_scale(float(self._reward_scale[0]), batch.episodes, self._factors)
+        self._reward_scale = updated_scale(self._reward_scale, batch.episodes, self._factors)
         columns = self.columns(batch)
         # As in RLlib, minibatches run on from one shuffled epoch into the next.
         steps, rng = len(columns[Columns.OBS]), np.random.default_rng([self._seed, cycle, 0, 2])
         rows = math.ceil(settings.epochs * steps / settings.minibatch) * settings.minibatch
         order = np.concatenate([rng.permutation(steps) for _ in range(math.ceil(rows / steps))])[:rows]
         minibatches = torch.from_numpy(order).view(-1, settings.minibatch)
-        statistics = self.rllib.fit(columns, minibatches, settings.lr * settings.lr_decay(cycle))
+        learning = self._in_critic | (cycle > self._critic_only_cycles)
+        statistics = self.rllib.fit(columns, minibatches, learning * settings.lr * settings.lr_decay(cycle))
         return statistics | {"kl_coeff": float(self.rllib.kl_coeff)}
 
     @torch.no_grad()
     def columns(self, batch: Batch) -> dict[str, Tensor]:
         """What RLlib's loss reads. Rewards are scaled so that values are near 1."""
         episodes, gamma = batch.episodes, self._settings.gamma
-        scale = (1 - gamma) / (float(self._reward_scale[0]) or 1.0)
+        scale = (1 - gamma) / (self._reward_scale or 1.0)
         rewards = weighted_rewards(episodes, self._factors, gamma)
         inputs = [network_inputs(self._signature, episode.observations) for episode in episodes]
         all_values = self.module.compute_values({Columns.OBS: torch.from_numpy(np.concatenate(inputs))}).numpy()
@@ -123,18 +123,26 @@ class PpoLearner:
         return columns
 
     def state(self) -> dict[str, Floats32]:
-        tensors = self.rllib.adam._asdict() | {"kl_coeff": self.rllib.kl_coeff.detach().view(1)}
-        return {name: tensor.numpy().copy() for name, tensor in tensors.items()} | {
-            "reward_scale": self._reward_scale.copy()
+        numbers = {
+            "kl_coeff": float(self.rllib.kl_coeff),
+            "reward_scale": self._reward_scale,
+            "critic_only_cycles": self._critic_only_cycles,
         }
+        return self.rllib.adam.arrays() | {name: np.array([value], np.float32) for name, value in numbers.items()}
 
-    def restore(self, state: dict[str, Floats32]) -> None:
-        self._load(Adam(*(torch.tensor(state[name]) for name in Adam._fields)))
+    def restore(self, state: dict[str, Floats32], cycle: int) -> None:
+        self._load(Adam.from_arrays(state))
         self.rllib.kl_coeff.data.fill_(float(state["kl_coeff"][0]))
-        self._reward_scale = state["reward_scale"].copy()
+        self._reward_scale = float(state["reward_scale"][0])
+        self._critic_only_cycles = int(state["critic_only_cycles"][0])
 
     def adopt(self, parent: Checkpoint) -> None:
-        self._load(Adam.start(torch.tensor(parent.learner["parameters"])))
+        if parent.algorithm == "ppo":
+            self._load(Adam.start(torch.tensor(parent.learner["parameters"])))
+        else:
+            copy_actor(parent.policy, self._actor)
+            self._load(Adam.start(self.rllib.flattened.vector()))
+            self._critic_only_cycles = self._settings.critic_first_cycles
 
     def _load(self, adam: Adam) -> None:
         self.rllib.adam = adam

@@ -37,4 +37,4 @@ def updated_scale(scale: float, episodes: Sequence[Episode], factors: Floats) ->
     """
     rewards = _ordinary(episodes, factors)
     size = float(np.sqrt(np.mean(rewards**2))) if rewards.any() else scale
-    return _MEMORY * scale + (1 - _MEMORY) * size if scale else size
+    return float(np.float32(_MEMORY * scale + (1 - _MEMORY) * size if scale else size))  # As a checkpoint holds it.

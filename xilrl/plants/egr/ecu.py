@@ -55,16 +55,12 @@ def _turbine_area_for(p: Fields, s: Fields, flow: float, pressure: float) -> flo
 @kernel
 def control_boost(p: Fields, s: Fields) -> None:
     """Vanes: feed-forward from the turbine's flow equation, trimmed by a PI controller."""
-    s.ecu.boost_target = lag(
-        s.ecu.boost_target, boost_map(p, s.ecu.load, s.engine.speed), _BOOST_TARGET_LAG_S, TICK_S
-    )
+    s.ecu.boost_target = lag(s.ecu.boost_target, boost_map(p, s.ecu.load, s.engine.speed), _BOOST_TARGET_LAG_S, TICK_S)
     error_kpa = (s.ecu.boost_target - s.intake.pressure) / KPA
     flow = max(s.flow.cylinder + s.flow.fuel - s.flow.egr, 1e-3)
     nominal = _turbine_area_for(p, s, flow, 1.15 * s.ecu.boost_target + 4 * KPA)
     area = nominal * math.exp(-p.ecu.boost_gain_per_kpa * error_kpa - s.ecu.boost_integral)
-    smallest = max(
-        _turbine_area_for(p, s, flow, s.intake.pressure + _LARGEST_DROP), p.turbo.turbine_closed_cm2 * CM2
-    )
+    smallest = max(_turbine_area_for(p, s, flow, s.intake.pressure + _LARGEST_DROP), p.turbo.turbine_closed_cm2 * CM2)
     if (area > smallest) if error_kpa > 0 else (area < p.turbo.turbine_open_cm2 * CM2):
         step = p.ecu.boost_integral_gain_per_kpa_s * error_kpa * TICK_S
         s.ecu.boost_integral = clamp(s.ecu.boost_integral + step, -0.25, 0.5)

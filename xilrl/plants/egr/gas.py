@@ -33,8 +33,4 @@ def conductance(area: float, upstream: float, downstream: float, temperature: fl
     """Mass flow per pressure drop of a nozzle, with the usual ellipse for the flow function."""
     drop = max(1 - downstream / upstream, _LAMINAR_DROP)
     subsonic = min(drop, _CRITICAL_DROP)
-    return (
-        area
-        * math.sqrt(2 * subsonic * (1 - subsonic / (2 * _CRITICAL_DROP)) / (GAS_CONSTANT * temperature))
-        / drop
-    )
+    return area * math.sqrt(2 * subsonic * (1 - subsonic / (2 * _CRITICAL_DROP)) / (GAS_CONSTANT * temperature)) / drop

@@ -90,21 +90,21 @@ class Ecu(Settings):
 class Reference(Settings):
     """The conventional EGR controller. `benchmarks/tune_reference.py` finds these values."""
 
-    nox_set_point_g_per_kg: PositiveFloat = 3.15
+    nox_set_point_g_per_kg: PositiveFloat = 1.91
     """Per mass of fuel, at a third of full load and 1500 rpm."""
-    set_point_load_exponent: float = 2.08
+    set_point_load_exponent: float = 2.26
     """The set point grows by e to this power from no load to full load."""
-    set_point_speed_exponent: float = 0.57
+    set_point_speed_exponent: float = 1.0
     """And by e to this power with every 1000 rpm."""
-    lowest_lambda: PositiveFloat = 1.46
+    lowest_lambda: PositiveFloat = 1.43
     """EGR is cut back where the air ratio would fall below this."""
-    feed_forward_gain: NonNegativeFloat = 0.55
-    least_drop_kpa: PositiveFloat = 8.24
+    feed_forward_gain: NonNegativeFloat = 0.52
+    least_drop_kpa: PositiveFloat = 7.75
     """Feed-forward assumes at least this drop across the valve: opening the valve lowers the real one."""
-    oxygen_gain: NonNegativeFloat = 1.41
+    oxygen_gain: NonNegativeFloat = 1.33
     """Percent of valve opening per percent of oxygen error."""
-    oxygen_integral_gain_per_s: NonNegativeFloat = 0.08
-    overrun_valve_percent: Annotated[float, Field(ge=0, le=100)] = 35.44
+    oxygen_integral_gain_per_s: NonNegativeFloat = 0.17
+    overrun_valve_percent: Annotated[float, Field(ge=0, le=100)] = 37.12
     """Where the valve waits while no fuel is injected."""
 
 

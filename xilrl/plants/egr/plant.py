@@ -56,9 +56,7 @@ class EgrPlant(CompiledPlant):
         """A segment from the middle of a cycle starts as warm as some way of driving would have left it."""
         cold, warm = self.parameters.ambient.temperature_c, self.parameters.engine.thermostat_c
         warm_up_s = np.random.default_rng(seed).uniform(500, 1200)
-        return (
-            warm if self.parameters.engine.start_warm else cold + (warm - cold) * min(offset_s / warm_up_s, 1)
-        )
+        return warm if self.parameters.engine.start_warm else cold + (warm - cold) * min(offset_s / warm_up_s, 1)
 
     def metrics(self) -> dict[str, float]:
         from xilrl.plants.egr.gas import FUEL_KG_PER_L, KPA

@@ -39,9 +39,7 @@ def _oxygen_target(p: Fields, s: Fields, fuel_flow: float) -> float:
     set_point = tuning.nox_set_point_g_per_kg * math.exp(shape)
     cold = combustion.coldness(p.engine, s.engine.coolant_temperature)
     halvings = math.log2(combustion.fresh_air_nox_index(p.emissions, load, speed, cold) / set_point)
-    for_nox = max(
-        AIR_OXYGEN_PERCENT - p.emissions.nox_halving_oxygen_percent * halvings, _LOWEST_OXYGEN_PERCENT
-    )
+    for_nox = max(AIR_OXYGEN_PERCENT - p.emissions.nox_halving_oxygen_percent * halvings, _LOWEST_OXYGEN_PERCENT)
     for_soot = tuning.lowest_lambda * OXYGEN_PER_FUEL * fuel_flow / s.flow.cylinder
     return float(min(max(for_nox / AIR_OXYGEN_PERCENT * AIR_OXYGEN, for_soot), AIR_OXYGEN))
 
@@ -49,15 +47,12 @@ def _oxygen_target(p: Fields, s: Fields, fuel_flow: float) -> float:
 @kernel
 def _feed_forward(p: Fields, s: Fields, target: float, fuel_flow: float) -> float:
     """The valve opening that gives `target` in steady state."""
-    exhaust_oxygen = max(
-        (s.flow.cylinder * target - OXYGEN_PER_FUEL * fuel_flow) / (s.flow.cylinder + fuel_flow), 0.0
-    )
+    exhaust_oxygen = max((s.flow.cylinder * target - OXYGEN_PER_FUEL * fuel_flow) / (s.flow.cylinder + fuel_flow), 0.0)
     egr_flow = s.flow.cylinder * (AIR_OXYGEN - target) / (AIR_OXYGEN - exhaust_oxygen)
     drop = max(s.exhaust.pressure - s.intake.pressure, p.reference.least_drop_kpa * KPA)
     wide_open = egr_valve_area(p.air_path, 1.0)
     return float(
-        egr_flow
-        / (conductance(wide_open, s.intake.pressure + drop, s.intake.pressure, s.exhaust.temperature) * drop)
+        egr_flow / (conductance(wide_open, s.intake.pressure + drop, s.intake.pressure, s.exhaust.temperature) * drop)
     )
 
 

@@ -34,9 +34,7 @@ def turbine_area(turbo: Fields, vanes: float) -> float:
 
 
 @kernel
-def turbine_torque(
-    turbo: Fields, shaft_speed: float, flow: float, temperature: float, expansion: float
-) -> float:
+def turbine_torque(turbo: Fields, shaft_speed: float, flow: float, temperature: float, expansion: float) -> float:
     """Efficiency is a parabola in the blade speed ratio, so torque falls linearly with shaft speed."""
     isentropic_work = EXHAUST_HEAT_CAPACITY * temperature * max(1 - math.sqrt(math.sqrt(1 / expansion)), 0.0)
     lever = turbo.turbine_diameter_mm * MM / 2 / _BEST_BLADE_SPEED_RATIO

@@ -65,9 +65,7 @@ def follow_trace(car: Fields, driver: Fields, motion: Fields, ahead: Floats, dt:
     planned = planned_force(car, ahead)
     correction = car.mass_kg * driver.speed_gain_per_s * (ahead[TARGET_SPEED] - motion.speed)
     motion.force_demand = lag(motion.force_demand, planned + correction, driver.reaction_s, dt)
-    motion.planned_power = lag(
-        motion.planned_power, max(planned, 0.0) * ahead[TARGET_SPEED], PLANNING_LAG_S, dt
-    )
+    motion.planned_power = lag(motion.planned_power, max(planned, 0.0) * ahead[TARGET_SPEED], PLANNING_LAG_S, dt)
 
 
 @kernel
