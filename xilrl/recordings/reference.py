@@ -1,0 +1,39 @@
+"""Recording a plant's reference controller."""
+
+import numpy as np
+
+from xilrl.plants.plant import Plant
+from xilrl.plants.values import checked
+from xilrl.policies.controller import act, plan_controller, plan_decisions
+from xilrl.protocol.job import Job
+from xilrl.recordings.recording import Recording, recorded_episode
+
+
+def record_reference(plant: Plant, job: Job) -> Recording:
+    """What the reference does at each step, within the limits. Where the job has a policy, that one drives.
+
+    A clone strays into states that the reference never visits. With the clone driving, the recording tells it
+    the way back (DAgger: Ross, Gordon and Bagnell, 2011).
+    """
+    signature = plant.signature
+    no_noise = np.zeros((job.max_steps, len(signature.actions)))
+    teacher, advice = plan_controller(signature, None), plan_decisions(None, no_noise)
+    driver, decisions = teacher, advice
+    if job.policy:
+        driver, decisions = plan_controller(job.policy.signature, job.policy), plan_decisions(job.policy, no_noise)
+    measured = np.zeros((job.max_steps, len(signature.measured)))
+    observations = plant.reset(job.scenario)
+    for step in range(job.max_steps):
+        measured[step] = checked(observations, signature.measured, "observation")
+        advice.wanted[step] = checked(plant.reference(), signature.actions, "action")
+        teacher.action[:] = driver.action  # Rate limits count from what the plant was really given.
+        act(teacher, measured[step], advice, step)
+        if job.policy:
+            act(driver, measured[step], decisions, step)
+        observations, _, ending, _ = plant.step(decisions.applied[step].copy())
+        if ending:
+            break
+    episode = recorded_episode(measured[: step + 1], advice.applied[: step + 1], signature.sample_time_s)
+    drive = job.scenario.drive
+    road = f" on {drive.name} from {drive.offset_s:g} s" if drive else ""
+    return Recording(f"the reference{road} with seed {job.scenario.seed}", [episode])
