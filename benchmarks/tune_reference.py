@@ -41,9 +41,8 @@ if __name__ == "__main__":
     wide = differential_evolution(cost_of, bounds, x0=default, popsize=5, maxiter=30, tol=0, rng=0, polish=False)
     found = minimize(cost_of, wide.x, method="Nelder-Mead", bounds=bounds, options={"maxfev": 1000, "adaptive": True})
     best = {name: round(float(value), 2) for name, value in zip(RANGES, found.x, strict=True)}
-    print(
-        f"{wide.nfev + found.nfev} drives. Best: {best}\nIts return: {-found.fun:.3f}. The default's: {-cost(drive_wltc()):.3f}"
-    )
+    print(f"{wide.nfev + found.nfev} drives. Best: {best}")
+    print(f"Its return: {-found.fun:.3f}. The default's: {-cost(drive_wltc()):.3f}")
     print("| Set point, g/kg | NOx, g | Soot, g | Return |\n|---|---|---|---|")
     for factor in (0.4, 0.6, 0.8, 1, 1.25, 1.6, 2.5):
         set_point = EgrPlant().parameters.reference.nox_set_point_g_per_kg * factor

@@ -1,6 +1,9 @@
+import os
+
 import hypothesis
 import pytest
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Unless this is set before its import, onnxruntime reports to its maker.
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

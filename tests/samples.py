@@ -13,6 +13,7 @@ from tests.slider import SIGNATURE
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Scenario, Task
 from xilrl.protocol.policy import Layer, Policy
+from xilrl.runs.history import find_checkpoint
 from xilrl.runs.metrics import read_rows
 
 ROOT = Path(__file__).parents[1]
@@ -91,3 +92,9 @@ def wait_until(condition, timeout_s=120):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
     return outcome
+
+
+def assert_same_checkpoint(ours, theirs):
+    exclude = {"progress": {"wall_s"}}
+    np.testing.assert_equal(*(find_checkpoint(f"{run}@last")[1].model_dump(exclude=exclude) for run in (ours, theirs)))
+    assert column(ours, "policy_hash") == column(theirs, "policy_hash")

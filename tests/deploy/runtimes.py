@@ -1,7 +1,6 @@
 """Each export in the runtime that a user would give it to: `step(measured)` gives the actions and a fault."""
 
 import ctypes
-import os
 import re
 from functools import cache
 
@@ -88,8 +87,6 @@ class OnnxRuntime(GraphRuntime):
     format = "onnx"
 
     def open(self):
-        # Its official builds report to their maker, unless this is set before the import.
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         onnxruntime = pytest.importorskip("onnxruntime")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1

@@ -11,7 +11,17 @@ import psutil
 import pytest
 
 import xilrl
-from tests.samples import ROOT, SLIDER, XILRL, column, cycles_done, free_address, slider_config, wait_until
+from tests.samples import (
+    ROOT,
+    SLIDER,
+    XILRL,
+    assert_same_checkpoint,
+    column,
+    cycles_done,
+    free_address,
+    slider_config,
+    wait_until,
+)
 from xilrl import RunStoppedError, XilrlError
 from xilrl.runs.history import find_checkpoint
 
@@ -20,12 +30,6 @@ SMALL_EGR = {"stop.cycles": 10, "algorithm.steps_per_cycle": 3200, "algorithm.kl
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def assert_same_checkpoint(ours, theirs):
-    exclude = {"progress": {"wall_s"}}
-    np.testing.assert_equal(*(find_checkpoint(f"{run}@last")[1].model_dump(exclude=exclude) for run in (ours, theirs)))
-    assert column(ours, "policy_hash") == column(theirs, "policy_hash")
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,212 @@
+"""A spooled run under random faults, with real processes and sockets. `benchmarks/faults.py` runs it at length.
+
+Master and minions run unchanged code, with a hook around each step of the protocol. When the armed step is
+reached, its process stands still while a fault strikes: a `kill -9`, or a link that is cut or stalls. Whatever
+dies is started again, as a service would do. Nothing else helps.
+"""
+
+import contextlib
+import logging
+import multiprocessing
+import random
+import socket
+import threading
+import time
+from collections import Counter
+
+import xilrl
+from tests.samples import SLIDER, column, cycles_done, free_address, slider_config, wait_until
+from xilrl.master import dispatcher, trainer
+from xilrl.minion import conversation, spool, worker
+from xilrl.runs import episodes, history
+
+STEPS = {
+    "job sent": (dispatcher.Dispatcher, "_assign", "after"),
+    "job received": (worker, "run_job", "before"),
+    "episode spooled": (spool.Spool, "put", "after"),
+    "result sent": (conversation.Conversation, "report", "after"),
+    "result received": (episodes.EpisodeStore, "add", "before"),
+    "result stored": (episodes.EpisodeStore, "add", "after"),
+    "receipt received": (spool.Spool, "remove", "before"),
+    "metrics written": (trainer, "append_row", "after"),
+    "checkpoint written": (history.History, "add", "after"),
+}
+FAULTS = ("kill master", "kill minion", "cut link", "stall link")
+MINIONS = ("rig-a", "rig-b")
+
+
+def _hook(owner, name, when, action):
+    original = getattr(owner, name)
+
+    def hooked(*arguments, **keywords):
+        if when == "before":
+            action(*arguments)
+        result = original(*arguments, **keywords)
+        if when == "after":
+            action(*arguments)
+        return result
+
+    setattr(owner, name, hooked)
+
+
+def _hooked_process(folder, who, function, *arguments, **keywords):
+    def stand_still_if_armed(step):
+        with contextlib.suppress(FileNotFoundError):
+            (folder / f"armed {step}").rename(reached := folder / f"reached {who}")
+            wait_until(lambda: not reached.exists())
+
+    def record(_spool, result, *_):
+        with (folder / "finished").open("a") as ledger:
+            ledger.write(f"{result}\n")
+
+    logging.disable()
+    _hook(spool.Spool, "put", "after", record)
+    for step, place in STEPS.items():
+        _hook(*place, lambda *_, step=step: stand_still_if_armed(step))
+    getattr(xilrl, function)(*arguments, **keywords)
+
+
+class Relay:
+    """A TCP link that can be cut, which loses what is in flight, or stalled, which delays it."""
+
+    def __init__(self, target):
+        self._target = ("127.0.0.1", int(target.split(":")[1]))
+        self.server = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self.server.getsockname()[1]}"
+        self.cut_until = self.stalled_until = 0
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while near := self.server.accept()[0]:
+                threading.Thread(target=self._join, args=(near,), daemon=True).start()
+
+    def _join(self, near):
+        with near:
+            for _ in range(100):  # While the master is down, the connection hangs as on a dead network.
+                with contextlib.suppress(OSError):
+                    if time.monotonic() > self.cut_until:
+                        with socket.create_connection(self._target) as far:
+                            threading.Thread(target=self._pump, args=(far, near), daemon=True).start()
+                            return self._pump(near, far)
+                time.sleep(0.1)
+        return None
+
+    def _pump(self, source, sink):
+        with contextlib.suppress(OSError):
+            while (data := source.recv(65536)) and time.monotonic() > self.cut_until:
+                time.sleep(max(self.stalled_until - time.monotonic(), 0))
+                sink.sendall(data)
+        for end in (source, sink):
+            with contextlib.suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+
+class Campaign:
+    def __init__(self, folder):
+        self.folder, self.run, self._address = folder, folder / "run", free_address()
+        self._config = slider_config(
+            folder,
+            stage="hil",
+            plant={"name": SLIDER + "Rig", "parameters": {"episode_s": 0.05}},
+            algorithm={"hidden": [8], "steps_per_cycle": 80, "minibatch": 40, "epochs": 2},
+            validation={"every": 2},
+            fleet={"timeout_s": 3.0},
+            stop={},
+        )
+        self._context = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload(["xilrl.master.learners.ppo", "xilrl.minion.serve"])
+        self._relays = {name: Relay(self._address) for name in MINIONS}
+        for name, relay in self._relays.items():
+            xilrl.invite(name, relay.address, folder / f"{name}.ticket", keys=folder / "keys")
+        self._processes = {}
+        self.ended_by_itself = Counter()
+
+    def __enter__(self):
+        self._start("master", "run_master", self._config, self.run, self._address, keys=self.folder / "keys")
+        for name in MINIONS:
+            self._restart(name)
+        return self
+
+    def __exit__(self, *_):
+        for process in self._processes.values():
+            process.kill()
+            process.join()
+        for relay in self._relays.values():
+            relay.server.close()
+
+    def strike(self, step, fault, rng):
+        (self.folder / f"armed {step}").touch()
+        reached = wait_until(lambda: self._revive() or next(self.folder.glob("reached *"), None))
+        who = reached.name.split()[1]
+        minion = who if who in MINIONS else rng.choice(MINIONS)
+        until = time.monotonic() + rng.choice([0.3, 1.5, 4.0])  # The longest outlasts the master's patience.
+        if fault == "cut link":
+            self._relays[minion].cut_until = until
+        elif fault == "stall link":
+            self._relays[minion].stalled_until = until
+        else:
+            self._restart("master" if fault == "kill master" else minion)
+        reached.unlink()
+
+    def settle(self):
+        """Let the run go on undisturbed until all that was spooled so far is delivered, then pause it."""
+        backlog, cycle = list(self.folder.glob("spool */*.msgpack")), cycles_done(self.run)
+        wait_until(lambda: self._revive() or not any(path.exists() for path in backlog))
+        wait_until(lambda: self._revive() or cycles_done(self.run) > cycle + 2)
+        xilrl.pause(self.run)
+        return xilrl.status(self.run).progress
+
+    def undisturbed_hashes(self, cycles):
+        overrides = {"stage": "mil", "plant": {"name": SLIDER, "parameters": {"episode_s": 0}}, "stop.cycles": cycles}
+        xilrl.train(self._config, self.folder / "undisturbed", overrides=overrides, minions=1)
+        return column(self.folder / "undisturbed", "policy_hash")
+
+    def _revive(self):
+        for name, process in self._processes.items():
+            if not process.is_alive():
+                self.ended_by_itself[name] += 1
+                self._restart(name)
+
+    def _restart(self, name):
+        if old := self._processes.get(name):
+            old.kill()
+            old.join()
+        if name == "master":
+            self._start(name, "resume", self.run)
+        else:
+            ticket = self.folder / f"{name}.ticket"
+            self._start(name, "run_minion", ticket, plant=SLIDER + "Rig", spool=self.folder / f"spool {name}")
+
+    def _start(self, name, *call, **keywords):
+        process = self._context.Process(target=_hooked_process, args=(self.folder, name, *call), kwargs=keywords)
+        process.start()
+        self._processes[name] = process
+
+
+def run_campaign(folder, faults, seed):
+    """Strike `faults` times, going through all pairs of step and fault in random order, and audit the run."""
+    rng, pairs = random.Random(seed), [(step, fault) for step in STEPS for fault in FAULTS]
+    plan = [pair for _ in range(faults // len(pairs) + 1) for pair in rng.sample(pairs, len(pairs))][:faults]
+    with Campaign(folder) as campaign:
+        for step, fault in plan:
+            campaign.strike(step, fault, rng)
+        progress = campaign.settle()
+    finished = set((folder / "finished").read_text().split())
+    stored = list(episodes.EpisodeStore(campaign.run / "episodes"))
+    files = len(list(campaign.run.glob("episodes/[0-9]*")))
+    jobs = {episode.job for episode in stored}
+    # Episodes of the cycle that the pause cut short are stored, and not yet in any checkpoint.
+    counted = [one for one in stored if int(one.job.split("-")[1]) <= progress.cycle]
+    return {
+        "faults": Counter(fault for _, fault in plan),
+        "cycles": progress.cycle,
+        "finished": len(finished),
+        "late": len(stored) - len(jobs),
+        "lost": len(finished - {episode.id for episode in stored}),
+        "stored twice": files - len(stored),
+        "steps miscounted": progress.steps - 80 * progress.cycle,
+        "plant time miscounted": round(progress.plant_s - sum(one.episode.plant_s for one in counted), 6),
+        "same as undisturbed": column(campaign.run, "policy_hash") == campaign.undisturbed_hashes(progress.cycle),
+        "ended by itself": sum(campaign.ended_by_itself.values()),
+    }
