@@ -49,6 +49,8 @@ def pretrain(
 
 def _show_fit(report: "CloneReport") -> None:
     print(f"Fitted {report.fitted_steps:,} steps of {report.recordings} recording(s) in {report.episodes} episode(s).")
+    if report.correction_steps:
+        print(f"The reference corrected the clone's own driving in {report.correction_steps:,} more.")
     for note in report.notes[:_MOST_NOTES]:
         print(f"Note: {display.printable(note)}")
     if len(report.notes) > _MOST_NOTES:

@@ -10,6 +10,7 @@ from xilrl.errors import XilrlError
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.record import Floats32
 from xilrl.protocol.signature import Signature
+from xilrl.recordings.leeway import leeway
 from xilrl.recordings.recording import Recording
 
 ROUNDING_MARGIN = 0.01
@@ -22,29 +23,31 @@ class Examples(NamedTuple):
     inputs: Floats32
     shares: Floats32
     """The actions, with their ranges as [-1, 1]."""
+    lowest: Floats32
+    highest: Floats32
+    """The shares beyond which the signature's bounds would step in."""
 
     @property
     def steps(self) -> int:
         return len(self.inputs)
 
     def rows(self, chosen: slice | NDArray[np.bool_]) -> "Examples":
-        return Examples(self.inputs[chosen], self.shares[chosen])
+        return Examples(*(table[chosen] for table in self))
 
 
 def joined(parts: Iterable[Examples]) -> Examples:
-    inputs, shares = zip(*parts, strict=True)
-    return Examples(np.concatenate(inputs), np.concatenate(shares))
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def examples_of(recording: Recording, signature: Signature) -> Examples:
     low, high = np.array([(action.low, action.high) for action in signature.actions]).T
-    return joined(
-        Examples(
-            network_inputs(signature, episode.observations)[:-1],
-            ((2 * episode.applied - high - low) / (high - low)).astype(np.float32),
-        )
-        for episode in recording.episodes
-    )
+    parts = []
+    for episode in recording.episodes:
+        measured = episode.observations[:-1]
+        actions = episode.applied, *leeway(signature, measured)
+        shares = (((2 * table - high - low) / (high - low)).astype(np.float32) for table in actions)
+        parts.append(Examples(network_inputs(signature, measured), *shares))
+    return joined(parts)
 
 
 def within_range(
@@ -62,7 +65,7 @@ def within_range(
                 f"{recording.name}: {action.name} runs from {values.min():g} to {values.max():g} {action.unit}, "
                 f"outside {action.low:g} to {action.high:g} in {beyond[:, column].sum():,} of {len(values):,} steps"
             )
-        examples = examples.rows(~beyond.any(axis=1)) if outside == "drop" else examples
+        examples = examples.rows(np.asarray(~beyond.any(axis=1))) if outside == "drop" else examples
         kept.append(examples._replace(shares=examples.shares.clip(-1, 1)))
     if notes and outside == "refuse":
         remedy = 'Check their units, or set pretrain.outside_range to "clip" or "drop"'

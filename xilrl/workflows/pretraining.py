@@ -28,6 +28,7 @@ from xilrl.runs.score import Comparison
 from xilrl.runs.status import Status
 from xilrl.workflows.evaluation import _score
 from xilrl.workflows.experiment import open_plant, plan_schedule, resolve, with_own_cycles
+from xilrl.workflows.recorded_data import Data, read_recordings
 
 REPORT_FILE = "pretraining.json"
 
@@ -36,6 +37,8 @@ class CloneReport(Record):
     recordings: int
     episodes: int
     fitted_steps: int
+    correction_steps: int
+    """Fitted too: the reference's advice while the clone drove."""
     held_out_steps: int
     held_out: list[str]
     errors: list[ActionError]
@@ -49,7 +52,7 @@ def pretrain(
     config: str | Path,
     out: str | Path,
     *,
-    data: str | Path | Sequence[str | Path] | None = None,
+    data: Data | None = None,
     overrides: Overrides | None = None,
 ) -> CloneReport:
     """Clone the controller in `data`, which names files and folders, or without it the plant's reference."""
@@ -65,7 +68,9 @@ def pretrain(
             teacher = _Teacher(plant, schedule)
             policy, report = _clone(settings, signature, teacher.record(None, settings.pretrain.steps), teacher)
         else:
-            raise XilrlError("--data")
+            recordings, notes = read_recordings(data, signature, settings.pretrain)
+            policy, report = _clone(settings, signature, recordings, None)
+            report = report.replace(notes=notes + report.notes)
         if plant:
             reference = _score(settings, plant, None) if plant.has_reference else None
             comparison = Comparison(agent=_score(settings, plant, policy), reference=reference, cycle=0)
@@ -123,11 +128,12 @@ def _clone(
     return cloner.policy(), CloneReport(
         recordings=len(recordings),
         episodes=len(episodes),
-        fitted_steps=fitted.steps,
+        fitted_steps=parts.fitted.steps,
+        correction_steps=fitted.steps - parts.fitted.steps,
         held_out_steps=parts.held_out.steps,
         held_out=parts.held_out_names,
         errors=action_errors(parts, cloner.shares(parts.held_out.inputs), signature),
-        notes=notes + implausible_inputs(joined(examples), signature),
+        notes=notes if teacher else notes + implausible_inputs(joined(examples), signature),
     )
 
 

@@ -1,6 +1,7 @@
 """Behaviour cloning: fitting an actor to recorded actions."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -21,6 +22,9 @@ _MINIBATCH = 256
 _EPOCHS = 20
 _WARM_UP = 0.03
 _SQUARED_BELOW = 0.02
+_TRESPASS_WEIGHT = 10.0
+_CLEARANCE = 0.02
+_EXCESS_WEIGHT = 0.1
 _LEAST_SPREAD = 0.1
 _ROWS_AT_ONCE = 8192
 
@@ -56,22 +60,23 @@ class Cloner:
         hidden = [part for linear in linears[:-1] for part in (linear, nn.ReLU() if relu else nn.Tanh())]
         return nn.Sequential(*hidden, linears[-1])
 
-    def fit(self, fitted: tuple[Floats32, Floats32], choosing: tuple[Floats32, Floats32], updates: int) -> None:
+    def fit(self, fitted: Sequence[Floats32], choosing: Sequence[Floats32], updates: int) -> None:
         """Go on from the present weights, and keep the epoch that does best on `choosing`.
 
-        Both are inputs and shares. An epoch is an equal part of the updates, however many examples there are.
+        Both hold inputs, shares, and the lowest and highest shares that the bounds allow. An epoch is an equal
+        part of the updates, however many examples there are.
         """
-        inputs, shares = self._standardised(fitted[0]), torch.from_numpy(fitted[1])
+        tables = [self._standardised(fitted[0]), *map(torch.from_numpy, fitted[1:])]
         done = (np.arange(updates) + 0.5) / updates
         rates = self._lr * np.minimum(done / _WARM_UP, (1 + np.cos(np.pi * done)) / 2)
         best, least = self._flattened.vector(), math.inf
         state: tuple[Tensor, ...] = Adam.start(best)
         for epoch in torch.from_numpy(rates.astype(np.float32)).chunk(_EPOCHS):
             for lr in epoch:
-                rows = torch.from_numpy(self._rng.integers(len(inputs), size=_MINIBATCH))
-                state = self._fused_step(*state, lr, inputs.index_select(0, rows), shares.index_select(0, rows))
+                rows = torch.from_numpy(self._rng.integers(len(tables[0]), size=_MINIBATCH))
+                state = self._fused_step(*state, lr, *(table.index_select(0, rows) for table in tables))
             self._flattened.load(state[0])
-            if (loss := float(_loss(self._outputs(choosing[0]), torch.from_numpy(choosing[1])))) < least:
+            if (loss := float(_loss(self._outputs(choosing[0]), *map(torch.from_numpy, choosing[1:])))) < least:
                 best, least = state[0], loss
         self._flattened.load(best)
 
@@ -92,14 +97,21 @@ class Cloner:
         return torch.cat([self._network(rows) for rows in self._standardised(inputs).split(_ROWS_AT_ONCE)])
 
     def _step(self, *tensors: Tensor) -> Adam:
-        adam, (lr, inputs, shares) = Adam(*tensors[:4]), tensors[4:]
+        adam, (lr, inputs, *targets) = Adam(*tensors[:4]), tensors[4:]
         parameters = adam.parameters.detach().requires_grad_()
-        loss = self._flattened.using(parameters, lambda: _loss(self._network(inputs), shares))
+        loss = self._flattened.using(parameters, lambda: _loss(self._network(inputs), *targets))
         return adam.descend(torch.autograd.grad(loss, parameters)[0], lr)
 
 
-def _loss(outputs: Tensor, shares: Tensor) -> Tensor:
+def _loss(outputs: Tensor, shares: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
     """The absolute error: where a controller jumps between two actions, the squared one would settle between them."""
-    reach = math.tanh(LARGEST_OUTPUT)
-    error = nn.functional.smooth_l1_loss(outputs.tanh(), shares.clamp(-reach, reach), beta=_SQUARED_BELOW)
-    return error + 0.1 * nn.functional.softshrink(outputs, LARGEST_OUTPUT).square().mean()
+    given, reach = outputs.tanh(), math.tanh(LARGEST_OUTPUT)
+    error = nn.functional.smooth_l1_loss(given, shares.clamp(-reach, reach), beta=_SQUARED_BELOW)
+    # A controller that rides a bound is cloned with errors to both sides, and a reward may punish each correction.
+    clearance = _CLEARANCE * (highest - lowest) / 2
+    lowest, highest = (
+        torch.where(end.abs() < 1, end + side * clearance, end) for end, side in ((lowest, 1), (highest, -1))
+    )
+    trespass = (given - given.detach().clamp(lowest, highest)).abs().mean()
+    excess = nn.functional.softshrink(outputs, LARGEST_OUTPUT).square().mean()
+    return error + _TRESPASS_WEIGHT * trespass + _EXCESS_WEIGHT * excess

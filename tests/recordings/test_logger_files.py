@@ -1,0 +1,178 @@
+import sys
+
+import numpy as np
+import pytest
+
+from xilrl import Action, Derivation, Observation, RewardTerm, Signature
+from xilrl.errors import XilrlError
+from xilrl.runs.pretraining import Pretraining
+from xilrl.workflows.recorded_data import read_recordings
+
+SIGNATURE = Signature(
+    sample_time_s=1.0,
+    observations=(
+        Observation(name="speed", unit="km/h"),
+        Observation(name="gear", unit=""),
+        Observation(name="gain", unit="km/h", derived=Derivation(operation="change", of=("speed",))),
+    ),
+    actions=(Action(name="torque", unit="Nm", low=-50, high=200),),
+    rewards=(RewardTerm(name="fuel", unit="g"),),
+)
+CLEAN = "time [s],speed [km/h],gear,torque [Nm]\n0,36,1,10.5\n1,54,2,20.5\n2,72,2,-30.5\n"
+ROWS = [[36, 1, 10.5], [54, 2, 20.5], [72, 2, -30.5]]
+
+
+def rows(path, **settings):
+    (recording,), _ = read_recordings(path, SIGNATURE, Pretraining.parse(settings, "test"))
+    return np.concatenate([np.hstack([e.observations[:-1], e.applied]) for e in recording.episodes]).round(9).tolist()
+
+
+@pytest.fixture
+def csv(tmp_path):
+    def write(text, name="log.csv"):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def mdf(tmp_path):
+    """Writes speed, gear and torque in a group each. A keyword changes one, or adds a channel."""
+    asammdf = pytest.importorskip("asammdf")
+
+    def write(version="4.10", **changes):
+        columns = zip(("speed", "gear", "torque"), ("km/h", "", "Nm"), np.array(ROWS).T, strict=True)
+        channels = {name: {"name": name, "unit": unit, "samples": values} for name, unit, values in columns}
+        with asammdf.MDF(version=version) as file:
+            for name in channels | changes:
+                fields = {"timestamps": np.arange(3.0)} | channels.get(name, {}) | changes.get(name, {})
+                file.append([asammdf.Signal(**fields)])
+            return file.save(tmp_path / "log")
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.upper(),
+        CLEAN.replace("\n", "\ns,km/h,,Nm\n", 1),
+        "\ufeffBench 3\n\n" + CLEAN.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
+        "Time,Speed,Gear,Torque\nms,m/s,-,Nm\n0,10,1,10.5\n1000,15,2,20.5\n2000,20,2,-30.5\n",
+        "note,time_s,speed (km/h),gear,torque (N*m)\na,0,36,1,10.5\nb,1,54,2,20.5\nc,2,72,2,-30.5\n",
+        CLEAN.replace("\n0,", "\n23:59:59,").replace("\n1,", "\n00:00:00,").replace("\n2,", "\n00:00:01,"),
+        "t [s],speed [km/h],gear,torque [Nm]\n0,36,1,10.5\n0.5,40,,\n1,54,2,20.5\n1.5,60,NaN,\n2,72,2,-30.5\n",
+    ],
+)
+def test_tables_as_users_save_them(csv, text):
+    assert rows(csv(text)) == ROWS
+
+
+def test_a_mapping_gives_names_units_scaling_texts_and_invalid_values(csv):
+    path = csv("Uhr,v,Gang,M [counts]\n0,10,first,-21\n1000,15,2,-41\n2000,20,255,61\n")
+    channels = {
+        "speed": {"name": "v", "unit": "m/s"},
+        "gear": {"name": "Gang", "texts": {"first": 1}, "invalid": [255]},
+        "torque": {"name": "M", "factor": -0.5},
+    }
+    with pytest.raises(XilrlError, match=r"no channel 'time'.*pretrain\.time\.name"):
+        rows(path, channels=channels)
+    assert rows(path, channels=channels, time={"name": "Uhr", "unit": "ms"}) == ROWS[:2]
+
+
+def test_all_problems_of_a_file_come_at_once(csv):
+    with pytest.raises(XilrlError) as refusal:
+        rows(csv(CLEAN.replace("speed [km/h]", "speed").replace("gear", "ECU.gear_act").replace("Nm", "V")))
+    _, speed, gear, torque = str(refusal.value).splitlines()
+    assert 'set pretrain.channels.speed.unit = "km/h"' in speed
+    assert "no channel 'gear' (nearest: 'ECU.gear_act'" in gear
+    assert "no conversion is known from 'V' of 'torque' to 'Nm'" in torque
+
+
+@pytest.mark.parametrize(
+    ("text", "channels", "message"),
+    [
+        (CLEAN, {"speed": {"unit": "mph"}}, "'speed' is in km/h, but pretrain.channels.speed.unit says mph"),
+        (CLEAN, {"sped": "v"}, "did you mean 'speed'"),
+        (CLEAN, {"gain": "dv"}, "it is derived"),
+        (CLEAN, {"speed": {"unit": "mph", "factor": 2}}, "not both"),
+        (CLEAN.replace("time [s]", "time"), {}, "pretrain.time.unit"),
+        (CLEAN.replace("\n2,", "\n0.5,"), {}, "line 4: '0.5' under 'time .s.' is earlier"),
+        (CLEAN.replace("\n2,", "\n1,"), {}, "save the times with more decimals"),
+        (CLEAN.replace("54,2", "54,N"), {}, "line 3: 'N' under 'gear' is not a number.*gear.texts"),
+        (CLEAN.replace("gear", "speed [mph]"), {}, r"\(column 2\) and 'speed \[mph\]' \(column 3\) may each be it"),
+    ],
+)
+def test_faulty_tables_and_mappings_are_named(csv, text, channels, message):
+    with pytest.raises(XilrlError, match=message):
+        rows(csv(text), channels=channels)
+
+
+def test_folders_and_wildcards_give_each_recording_once(csv, tmp_path):
+    for name, text in {"a.csv": CLEAN, "b.csv": CLEAN.replace("36", "37"), "copy.csv": CLEAN, "x.md": "?"}.items():
+        csv(text, name)
+    for data in ([tmp_path, tmp_path / "a.csv"], tmp_path / "*.csv"):
+        recordings, (note,) = read_recordings(data, SIGNATURE, Pretraining())
+        assert [recording.name for recording in recordings] == [str(tmp_path / "a.csv"), str(tmp_path / "b.csv")]
+        assert "copy.csv was left out" in note
+
+
+def test_gaps_and_slowly_logged_actions_are_noted(csv):
+    path = csv(CLEAN.splitlines()[0] + "".join(f"\n{t},1,1,1" for t in (0, 2, 4, 50, 52)))
+    _, (gaps, slow) = read_recordings(path, SIGNATURE, Pretraining())
+    assert "2 episodes" in gaps
+    assert "torque is recorded only every 2 s" in slow
+
+
+@pytest.mark.parametrize("version", ["3.30", "4.10", "4.20"])
+def test_mdf_with_other_rates_raw_values_and_units(mdf, version):
+    speed = {"samples": np.array([20, 99, 30, 99, 40], "u1"), "timestamps": np.arange(5) / 2, "unit": "m/s"}
+    assert rows(mdf(version, speed=speed | {"conversion": {"a": 0.5, "b": 0}})) == ROWS
+
+
+def test_mdf_invalid_samples_are_not_used(mdf):
+    speed = {"samples": np.array([36, 999, 72.0]), "invalidation_bits": np.array([False, True, False])}
+    path = mdf(speed=speed, torque={"samples": np.array([10.5, np.nan, -30.5])})
+    assert rows(path) == [ROWS[0], [36, 2, 10.5], ROWS[2]]
+
+
+def test_mdf_texts_count_and_not_their_codes(mdf):
+    table = {"val_0": 5, "text_0": "first", "val_1": 6, "text_1": "2", "default_addr": b""}
+    path = mdf(gear={"samples": np.array([5, 6, 6], "u1"), "conversion": table})
+    with pytest.raises(XilrlError, match=r"'gear' holds the text 'first'.*gear\.texts"):
+        rows(path)
+    assert rows(path, channels={"gear": {"texts": {"first": 1}}}) == ROWS
+
+
+def test_mdf_with_a_text_among_scaled_numbers(mdf):
+    table = {"val_0": 255, "text_0": "Fault", "default_addr": {"a": 2.0, "b": 0.0}}
+    path = mdf(speed={"samples": np.array([18, 255, 36], "u1"), "conversion": table})
+    assert [row[0] for row in rows(path, channels={"speed": {"invalid": ["Fault"]}})] == [36, 36, 72]
+
+
+def test_mdf_channels_of_one_name_are_told_apart_by_group(mdf):
+    path = mdf(other={"name": "speed", "unit": "km/h", "samples": np.array([1.0, 2, 3])})
+    with pytest.raises(XilrlError, match=r"'speed' in group 0 \(3 samples\) and 'speed' in group 3.*speed\.group"):
+        rows(path)
+    assert [row[0] for row in rows(path, channels={"speed": {"group": 3}})] == [1, 2, 3]
+
+
+def test_mdf_over_crank_angle_is_refused(mdf):
+    with pytest.raises(XilrlError, match="not recorded over time"):
+        rows(mdf(speed={"master_metadata": ("angle", 2)}))
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 30, 700])
+def test_a_damaged_mdf_is_named(mdf, kept_bytes):
+    path = mdf()
+    path.write_bytes(path.read_bytes()[:kept_bytes])
+    with pytest.raises(XilrlError, match=r"log\.mf4 is damaged"):
+        rows(path)
+
+
+def test_without_asammdf_the_extra_is_named(csv, monkeypatch):
+    monkeypatch.setitem(sys.modules, "asammdf", None)
+    with pytest.raises(XilrlError, match=r"xilrl\[mdf\]"):
+        rows(csv("", "log.mf4"))

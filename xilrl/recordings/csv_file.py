@@ -1,0 +1,99 @@
+"""The channels of a CSV file or a workbook."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from xilrl.errors import XilrlError
+from xilrl.plants.cycles.cells import is_value
+from xilrl.plants.cycles.clock import clock_seconds
+from xilrl.plants.cycles.column import Column
+from xilrl.plants.cycles.table import Table, read_tables
+from xilrl.protocol.record import Floats
+from xilrl.recordings.channels import Channel, Match, Offer, Wanted, match_channels, plain_name
+from xilrl.recordings.units import Linear
+
+_WITH_UNIT = re.compile(r"(.*?\S)\s*(?:\[([^\[\]]*)\]|\((.*)\))")
+_TIME_NAME = re.compile(r"(?:time|t|time_?stamps?|date_?time|elapsed|zeit)(?:_(s|ms|us|ns|min))?")
+_NOT_PLAIN_NUMBER = re.compile(r"^(?![+-]?\d[\d.,]*$).*$", re.MULTILINE)
+
+
+def read_csv(path: Path, wanted: Sequence[Wanted], time: Wanted) -> list[Channel]:
+    """`time` has no name where the user has given none."""
+    table, *others = read_tables(path)
+    if others:
+        raise XilrlError(f"{path} has {len(others) + 1} sheets with tables; hide or delete all but one")
+    if not any(table.headings):
+        raise XilrlError(f"{table.source}: the columns have no headings; add a line that names them")
+    offers = [_offer(heading, number) for number, heading in enumerate(table.headings)]
+    time = time._replace(name=time.name or next((o.name for o in offers if _time_name(o)), "time"))
+    # Only its cells can show that the time is a clock, which needs no unit.
+    clock, *matches = match_channels(table.source, [time._replace(scaling=Linear(1.0)), *wanted], offers)
+    times, *columns = table.columns([match.offer.number for match in (clock, *matches)])
+    time_s = _time_s(table, times, time, clock.offer)
+    return [_channel(match, column, time_s) for match, column in zip(matches, columns, strict=True)]
+
+
+def _offer(heading: str, number: int) -> Offer:
+    parts = _WITH_UNIT.fullmatch(heading)
+    name, unit = (parts[1], parts[2] or parts[3] or "") if parts else (heading, "")
+    name = name.removesuffix(f" [{unit}]").removesuffix(f" ({unit})")  # A row of units may repeat the heading's.
+    return Offer(name, unit.strip(), heading, None, number)
+
+
+def _time_name(offer: Offer) -> re.Match[str] | None:
+    return _TIME_NAME.fullmatch(plain_name(offer.name))
+
+
+def _time_s(table: Table, column: Column, time: Wanted, offer: Offer) -> Floats:
+    if ":" in next(iter(column)):
+        time_s = clock_seconds(column)
+    else:
+        if not offer.unit and (name := _time_name(offer)):
+            offer = offer._replace(unit=name[1] or "")
+        time_s = column.numbers() * match_channels(table.source, [time], [offer])[0].scaling.factor
+    intervals = np.diff(time_s)
+    if (backwards := intervals < 0).any():
+        raise column.fault(
+            int(backwards.argmax()) + 1,
+            "is earlier than the time before it; sort the rows by time, or keep one recording per file",
+        )
+    return time_s
+
+
+def _channel(match: Match, column: Column, time_s: Floats) -> Channel:
+    """Cells that are not numbers are set aside, so that the column can judge the spelling of the rest."""
+    in_percent = column.contains("%")
+    if in_percent and "%" not in (match.offer.unit, match.wanted.unit):
+        raise XilrlError(f"the cells under '{column.heading}' are percentages; set {match.wanted.key}.unit to '%'")
+    meanings: dict[int, float] = {}
+    chunks, first_row = [], 0
+    for chunk in column.chunks:
+        cells = chunk.split("\n")
+        if match.wanted.texts or match.wanted.invalid or _NOT_PLAIN_NUMBER.search(chunk):
+            for row, cell in enumerate(cells):
+                if (meaning := match.wanted.meaning(cell)) is not None:
+                    meanings[first_row + row], cells[row] = meaning, "0"
+                elif not is_value(cell):
+                    raise column.fault(first_row + row, f"is not a number; {match.wanted.text_remedy(cell[:60])}")
+        chunks.append("\n".join(cells))
+        first_row += len(cells)
+    column.chunks = chunks
+    values = column.numbers(percent=in_percent)
+    values[list(meanings)] = list(meanings.values())
+    _check_repeats(column, time_s, values)
+    return match.channel(time_s, values)
+
+
+def _check_repeats(column: Column, time_s: Floats, values: Floats) -> None:
+    """Where times were rounded on saving, the last row of each lies in the future of that time."""
+    rows = np.flatnonzero(~np.isnan(values))
+    repeated = np.diff(time_s[rows]) == 0
+    differing = repeated & (np.diff(values[rows]) != 0)
+    if repeated.sum() > len(rows) / 4 and differing.any():
+        raise column.fault(
+            int(rows[differing.argmax() + 1]),
+            "has the same time as the value before it, as many have; save the times with more decimals",
+        )

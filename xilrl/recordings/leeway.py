@@ -1,0 +1,26 @@
+"""How far a signature's bounds let the actions go at each step of a recording."""
+
+import numpy as np
+
+from xilrl.jit import entry_point
+from xilrl.policies.inputs import Inputs, observe, plan_inputs
+from xilrl.policies.limits import Limits, limit, plan_limits
+from xilrl.protocol.record import Floats
+from xilrl.protocol.signature import Signature
+
+
+def leeway(signature: Signature, measured: Floats) -> tuple[Floats, Floats]:
+    """The lowest and the highest actions, a row for each step: what the bounds leave of each end of the range."""
+    inputs, limits = plan_inputs(signature), plan_limits(signature)
+    lowest, highest = (np.tile(end, (len(measured), 1)) for end in (limits.low, limits.high))
+    for actions in (lowest, highest):
+        _limit_episode(inputs, limits, measured, np.empty((2, len(signature.observations))), actions)
+    return lowest, highest
+
+
+@entry_point("policies/*.py")
+def _limit_episode(inputs: Inputs, limits: Limits, measured: Floats, observed: Floats, actions: Floats) -> None:
+    for step in range(len(measured)):
+        observe(inputs, measured[step], observed[1 - step % 2], step == 0, observed[step % 2])
+        # An action that is already where it wants to be is not held back by a rate limit.
+        limit(limits, observed[step % 2], actions[step], actions[step])

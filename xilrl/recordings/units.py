@@ -1,0 +1,72 @@
+"""Converting between the units that test benches and ECUs use.
+
+This is a list and not a units library: a general one reads Nm as a yarn count and 1/min as radians per minute.
+"""
+
+import math
+import re
+from typing import NamedTuple
+
+from xilrl.plants.fmu.units import same_unit
+
+
+class Linear(NamedTuple):
+    factor: float
+    offset: float = 0.0
+
+
+# For each quantity: spellings, separated by commas, and the way from them to the first of them.
+# `same_unit` knows further spellings, such as °C, rpm and N·m.
+_QUANTITIES: tuple[dict[str, float | Linear], ...] = (
+    {",1": 1, "%,pct": 0.01, "‰": 1e-3, "ppm": 1e-6},
+    {"s,secs,seconds": 1, "ms,msec": 1e-3, "us,µs,μs": 1e-6, "ns": 1e-9, "min": 60, "h": 3600, "d": 86_400},
+    {"m": 1, "mm": 1e-3, "cm": 0.01, "km": 1e3, "in": 0.0254, "ft": 0.3048, "mi": 1609.344},
+    {"km/h,kph": 1, "m/s,mps": 3.6, "mm/s": 3.6e-3, "mph,MPH": 1.609344, "ft/s": 1.09728},
+    {"m/s2": 1, "km/h/s": 1 / 3.6, "ft/s2": 0.3048},
+    {"deg,°CA,degCA,°KW": 1, "rad": 180 / math.pi},
+    {"rpm,1/min,U/min,r/min": 1, "1/s,Hz,rps": 60, "rad/s": 30 / math.pi, "deg/s": 1 / 6},
+    {
+        "degC,℃,ºC,°C,deg C,Cel": 1,
+        "K": Linear(1, -273.15),
+        "degF,°F,deg F": Linear(5 / 9, -160 / 9),
+    },
+    {"kPa": 1, "Pa": 1e-3, "hPa,mbar": 0.1, "bar": 100, "MPa": 1e3, "psi": 6.894757293168},
+    {"N": 1, "kN": 1e3, "lbf": 4.4482216152605},
+    {"Nm,N-m": 1, "mNm": 1e-3, "Ncm": 0.01, "kNm,kN.m": 1e3, "lbf.ft,lb-ft,ft-lb": 1.3558179483314},
+    {"W": 1, "kW": 1e3, "MW": 1e6, "PS": 735.49875},
+    {"J,Ws": 1, "kJ": 1e3, "MJ": 1e6, "Wh": 3600, "kWh": 3.6e6},
+    {"V": 1, "mV": 1e-3, "kV": 1e3},
+    {"A": 1, "mA": 1e-3, "kA": 1e3},
+    {"Ah": 1, "mAh": 1e-3, "As": 1 / 3600},
+    {"g": 1, "mg": 1e-3, "kg": 1e3},
+    {"g/s": 1, "mg/s": 1e-3, "kg/s": 1e3, "g/min": 1 / 60, "kg/min": 1e3 / 60, "g/h": 1 / 3600, "kg/h": 1 / 3.6},
+    {"L": 1, "mL,ml,cm3": 1e-3, "mm3": 1e-6, "m3": 1e3},
+    {"L/h": 1, "L/min": 60, "L/s": 3600, "mL/s,ml/s": 3.6, "m3/h": 1e3, "m3/s": 3.6e6},
+    {"%/s": 1, "%/min": 1 / 60, "%/ms": 1e3},
+)
+
+
+def conversion(source: str, target: str) -> Linear | None:
+    """None where none is known. Any unit converts to itself."""
+    if same_unit(source, target):
+        return Linear(1.0)
+    for quantity in _QUANTITIES:
+        if (there := _find(source, quantity)) and (back := _find(target, quantity)):
+            return Linear(there.factor / back.factor, (there.offset - back.offset) / back.factor)
+    return None
+
+
+def is_known(unit: str) -> bool:
+    return any(_find(unit, quantity) for quantity in _QUANTITIES)
+
+
+def _find(unit: str, quantity: dict[str, float | Linear]) -> Linear | None:
+    for spellings, way in quantity.items():
+        if any(_spells(unit, spelling) for spelling in spellings.split(",")):
+            return way if isinstance(way, Linear) else Linear(way)
+    return None
+
+
+def _spells(unit: str, spelling: str) -> bool:
+    """Exports change the case, which matters only where it tells milli from mega."""
+    return same_unit(unit, spelling) or (unit.lower() == spelling.lower() and not re.match(r"[mM]\w", spelling))
