@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from xilrl.workflows.fleet import revoke as revoke
     from xilrl.workflows.fleet import run_minion as run_minion
     from xilrl.workflows.fleet import status as status
+    from xilrl.workflows.pretraining import pretrain as pretrain
     from xilrl.workflows.templates import init as init
     from xilrl.workflows.training import resume as resume
     from xilrl.workflows.training import run_master as run_master
@@ -53,6 +54,7 @@ _MODULES = {
     "workflows.deployment": ("export", "write_service"),
     "workflows.evaluation": ("check", "evaluate", "make_env", "simulate"),
     "workflows.fleet": ("invite", "pause", "revoke", "run_minion", "status"),
+    "workflows.pretraining": ("pretrain",),
     "workflows.templates": ("init",),
     "workflows.training": ("resume", "run_master", "train"),
 }

@@ -14,6 +14,7 @@ from typer import Argument, Option
 import xilrl
 from xilrl.cli import display
 from xilrl.cli import options as o
+from xilrl.cli.pretrain import pretrain
 from xilrl.errors import RunStoppedError, XilrlError
 
 app = typer.Typer(
@@ -54,6 +55,9 @@ def train(
     """Train with a master and minions on this machine."""
     with display.Training(out) as shown:
         shown.end(xilrl.train(config, out, overrides=o.overrides(set_), minions=minions, parent=parent, watch=shown))
+
+
+app.command()(pretrain)
 
 
 @app.command()
