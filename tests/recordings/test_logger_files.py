@@ -58,7 +58,7 @@ def mdf(tmp_path):
     [
         CLEAN,
         CLEAN.upper(),
-        CLEAN.replace("\n", "\ns,km/h,,Nm\n", 1),
+        CLEAN.replace("\n", "\ns,km/h,-,-\n", 1),
         "\ufeffBench 3\n\n" + CLEAN.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
         "Time,Speed,Gear,Torque\nms,m/s,-,Nm\n0,10,1,10.5\n1000,15,2,20.5\n2000,20,2,-30.5\n",
         "note,time_s,speed (km/h),gear,torque (N*m)\na,0,36,1,10.5\nb,1,54,2,20.5\nc,2,72,2,-30.5\n",

@@ -37,9 +37,11 @@ def read_csv(path: Path, wanted: Sequence[Wanted], time: Wanted) -> list[Channel
 
 
 def _offer(heading: str, number: int) -> Offer:
-    parts = _WITH_UNIT.fullmatch(heading)
-    name, unit = (parts[1], parts[2] or parts[3] or "") if parts else (heading, "")
-    name = name.removesuffix(f" [{unit}]").removesuffix(f" ({unit})")  # A row of units may repeat the heading's.
+    # A row of units may have a dash for a heading that has its own unit, or may repeat that.
+    plain = heading.removesuffix(" [-]")
+    parts = _WITH_UNIT.fullmatch(plain)
+    name, unit = (parts[1], parts[2] or parts[3] or "") if parts else (plain, "")
+    name = name.removesuffix(f" [{unit}]").removesuffix(f" ({unit})")
     return Offer(name, unit.strip(), heading, None, number)
 
 

@@ -16,14 +16,14 @@ from xilrl.protocol.signature import Signature
 from xilrl.runs.config import Config
 
 LARGEST_OUTPUT = 2.5
-"""Before the tanh. That reaches 99.3 % of the range, with enough slope left for RL to move the action."""
+"""Before the tanh. That comes within 0.7 % of the range's end, with enough slope left for RL to move the action."""
 
 _MINIBATCH = 256
 _EPOCHS = 20
 _WARM_UP = 0.03
 _SQUARED_BELOW = 0.02
-_TRESPASS_WEIGHT = 10.0
-_CLEARANCE = 0.02
+_TRESPASS_WEIGHT = 30.0
+_CLEARANCE = 0.01
 _EXCESS_WEIGHT = 0.1
 _LEAST_SPREAD = 0.1
 _ROWS_AT_ONCE = 8192
@@ -108,10 +108,9 @@ def _loss(outputs: Tensor, shares: Tensor, lowest: Tensor, highest: Tensor) -> T
     given, reach = outputs.tanh(), math.tanh(LARGEST_OUTPUT)
     error = nn.functional.smooth_l1_loss(given, shares.clamp(-reach, reach), beta=_SQUARED_BELOW)
     # A controller that rides a bound is cloned with errors to both sides, and a reward may punish each correction.
-    clearance = _CLEARANCE * (highest - lowest) / 2
-    lowest, highest = (
-        torch.where(end.abs() < 1, end + side * clearance, end) for end, side in ((lowest, 1), (highest, -1))
-    )
-    trespass = (given - given.detach().clamp(lowest, highest)).abs().mean()
+    clearance = _CLEARANCE * (highest - lowest)
+    floor = torch.where(lowest > -1, (lowest + clearance).clamp(max=reach), lowest)
+    ceiling = torch.where(highest < 1, (highest - clearance).clamp(min=-reach), highest)
+    trespass = ((floor - given).relu() + (given - ceiling).relu()).mean()
     excess = nn.functional.softshrink(outputs, LARGEST_OUTPUT).square().mean()
     return error + _TRESPASS_WEIGHT * trespass + _EXCESS_WEIGHT * excess
