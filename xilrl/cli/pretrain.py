@@ -25,7 +25,7 @@ def pretrain(
         Option(metavar="FILES...", help="CSV or MDF files, folders of them, or runs. Default: the plant's reference."),
     ] = None,
     # An option takes one value, so the other files of `--data *.csv` arrive as arguments.
-    more_data: Annotated[list[Path] | None, Argument(metavar="[FILES]...", hidden=True)] = None,
+    more_data: Annotated[list[Path] | None, Argument(metavar="FILES", hidden=True)] = None,
     set_: o.Set = None,
 ) -> None:
     """Clone a controller from recordings or from the plant's reference, to start training from."""
