@@ -25,7 +25,7 @@ class Schedule(NamedTuple):
     validation_drives: Sequence[Drive]
     validation_episodes: int
 
-    def training_job(self, policy: Policy, cycle: int, index: int, max_steps: int) -> Job:
+    def training_job(self, policy: Policy | None, cycle: int, index: int, max_steps: int) -> Job:
         seed, drive = int(np.random.default_rng([self.seed, cycle, index, 0]).integers(2**32)), None
         if self.training_drives:
             rng = np.random.default_rng([self.seed, cycle, index // self.repeats, 1])

@@ -31,8 +31,8 @@ def evaluate(
     with _simulated(folder.config(_with_cycle(overrides, cycle, speed_unit))) as (config, plant):
         require_match(checkpoint.policy.signature, plant.signature, "the plant no longer suits this checkpoint")
         return Comparison(
-            agent=_score(config, plant, checkpoint.policy),
-            reference=_score(config, plant, None) if plant.has_reference else None,
+            agent=score(config, plant, checkpoint.policy),
+            reference=score(config, plant, None) if plant.has_reference else None,
             cycle=checkpoint.progress.cycle,
         )
 
@@ -48,7 +48,7 @@ def simulate(
     with _simulated(load_config(config, _with_cycle(overrides, cycle, speed_unit))) as (settings, plant):
         if not plant.has_reference:
             raise XilrlError(f"{settings.plant.name} has no reference controller to simulate")
-        return Comparison(reference=_score(settings, plant, None))
+        return Comparison(reference=score(settings, plant, None))
 
 
 def check(config: str | Path, *, overrides: Overrides | None = None) -> list[str]:
@@ -82,7 +82,7 @@ def _simulated(config: Config) -> Iterator[tuple[Config, Plant]]:
         yield with_plant_defaults(config, plant), plant
 
 
-def _score(config: Config, plant: Plant, policy: Policy | None) -> Score:
+def score(config: Config, plant: Plant, policy: Policy | None) -> Score:
     factors = plant.signature.reward_factors(config.reward)
     jobs = plan_schedule(config, plant.signature, "evaluation").validation_jobs(policy, 0)
     from xilrl.minion.rollout import (

@@ -26,7 +26,7 @@ from xilrl.runs.history import History
 from xilrl.runs.schedule import Schedule
 from xilrl.runs.score import Comparison
 from xilrl.runs.status import Status
-from xilrl.workflows.evaluation import _score
+from xilrl.workflows.evaluation import score
 from xilrl.workflows.experiment import open_plant, plan_schedule, resolve, with_own_cycles
 from xilrl.workflows.recorded_data import Data, read_recordings
 
@@ -72,8 +72,8 @@ def pretrain(
             policy, report = _clone(settings, signature, recordings, None)
             report = report.replace(notes=notes + report.notes)
         if plant:
-            reference = _score(settings, plant, None) if plant.has_reference else None
-            comparison = Comparison(agent=_score(settings, plant, policy), reference=reference, cycle=0)
+            reference = score(settings, plant, None) if plant.has_reference else None
+            comparison = Comparison(agent=score(settings, plant, policy), reference=reference, cycle=0)
             report = report.replace(comparison=comparison)
     _store(run, settings, policy, report, time.monotonic() - started)
     return report
@@ -91,7 +91,7 @@ class _Teacher:
     def record(self, driver: Policy | None, steps: int) -> list[Recording]:
         recordings, longest = [], self._schedule.episode_steps
         while steps > 0:
-            job = self._schedule.training_job(driver, 0, self._episodes, longest)  # type: ignore[arg-type]
+            job = self._schedule.training_job(driver, 0, self._episodes, longest)
             self._episodes += 1
             try:
                 recordings.append(record_reference(self._plant, job))

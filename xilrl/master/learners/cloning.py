@@ -98,9 +98,11 @@ class Cloner:
 
     def _step(self, *tensors: Tensor) -> Adam:
         adam, (lr, inputs, *targets) = Adam(*tensors[:4]), tensors[4:]
-        parameters = adam.parameters.detach().requires_grad_()
-        loss = self._flattened.using(parameters, lambda: _loss(self._network(inputs), *targets))
-        return adam.descend(torch.autograd.grad(loss, parameters)[0], lr)
+
+        def loss(parameters: Tensor) -> Tensor:
+            return self._flattened.using(parameters, lambda: _loss(self._network(inputs), *targets))
+
+        return adam.minimise(loss, lr)[0]
 
 
 def _loss(outputs: Tensor, shares: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from xilrl.master.learners.fused import Adam, Flattened, Fused
 from xilrl.master.learners.replay_buffer import ReplayBuffer
+from xilrl.master.learners.rllib import OwnOptimiser
 from xilrl.runs.config import OffPolicy
 
 _SATURATION = 2.5  # Beyond this, tanh is within 1.3 % of its limit and has almost no gradient.
 
 
-class FusedDdpgLearner(TorchLearner):  # type: ignore[misc]
+class FusedDdpgLearner(OwnOptimiser, TorchLearner):  # type: ignore[misc]
     def build(self) -> None:
         super().build()
         self.networks = self.module[DEFAULT_MODULE_ID]

@@ -10,6 +10,7 @@ from ray.rllib.core.learner.learner import ENTROPY_KEY, VF_LOSS_KEY
 from torch import Tensor
 
 from xilrl.master.learners.fused import Adam, Flattened, Fused
+from xilrl.master.learners.rllib import OwnOptimiser
 
 STATISTICS = {
     "entropy": ENTROPY_KEY,
@@ -26,7 +27,7 @@ class _Notepad(dict[str, Tensor]):
         self.update(values)
 
 
-class FusedPpoLearner(PPOTorchLearner):  # type: ignore[misc]
+class FusedPpoLearner(OwnOptimiser, PPOTorchLearner):  # type: ignore[misc]
     metrics: Any
 
     def build(self) -> None:

@@ -1,8 +1,11 @@
 """What the trainer needs from a learning algorithm. Importing this does not import torch or Ray."""
 
+import gc
 import logging
 import os
-from collections.abc import Hashable, Mapping
+import sys
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -54,10 +57,25 @@ def build_learner(config: Config, signature: Signature, replay_folder: Path) -> 
     os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
     # RLlib warns about a deprecated argument that it passes to itself.
     logging.getLogger("ray._common.deprecation").setLevel(logging.ERROR)
-    if config.algorithm.name == "ppo":
+    with _without_collections():
+        from xilrl.master.learners.ddpg import DdpgLearner
         from xilrl.master.learners.ppo import PpoLearner
 
+    if config.algorithm.name == "ppo":
         return PpoLearner(config, signature)
-    from xilrl.master.learners.ddpg import DdpgLearner
-
     return DdpgLearner(config, signature, replay_folder)
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """torch and Ray are a million objects that never die. Searching them for garbage, again and again while they
+    load and once more at exit, takes over a second."""
+    first_time, enabled = "ray.rllib" not in sys.modules, gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if first_time:
+            gc.freeze()
+        if enabled:
+            gc.enable()
