@@ -240,3 +240,19 @@ def test_a_paused_master_lets_episodes_end_and_starts_none(tmp_path):
     world.master.paused = True
     world.run(60)
     assert Counter(stored.job for stored in world.store) == {"run-0": 1}
+
+
+def test_a_broken_minion_cannot_use_up_a_jobs_attempts(tmp_path):
+    world = World(tmp_path, "mil", jobs=12)
+    Minion(world, "good", 3)
+    for name in ("broken", "worse"):
+        Minion(world, name, 0.1, broken=True)
+    world.run(60)
+    assert [answer is not None for answer in world.master.answers.values()] == [True] * 12
+
+
+def test_a_job_that_fails_twice_is_given_up_and_counts_once(tmp_path):
+    world = World(tmp_path, jobs=4)
+    Minion(world, "only", broken=True)
+    world.run(20)
+    assert (list(world.master.answers.values()), world.master.roster.fatal) == ([None] * 4, None)

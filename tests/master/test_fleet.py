@@ -138,6 +138,14 @@ def test_malformed_and_oversized_messages_do_not_end_the_run(lab):
     assert episodes(fleet)[0].steps == 20
 
 
+def test_a_pause_can_be_withdrawn(lab):
+    fleet = lab.master()
+    lab.minion(lab.ticket())
+    assert fleet.hold(True)
+    assert not fleet.hold(False)
+    assert episodes(fleet)[0].steps == 20
+
+
 def test_a_port_in_use_is_explained(lab):
     lab.master()
     with pytest.raises(XilrlError, match=r"cannot listen on .* in use"):

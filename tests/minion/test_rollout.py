@@ -83,3 +83,10 @@ def test_the_gymnasium_environment_is_the_task_that_minions_run():
     )
     np.testing.assert_allclose(rewards, episode.terms @ EgrPlant.signature.reward_factors({"nox": 0.38}), atol=1e-9)
     assert (any(terminated), truncated.index(True)) == (False, 299)
+
+
+@pytest.mark.parametrize(("metrics", "kept"), [(lambda: {"a": 1, "b": np.nan}, {"a": 1}), (lambda: 1 / 0, {})])
+def test_a_fault_in_the_metrics_does_not_cost_the_episode(metrics, kept):
+    plant = Slider()
+    plant.metrics = metrics
+    assert run_job(plant, job(None)).metrics == kept

@@ -43,3 +43,31 @@ def test_every_problem_is_listed_at_once():
 
 def test_hardware_is_never_driven():
     assert "hardware" in check_plant(SliderRig(fault="die"))[0]
+
+
+def test_the_check_ends_with_the_episode():
+    class Profiled(Slider):
+        def reset(self, scenario):
+            self.profile = iter(range(self.episode_steps))
+            return super().reset(scenario)
+
+        def step(self, action):
+            next(self.profile)
+            return super().step(action)
+
+    assert check_plant(Profiled()) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("episode_steps = 300 / 2", "`episode_steps` must be an int"),
+        ("stage = 'HIL'", "`stage` must be"),
+        ("signature = None", "needs an attribute `signature`"),
+        ("def close(self): self.position", "may come before any reset"),
+    ],
+)
+def test_a_mistake_in_the_class_is_explained(tmp_path, line, complaint):
+    (tmp_path / "mine.py").write_text(f"from tests.slider import Slider\nclass Mine(Slider):\n    {line}\n")
+    with pytest.raises(xilrl.XilrlError, match=complaint):
+        xilrl.check("pendulum", overrides={"plant.name": tmp_path / "mine.py"})

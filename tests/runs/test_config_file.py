@@ -19,6 +19,13 @@ def test_an_override_beats_the_algorithms_own_table():
     overrides = dict(map(parse_override, ["algorithm.lr=0", "algorithm.name=ppo", "algorithm.hidden = [3, 4]"]))
     algorithm = load_config("pendulum", overrides).algorithm
     assert (algorithm.lr, algorithm.hidden) == (0, [3, 4])
+    assert load_config("pendulum", {"algorithm.ppo.lr": 7, "algorithm.td3.lr": 8}).algorithm.lr == 7
+
+
+@pytest.mark.parametrize("preset", ["egr", "hev", "pendulum", "own-plant", "gym:Pendulum-v1"])
+@pytest.mark.parametrize("name", ["ppo", "ddpg", "td3"])
+def test_our_presets_take_any_algorithm(preset, name):
+    assert load_config(preset, {"algorithm.name": name}).algorithm.name == name
 
 
 @pytest.mark.parametrize(
@@ -31,6 +38,7 @@ def test_an_override_beats_the_algorithms_own_table():
         ("algorithm.lr=nan", "algorithm.lr: .*finite"),
         ("stop.cycles=true", "stop.cycles: .*integer"),
         ("algorithm.name=PPO", "did you mean 'ppo'"),
+        ("algorithm.name=", "unknown algorithm ''"),
         ("reward.nox=-0.14", "reward.nox"),
         ("stop=5", "stop is a table"),
         ("seed.x=5", "seed must be a table"),

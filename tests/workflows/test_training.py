@@ -148,6 +148,37 @@ def test_a_run_keeps_its_own_copy_of_a_cycle_file_and_can_be_moved(tmp_path):
     assert xilrl.evaluate(tmp_path / "b").reference.metrics["distance_km"] == pytest.approx(0.625, rel=0.02)
 
 
+def test_a_run_that_is_ended_early_still_gets_its_validation(tmp_path):
+    def interrupt(status):
+        if status.progress.cycle:
+            raise KeyboardInterrupt
+
+    config, run = slider_config(tmp_path, validation={"every": 10**6}, stop={"cycles": 1000}), tmp_path / "run"
+    with pytest.raises(KeyboardInterrupt):
+        xilrl.train(config, run, minions=1, watch=interrupt)
+    assert xilrl.resume(run, overrides={"stop.cycles": 1}).progress.best_cycle == cycles_done(run)
+    assert find_checkpoint(run)[1].validation.problem is None
+
+
+def test_resume_refuses_a_changed_plant_or_a_missing_compiler_before_it_writes(tmp_path, monkeypatch):
+    plant = shutil.copy(ROOT / "tests" / "slider.py", tmp_path / "mine.py")
+    xilrl.train(slider_config(tmp_path, plant={"name": "mine.py:Slider"}), tmp_path / "run", minions=1)
+    before = snapshot(tmp_path / "run")
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(XilrlError, match=r"install g\+\+"):
+        xilrl.resume(tmp_path / "run", overrides={"algorithm.compile": True})
+    plant.write_text(plant.read_text().replace('unit="m/s"', 'unit="km/h"'))
+    with pytest.raises(XilrlError, match="'speed' has unit 'km/h'"):
+        xilrl.resume(tmp_path / "run", overrides={"stop.cycles": 9})
+    assert snapshot(tmp_path / "run") == before
+
+
+def test_parameters_too_large_for_the_link_are_refused(tmp_path):
+    config = slider_config(tmp_path, plant={"name": SLIDER, "parameters": {"fault": [0] * 12_000}})
+    with pytest.raises(XilrlError, match="too large to send"):
+        xilrl.train(config, tmp_path / "run")
+
+
 def test_a_policy_that_fails_never_becomes_the_best(tmp_path):
     config = slider_config(tmp_path, plant={"name": SLIDER, "parameters": {"cliff": 0.0}})
     assert xilrl.train(config, tmp_path / "run", overrides={"stop.cycles": 2}, minions=1).progress.best is None

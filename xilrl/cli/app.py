@@ -93,7 +93,7 @@ def resume(
 def pause(run: o.RunArgument) -> None:
     """Stop a run between episodes, to free its rigs."""
     if xilrl.status(run).state == "running":
-        print("Waiting for the running episodes to end...")
+        print("Waiting for the running episodes to end. Ctrl-C lets the run go on.")
     print(f"The run is {xilrl.pause(run).state}. Go on with: xilrl resume {run}")
 
 

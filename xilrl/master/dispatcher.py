@@ -45,7 +45,8 @@ class Dispatcher:
         self.open_jobs: dict[str, Job] = {}
         self.answers: dict[str, Episode | None] = {}
         """By job. None for one that was given up."""
-        self._failures: Counter[str] = Counter()
+        self._failed_on: dict[str, list[str]] = {}
+        """The minion of each failed attempt, by open job."""
 
     def submit(self, jobs: Iterable[Job]) -> None:
         """An episode that was stored before the master restarted answers its job at once."""
@@ -77,12 +78,21 @@ class Dispatcher:
         taken = {job for member in healthy for job in (*member.holding, member.assigned)}
         idle = [m for m in healthy if not (m.obstacle or m.assigned or m.busy)]
         for member in sorted(idle, key=lambda m: (m.failures, m.seconds_per_step or 0)):
-            suitable = (job for job in self.open_jobs.values() if job.policy or member.has_reference)
+            suitable = (job for job in self.open_jobs.values() if self._suits(job, member, healthy))
             job = next((job for job in suitable if job.id not in taken), None) or self._overdue(member, healthy)
             if job:
                 taken.add(job.id)
                 member.assigned, member.assigned_at = job.id, self._clock()
                 self._assign(member, job)
+
+    def _suits(self, job: Job, member: Member, healthy: list[Member]) -> bool:
+        """A job that has failed waits for a minion that has not, so that a broken one cannot use up its attempts."""
+        suspects = self._failed_on.get(job.id)
+        if suspects and (member.name in suspects or member.failures):
+            others = (m for m in healthy if m.name not in suspects and (job.policy or m.has_reference))
+            if any(not other.failures and not other.obstacle for other in others):
+                return False
+        return bool(job.policy or member.has_reference)
 
     def _overdue(self, idle: Member, members: list[Member]) -> Job | None:
         """A simulated job that a much slower minion is sitting on. Both would give the same episode."""
@@ -91,7 +101,7 @@ class Dispatcher:
         holders = Counter(member.assigned for member in members)
         for member in members:
             job = self.open_jobs.get(member.assigned or "")
-            if job and holders[job.id] == 1 and (job.policy or idle.has_reference):
+            if job and holders[job.id] == 1 and self._suits(job, idle, members):
                 patience = _OVERDUE_FACTOR * idle.seconds_per_step * job.max_steps + _OVERDUE_SLACK_S
                 if self._clock() - member.assigned_at > patience:
                     return job
@@ -165,12 +175,13 @@ class Dispatcher:
         return None
 
     def _fail(self, name: str, job: str | None, text: str, *, fatal: bool) -> None:
-        self.roster.blame(name, text, fatal=fatal)
+        if name not in self._failed_on.get(job or "", ()):  # One bad seed is one failure, however often it is tried.
+            self.roster.blame(name, text, fatal=fatal)
         if job and (member := self.roster.members.get(name)):
             self._release(member, job)
         if job in self.open_jobs:
-            self._failures[job] += 1
-            if self._failures[job] == ATTEMPTS:
+            self._failed_on.setdefault(job, []).append(name)
+            if len(self._failed_on[job]) == ATTEMPTS:
                 self._close(job, None)
 
     def _release(self, member: Member, job: str) -> None:
@@ -182,7 +193,7 @@ class Dispatcher:
 
     def _close(self, job: str, episode: Episode | None) -> None:
         del self.open_jobs[job]
-        self._failures.pop(job, None)
+        self._failed_on.pop(job, None)
         self.answers[job] = episode
 
 

@@ -73,11 +73,11 @@ class Fleet:
         with self._changed:
             return any(member.has_reference for member in self._roster.healthy())
 
-    def pause(self) -> bool:
-        """Hand out no more jobs. Returns whether all minions have finished theirs."""
+    def hold(self, paused: bool) -> bool:
+        """While `paused`, no job is handed out. Returns whether it is paused and all minions have finished theirs."""
         with self._changed:
-            self._dispatcher.paused = True
-            return not any(member.assigned or member.busy for member in self._roster.healthy())
+            self._dispatcher.paused = paused
+            return paused and not any(member.assigned or member.busy for member in self._roster.healthy())
 
     def stored_plant_s(self) -> float:
         with self._changed:

@@ -36,7 +36,7 @@ class Monitor:
             return
         self._next_report = time.monotonic() + _INTERVAL_S
         pausing = self._run.pause_file.exists()
-        if pausing and self._fleet.pause():
+        if self._fleet.hold(pausing):
             raise Paused
         self._watch(self.report("pausing" if pausing else "running", self.activity))
 

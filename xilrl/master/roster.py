@@ -97,7 +97,10 @@ class Roster:
         if member := self.members.get(name):
             member.failures += 1
             if fatal and self.is_faulty(member) and not self.healthy(setting_up=True):
-                self.fatal = f"minion {name} failed {member.failures} times in a row, and no other can work:\n{text}"
+                self.fatal = (
+                    f"minion {name} failed {member.failures} times in a row (fleet.max_failures), "
+                    f"and no other can work:\n{text}"
+                )
 
     def is_faulty(self, member: Member) -> bool:
         return member.failures >= self._settings.max_failures

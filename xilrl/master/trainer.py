@@ -38,6 +38,7 @@ class Trainer:
         self._monitor = Monitor(run, fleet, config.stop, watch)
         self._collector = Collector(fleet, schedule, self._monitor.attend)
         self._progress = Progress()
+        self._validated = False
         self._saved_at = time.monotonic()
 
     def train(self) -> Status:
@@ -46,6 +47,8 @@ class Trainer:
             self._start()
             while not self._finished():
                 self._cycle()
+            if not self._validated:  # A limit was lowered, or was used up before the first cycle.
+                self._save(policy := self._learner.policy(), self._validate(policy))
         except Paused:
             return self._monitor.report("paused", "")
         except OSError as error:
@@ -72,7 +75,7 @@ class Trainer:
         last = self._history.last()
         keep_rows(self._run.metrics_file, last.progress.cycle if last else 0)
         if last:
-            self._progress = last.progress
+            self._progress, self._validated = last.progress, last.validation is not None
             self._monitor.reached(last.progress)
             self._build(last.policy.signature).restore(last.learner, last.progress.cycle)
             return
@@ -156,4 +159,5 @@ class Trainer:
             learner=self._learner.state(),
         )
         self._history.add(checkpoint, self._config.checkpoints.every)
+        self._validated = validation is not None
         self._monitor.reached(progress)

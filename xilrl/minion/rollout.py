@@ -1,5 +1,7 @@
 """Running one job on a plant."""
 
+import logging
+import math
 import time
 
 import numpy as np
@@ -15,6 +17,8 @@ from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Scenario
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
+
+log = logging.getLogger(__name__)
 
 
 def run_job(plant: Plant, job: Job) -> Episode:
@@ -44,7 +48,7 @@ def run_job(plant: Plant, job: Job) -> Episode:
         terms=reward_terms(signature, readings[1:, where.rewards], decisions, status == FAILED),
         ending=ENDINGS[status],
         cause=source.failure[-2000:] if status in (FAILED, INTERRUPTED) else "",
-        metrics=plant.metrics(),
+        metrics=_metrics(plant),
         traces=traces if job.traces else {},
         plant_s=steps * signature.sample_time_s,
         wall_s=time.perf_counter() - started,
@@ -59,6 +63,15 @@ def warm_up(plant: Plant) -> None:
         signature = plant.signature
         decisions = plan_decisions(None, np.zeros((1, len(signature.actions))))
         act(plan_controller(signature, None), np.zeros(len(signature.measured)), decisions, 0)
+
+
+def _metrics(plant: Plant) -> dict[str, float]:
+    """Metrics are only for show, so no fault in them may cost the episode. NaN is how plants say "none"."""
+    try:
+        return {str(name): float(value) for name, value in plant.metrics().items() if math.isfinite(value)}
+    except Exception:
+        log.warning("The plant's metrics failed, so this episode has none.", exc_info=True)
+        return {}
 
 
 def _noise(job: Job, actions: int) -> Floats:

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from xilrl.errors import XilrlError, suggest
 from xilrl.plants.plant import Plant
+from xilrl.plants.values import declaration_problems
 from xilrl.protocol.job import Stage
-from xilrl.protocol.signature import Signature
 
 BUILT_IN_PLANTS = {
     "egr": "xilrl.plants.egr.plant:EgrPlant",
@@ -40,8 +40,8 @@ class PlantMaker(NamedTuple):
             raise
         except Exception:
             raise XilrlError(f"{self.name} could not be set up:\n{users_traceback()}") from None
-        if not isinstance(getattr(plant, "signature", None), Signature):
-            raise XilrlError(f"{self.name} needs an attribute `signature` that is an xilrl.Signature")
+        if problems := declaration_problems(plant):
+            raise XilrlError(f"{self.name}: {'; '.join(problems)}")
         return plant
 
 
@@ -63,6 +63,8 @@ def find_plant(name: str) -> PlantMaker:
         if name not in installed.names:
             raise XilrlError(f"unknown plant '{name}': {suggest(name, [*BUILT_IN_PLANTS, *installed.names])}")
         kind = installed[name].load()
+    if kind.stage not in ("mil", "hil"):
+        raise XilrlError(f'{name}: `stage` must be "mil" or "hil", not {kind.stage!r}')
     return PlantMaker(name, kind, kind.stage)
 
 

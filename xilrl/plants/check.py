@@ -1,8 +1,8 @@
 """Trying a plant out, to find its mistakes before a training run does."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Real
 from traceback import extract_tb
 
 import numpy as np
@@ -11,7 +11,7 @@ from xilrl.errors import XilrlError
 from xilrl.plants.compiled import ENDINGS
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.plants.plant import Plant, Step
-from xilrl.plants.values import checked
+from xilrl.plants.values import checked, declaration_problems
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
@@ -22,8 +22,8 @@ _FAR_OUTSIDE = 5  # Half ranges from the centre.
 
 def check_plant(plant: Plant) -> list[str]:
     """Every problem found in two short episodes with random actions. An empty list means none."""
-    if not isinstance(getattr(plant, "signature", None), Signature):
-        return ["the plant needs an attribute `signature` that is an xilrl.Signature"]
+    if problems := declaration_problems(plant):
+        return problems
     if plant.stage != "mil":
         return ["the plant is hardware, and this check would drive it with random actions"]
     trial = _Trial(plant)
@@ -43,14 +43,11 @@ class _Trial:
         plant, signature = self._plant, self._plant.signature
         rng, rows = np.random.default_rng(0), []
         low, high = np.array([(action.low, action.high) for action in signature.actions]).T
-        with self._noting("episode_steps"):
-            if not isinstance(plant.episode_steps, int) or plant.episode_steps < 1:
-                raise XilrlError(f"must be a positive whole number, not {plant.episode_steps!r}")
         with self._noting("reset"):
             drive = load_cycle(plant.default_cycle) if plant.default_cycle else None
             observations = plant.reset(Scenario(seed=1, purpose="train", drive=drive))
             rows.append(checked(observations, signature.measured, "observation").copy())
-        for _ in range(_STEPS):
+        for _ in range(min(_STEPS, plant.episode_steps)):
             if plant.has_reference:
                 with self._noting("reference"):
                     checked(plant.reference(), signature.actions, "action")
@@ -58,8 +55,8 @@ class _Trial:
                 break
         with self._noting("metrics"):
             for name, value in plant.metrics().items():
-                if not isinstance(name, str) or not math.isfinite(value):
-                    raise XilrlError(f"{name!r} is {value!r}, but metrics are finite numbers under names")
+                if not isinstance(name, str) or not isinstance(value, Real):
+                    raise XilrlError(f"{name!r} is {value!r}, but metrics are numbers under names")
         return np.array(rows).reshape(-1, len(signature.measured))
 
     def _step(self, action: Floats, rows: list[Floats]) -> bool:

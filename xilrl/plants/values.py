@@ -1,4 +1,4 @@
-"""Holding what a plant returns to what its signature declares."""
+"""Holding a plant to its interface, and what it returns to its signature."""
 
 import math
 from collections.abc import Sequence
@@ -6,9 +6,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from xilrl.errors import XilrlError
-from xilrl.plants.plant import Values
+from xilrl.plants.plant import Plant, Values
+from xilrl.protocol.job import MAX_EPISODE_STEPS
 from xilrl.protocol.record import Floats
-from xilrl.protocol.signature import Action, Observation, RewardTerm
+from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature
+
+
+def declaration_problems(plant: Plant) -> list[str]:
+    problems = []
+    if not isinstance(getattr(plant, "signature", None), Signature):
+        problems.append("the plant needs an attribute `signature` that is an xilrl.Signature")
+    if type(plant.episode_steps) is not int or not 1 <= plant.episode_steps <= MAX_EPISODE_STEPS:
+        problems.append(f"`episode_steps` must be an int from 1 to {MAX_EPISODE_STEPS}, not {plant.episode_steps!r}")
+    return problems
 
 
 def checked(values: Values, declared: Sequence[Observation | Action | RewardTerm], kind: str) -> Floats:

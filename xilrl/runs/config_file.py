@@ -50,24 +50,25 @@ def load_config(source: str | Path, overrides: Overrides | None = None) -> Confi
     if str(source).startswith("gym:"):
         tree["plant"] = {"name": source}
     _anchor_files(tree, path.parent)
-    _choose_algorithm(tree, overrides.get("algorithm.name"), source)
-    for key, value in overrides.items():
-        _assign(tree, key, value)
+    # Once to choose the algorithm and change its table, and again to overrule that table.
+    _assign_all(tree, overrides)
+    _choose_algorithm(tree, source)
+    _assign_all(tree, overrides)
+    for name in ALGORITHMS:
+        tree["algorithm"].pop(name, None)
     _anchor_files(tree, Path.cwd())
     algorithm = tree["algorithm"]
     tree["algorithm"] = ALGORITHMS[algorithm["name"]].parse(algorithm, source, within="algorithm")
     return Config.parse(tree, source)
 
 
-def _choose_algorithm(tree: dict[str, Any], override: Any, source: object) -> None:
+def _choose_algorithm(tree: dict[str, Any], source: object) -> None:
     """A table such as `[algorithm.td3]` holds settings that count only when that algorithm is chosen."""
     algorithm = _table(tree, ["algorithm"])
-    name = algorithm["name"] = override or algorithm.get("name", "ppo")
+    name = algorithm.setdefault("name", "ppo")
     if not isinstance(name, str) or name not in ALGORITHMS:
         raise XilrlError(f"{source}: algorithm.name: unknown algorithm {name!r}: {suggest(str(name), ALGORITHMS)}")
     algorithm.update(_table(tree, ["algorithm", name]))
-    for other in ALGORITHMS:
-        algorithm.pop(other, None)
 
 
 def _table(tree: dict[str, Any], path: list[str]) -> dict[str, Any]:
@@ -76,6 +77,11 @@ def _table(tree: dict[str, Any], path: list[str]) -> dict[str, Any]:
         if not isinstance(tree, dict):
             raise XilrlError(f"{'.'.join(path[:depth])} must be a table, with keys of its own, not {tree!r:.60}")
     return tree
+
+
+def _assign_all(tree: dict[str, Any], overrides: Overrides) -> None:
+    for key, value in overrides.items():
+        _assign(tree, key, value)
 
 
 def _assign(tree: dict[str, Any], key: str, value: Any) -> None:

@@ -58,7 +58,10 @@ class History:
                     self._recent.append(Checkpoint.read(self.path(cycle)).progress)
         needed = self._needed()
         checkpoint.write(self.path(checkpoint.progress.cycle))
-        self.cycles.append(checkpoint.progress.cycle)
+        if self._recent and self._recent[-1].cycle == checkpoint.progress.cycle:
+            self._recent.pop()
+        else:
+            self.cycles.append(checkpoint.progress.cycle)
         self._recent.append(checkpoint.progress)
         for cycle in needed - self._needed():
             if cycle % keep_every and cycle in self.cycles:

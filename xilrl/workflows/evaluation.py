@@ -1,7 +1,7 @@
 """Running controllers on this machine, without a master."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,14 @@ from xilrl.runs.config import Config
 from xilrl.runs.config_file import Overrides, load_config
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.score import Comparison, Score
-from xilrl.workflows.experiment import open_plant, plan_schedule, require_match, with_plant_defaults
+from xilrl.workflows.experiment import (
+    open_plant,
+    opened_plant,
+    plan_schedule,
+    require_match,
+    resolve,
+    with_plant_defaults,
+)
 
 if TYPE_CHECKING:
     from xilrl.minion.environment import PlantEnvironment
@@ -55,7 +62,9 @@ def check(config: str | Path, *, overrides: Overrides | None = None) -> list[str
     """The problems of a config's plant. An empty list means none."""
     from xilrl.plants.check import check_plant
 
-    with closing(open_plant(load_config(config, overrides))) as plant:
+    settings = load_config(config, overrides)
+    resolve(settings)
+    with opened_plant(settings) as plant:
         return check_plant(plant)
 
 
@@ -76,7 +85,7 @@ def _with_cycle(overrides: Overrides | None, cycle: str | Path | None, speed_uni
 
 @contextmanager
 def _simulated(config: Config) -> Iterator[tuple[Config, Plant]]:
-    with closing(open_plant(config)) as plant:
+    with opened_plant(config) as plant:
         if plant.stage != "mil":
             raise XilrlError(f"{config.plant.name} is hardware, which only `xilrl minion` drives")
         yield with_plant_defaults(config, plant), plant

@@ -1,11 +1,12 @@
 """A config with everything looked up that it names: the plant's signature, the drive cycles, the parent."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from xilrl.errors import XilrlError
-from xilrl.plants.catalogue import find_plant
+from xilrl.plants.catalogue import find_plant, users_traceback
 from xilrl.plants.cycles.library import BUILT_IN_CYCLES, cycle_as_csv, load_cycle
 from xilrl.plants.plant import Plant
 from xilrl.protocol.drive import Drive
@@ -28,10 +29,23 @@ def open_plant(config: Config) -> Plant:
     return find_plant(config.plant.name)(config.plant.parameters)
 
 
+@contextmanager
+def opened_plant(config: Config) -> Iterator[Plant]:
+    plant = open_plant(config)
+    try:
+        yield plant
+    finally:
+        try:
+            plant.close()
+        except Exception:
+            report = users_traceback()
+            raise XilrlError(f"the plant's close(), which may come before any reset, failed:\n{report}") from None
+
+
 def resolve(config: Config, parent: Checkpoint | None = None) -> Experiment:
     """The signature comes from the config, the plant or the parent, and all that are there must agree."""
     if config.plant.name:
-        with closing(open_plant(config)) as plant:
+        with opened_plant(config) as plant:
             config, signature = with_plant_defaults(config, plant), plant.signature
         if config.signature:
             require_match(config.signature, signature, "the plant does not match the config's [signature]")

@@ -53,16 +53,17 @@ def status(run: str | Path) -> Status:
     return Run.open(run).status()
 
 
-def pause(run: str | Path, *, wait: bool = True) -> Status:
-    """Have the run's master stop once no minion is in an episode."""
+def pause(run: str | Path) -> Status:
+    """Have the run's master stop once no minion is in an episode, and wait for that. Ctrl-C withdraws it."""
     folder = Run.open(run)
     if not folder.has_master():
         raise XilrlError(f"no master is running on {run}")
-    while folder.has_master():
-        folder.pause_file.touch()
-        if not wait:
-            break
-        time.sleep(0.1)
+    try:
+        while folder.has_master():
+            folder.pause_file.touch()
+            time.sleep(0.1)
+    finally:
+        folder.pause_file.unlink(missing_ok=True)
     return folder.status()
 
 

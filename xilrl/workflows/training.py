@@ -14,6 +14,7 @@ from xilrl.master.learners.learner import require_master_extra
 from xilrl.minion.local import LocalMinions
 from xilrl.plants.catalogue import BUILT_IN_PLANTS, find_plant
 from xilrl.protocol.job import Task
+from xilrl.protocol.messages import MalformedMessageError, Welcome, decode, encode
 from xilrl.protocol.ticket import KeyPair
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config
@@ -22,7 +23,7 @@ from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import History, find_checkpoint
 from xilrl.runs.status import Status
-from xilrl.workflows.experiment import plan_schedule, resolve, with_own_cycles
+from xilrl.workflows.experiment import plan_schedule, require_match, resolve, with_own_cycles
 
 Watch = Callable[[Status], None]
 """Is called several times a second with the run's status."""
@@ -84,6 +85,10 @@ def resume(
         if minions is None:
             launch = info.launch.replace(listen=listen or info.launch.listen, keys=_absolute(keys) or info.launch.keys)
         info = info.replace(launch=launch)
+        if not launch.listen:
+            require_match(info.signature, resolve(config).signature, "the plant no longer suits this run")
+        if config.algorithm.compile and not _has_compiler():
+            raise XilrlError("this run compiles its updates: install g++, or resume with --set algorithm.compile=false")
         crew = _Crew(stack, folder, config, info)
         if overrides:
             folder.write_config(config)
@@ -125,6 +130,10 @@ class _Crew:
             plant=config.plant.name if built_in else None,
             parameters=config.plant.parameters,
         )
+        try:
+            decode(encode(Welcome(task=task)))
+        except (MalformedMessageError, OverflowError) as error:
+            raise XilrlError(f"plant.parameters are too large to send: let the plant read a file. {error}") from None
         self._guests = Guests(master=KeyPair.generate())
         if info.launch.listen:
             guests = KeyFolder(info.launch.keys).guests
@@ -182,8 +191,12 @@ def _check_network(config: Config, parent: Checkpoint) -> None:
 
 def _with_compile_choice(config: Config) -> Config:
     """Decided once and stored with the run, because the two modes round differently."""
-    algorithm, has_compiler = config.algorithm, shutil.which(os.environ.get("CXX", "g++")) is not None
+    algorithm = config.algorithm
     share_per_cycle = config.stop.share_done(1, algorithm.steps_per_cycle, 0)
     long_run = algorithm.updates_per_cycle > share_per_cycle * _UPDATES_THAT_REPAY_COMPILING
     wanted = long_run and config.stage == "mil" if algorithm.compile is None else algorithm.compile
-    return config.replace(algorithm=algorithm.replace(compile=wanted and has_compiler))
+    return config.replace(algorithm=algorithm.replace(compile=wanted and _has_compiler()))
+
+
+def _has_compiler() -> bool:
+    return shutil.which(os.environ.get("CXX", "g++")) is not None

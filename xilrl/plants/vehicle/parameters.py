@@ -16,9 +16,7 @@ class Car(Settings):
     road_load_n: NonNegativeFloat = 200.0
     road_load_n_per_kmh: NonNegativeFloat = 0.35
     road_load_n_per_kmh2: NonNegativeFloat = 0.032
-    rpm_per_kmh: Annotated[list[PositiveFloat], Field(min_length=GEARS, max_length=GEARS)] = [
-        *(107.52, 56.64, 37.08, 26.87, 20.96, 17.95)
-    ]
+    rpm_per_kmh: list[PositiveFloat] = Field([107.52, 56.64, 37.08, 26.87, 20.96, 17.95], min_length=6, max_length=6)
     driveline_efficiency: Annotated[float, Field(gt=0, le=1)] = 0.94
 
 
