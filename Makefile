@@ -2,12 +2,12 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := bin/python -m pip install --quiet --constraint constraints.txt
 # On Linux, PyPI's torch is the CUDA build of several GB. The CPU build has an index of its own.
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint bench
 
 install: .venv/master-installed
 
@@ -23,15 +23,28 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/master-installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	@echo "Installing into .venv. The first time, this takes a minute or two."
-	@$(PIP) --no-deps --no-index '$(TORCH)+cpu' 2>/dev/null \
-		|| $(PIP) --no-deps --retries 1 --index-url $(TORCH_CPU_INDEX) '$(TORCH)' \
+# Takes about half an hour, and needs the machine to itself.
+bench: .venv/dev-installed .venv/peers/installed
+	$(BIN)/python -m benchmarks.speed .venv/peers/bin/python
+	$(BIN)/python -m benchmarks.commands
+
+# $(call install-into,FOLDER,REQUIREMENTS)
+define install-into
+	$(PYTHON) -m venv $1
+	@echo "Installing into $1. The first time, this takes a minute or two."
+	@$1/$(PIP) --no-deps --no-index '$(TORCH)+cpu' 2>/dev/null \
+		|| $1/$(PIP) --no-deps --retries 1 --index-url $(TORCH_CPU_INDEX) '$(TORCH)' \
 		|| echo "No CPU build of torch was found, so the default build is used."
-	$(PIP) --editable '.[master]'
+	$1/$(PIP) --editable '.[master]' $2
 	touch $@
+endef
+
+.venv/master-installed: pyproject.toml constraints.txt
+	$(call install-into,.venv)
+
+.venv/peers/installed: pyproject.toml constraints.txt benchmarks/peers.txt
+	$(call install-into,.venv/peers,--requirement benchmarks/peers.txt)
 
 .venv/dev-installed: .venv/master-installed
-	$(PIP) --editable '.[dev]'
+	.venv/$(PIP) --editable '.[dev]'
 	touch $@

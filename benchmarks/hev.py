@@ -16,30 +16,28 @@ from xilrl.runs.history import History
 FOLDER = study_folder("hev")
 CYCLES = ("wltc3b", "udds", "us06", "hwfet", "town", "highway")
 GOAL_PERCENT = 2.0
+ARMS = {  # The preset, whether it starts from a clone of the A-ECMS, and the cycles between its validations.
+    "DDPG": ("hev-paper-ddpg", False, 2),
+    "HDDPG": ("hev-paper-hddpg", True, 2),
+    "Ours from scratch": ("hev", False, 5),
+    "Ours from a clone": ("hev", True, 5),
+}
 
 
 def train(arm: str, seed: int) -> Path:
-    run = FOLDER / f"{arm}-{seed}"
-    if arm == "Clone":
-        return cloned("hev", run, seed)
-    preset = {"DDPG": "hev-paper-ddpg", "HDDPG": "hev-paper-hddpg"}.get(arm, "hev")
-    parent = cloned(preset, FOLDER / f"HDDPG-clone-{seed}", seed) if arm == "HDDPG" else None
-    settings = {"algorithm.name": "td3", "stop.cycles": 80} if arm == "TD3" else {}
-    every = 2 if arm in ("DDPG", "HDDPG") else 5
-    return trained(preset, run, seed, parent, **settings, **{"checkpoints.every": every, "validation.every": every})
-
-
-def cloned(preset: str, run: Path, seed: int) -> Path:
-    if not run.exists():
-        xilrl.pretrain(preset, run, overrides={"seed": seed})
-    return run
+    preset, pretrained, every = ARMS[arm]
+    clone = FOLDER / f"{arm}-clone-{seed}" if pretrained else None
+    if clone and not clone.exists():
+        xilrl.pretrain(preset, clone, overrides={"seed": seed})
+    return trained(preset, FOLDER / f"{arm}-{seed}", seed, clone, **{"checkpoints.every": every})
 
 
 def learning_curve(run: Path, optimum_l: float) -> np.ndarray:
-    """Training steps, and the corrected fuel on the WLTC in percent above the optimum."""
+    """Steps, the recorded ones for a clone included, and the corrected fuel on the WLTC in percent above the optimum."""
     history = History(Run.open(run))
+    recorded = Run.open(run).config().pretrain.steps if Run.open(run).info().parent else 0
     checkpoints = (history.find(str(cycle)) for cycle in history.cycles)
-    points = [(c.progress.steps, c.validation.metrics["fuel_l"]) for c in checkpoints if c.validation]
+    points = [(recorded + c.progress.steps, c.validation.metrics["fuel_l"]) for c in checkpoints if c.validation]
     return np.array([(steps, percent(fuel_l, optimum_l)) for steps, fuel_l in points]).T
 
 
@@ -47,19 +45,24 @@ def plot(curves: dict[str, list[np.ndarray]], reference_percent: float) -> None:
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes = figure.subplots()
     for arm, seeds in curves.items():
-        steps, excess = np.maximum(seeds[0][0], 600), np.array([curve[1] for curve in seeds])
+        steps, excess = seeds[0][0], np.array([curve[1] for curve in seeds])
         (line,) = axes.plot(steps, np.median(excess, axis=0), label=arm)
         axes.fill_between(steps, excess.min(axis=0), excess.max(axis=0), color=line.get_color(), alpha=0.2, lw=0)
     axes.axhline(GOAL_PERCENT, color="grey", linestyle=":", label=f"{GOAL_PERCENT:g} %")
     axes.axhline(reference_percent, color="black", linestyle="--", label="A-ECMS")
-    axes.set(xscale="log", yscale="log", xlabel="Training steps", ylabel="Corrected WLTC fuel above the optimum, %")
+    axes.set(
+        xscale="log",
+        yscale="log",
+        xlabel="Steps, recorded ones included",
+        ylabel="Corrected WLTC fuel above the optimum, %",
+    )
     axes.set_title("The hybrid: median and range of five seeds")
     figure.legend(loc="outside right upper")
     figure.savefig(FOLDER / "hev-learning.png", dpi=100)
 
 
 if __name__ == "__main__":
-    runs = {arm: [train(arm, seed) for seed in SEEDS] for arm in ("DDPG", "HDDPG", "Clone", "TD3", "Default")}
+    runs = {arm: [train(arm, seed) for seed in SEEDS] for arm in ARMS}
     optimum = {cycle: least_fuel(HevPlant(), load_cycle(cycle)).fuel_l for cycle in CYCLES}
     ecms = {c: percent(xilrl.simulate("hev", cycle=c).reference.metrics["fuel_l"], optimum[c]) for c in CYCLES}
     metrics = {
@@ -75,7 +78,7 @@ if __name__ == "__main__":
     rows.append(["Largest charge deviation, points", "", "", *(f"{points:.1f}" for points in deviations)])
     print_table(["Fuel above the optimum, %", "Optimum, l", "A-ECMS", *runs], rows)
 
-    curves = {arm: [learning_curve(run, optimum["wltc3b"]) for run in runs[arm]] for arm in runs if arm != "Clone"}
+    curves = {arm: [learning_curve(run, optimum["wltc3b"]) for run in runs[arm]] for arm in runs}
     rows = [
         [
             arm,

@@ -6,9 +6,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from xilrl.minion.rollout import reward_terms
+from xilrl.jit import entry_point
 from xilrl.plants.plant import Plant, Values
-from xilrl.policies.controller import Decisions, act, plan_controller, plan_decisions, preview
+from xilrl.policies.inputs import Inputs, observe, plan_inputs, scale
+from xilrl.policies.limits import Limits, limit, plan_limits, to_range
 from xilrl.protocol.drive import Drive, random_segment
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats, Floats32
@@ -22,10 +23,15 @@ class PlantEnvironment(gymnasium.Env[Floats32, Floats32]):
 
     def __init__(self, plant: Plant, weights: Mapping[str, float], drives: Sequence[Drive], steps: int) -> None:
         self.plant, self._drives, self._episode_steps = plant, drives, steps
-        self._factors = plant.signature.reward_factors(weights)
+        signature = plant.signature
+        self._inputs, self._limits = plan_inputs(signature), plan_limits(signature)
+        factors, sources = signature.reward_factors(weights), np.array([term.source for term in signature.rewards])
+        self._plant_factors = factors[sources == "plant"]
+        self._per_correction, self._per_failure = (factors[sources == s].sum() for s in ("correction", "failure"))
+        self._observed = np.zeros((2, len(signature.observations)))
         largest = np.finfo(np.float32).max  # Values beyond a signal's range are not clipped.
-        self.observation_space = gymnasium.spaces.Box(-largest, largest, (len(plant.signature.observations),))
-        self.action_space = gymnasium.spaces.Box(-1, 1, (len(plant.signature.actions),))
+        self.observation_space = gymnasium.spaces.Box(-largest, largest, (len(signature.observations),))
+        self.action_space = gymnasium.spaces.Box(-1, 1, (len(signature.actions),))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Floats32, Any]:
         super().reset(seed=seed)
@@ -36,30 +42,47 @@ class PlantEnvironment(gymnasium.Env[Floats32, Floats32]):
             drive = random_segment(self._drives, duration_s, rng) if self._drives else None
             scenario = Scenario(seed=int(rng.integers(2**32)), purpose="train", drive=drive)
         self._last_step = scenario.drive.steps(signature.sample_time_s) if scenario.drive else self._episode_steps
-        self._controller = plan_controller(signature, None)
-        self._decisions = plan_decisions(None, np.zeros((self._last_step + 1, len(signature.actions))))
-        self._step = 0
+        self._action, self._step = np.array([action.rest for action in signature.actions]), 0
         return self._observe(self.plant.reset(scenario)), {}
 
     def step(self, action: Floats32) -> tuple[Floats32, float, bool, bool, dict[str, Any]]:
-        limits, row = self._controller.limits, slice(self._step, self._step + 1)
-        self._decisions.wanted[row] = limits.low + (np.clip(action, -1, 1) + 1) / 2 * (limits.high - limits.low)
-        act(self._controller, self._measured, self._decisions, self._step)
-        decision = Decisions(*(table[row] for table in self._decisions))
-        observations, rewards, ending, cause = self.plant.step(decision.applied[0].copy())
+        shares = np.array(action, np.float64).reshape(self._action.shape)
+        correction = _command(self._limits, self._observed[self._step % 2], shares, self._action)
+        observations, rewards, ending, cause = self.plant.step(self._action.copy())
         self._step += 1
         if ending == "interrupted":
             return self._scaled, 0.0, False, True, {"cause": cause}
-        terms = reward_terms(self.plant.signature, np.array([rewards]), decision, ending == "failed")
+        reward = self._plant_factors.dot(rewards) + self._per_correction * correction
+        if ending == "failed":
+            reward += self._per_failure
         terminated = ending in ("failed", "terminated")
         truncated = not terminated and (ending is not None or self._step == self._last_step)
         info = self.plant.metrics() if terminated or truncated else {}
-        return self._observe(observations), float(terms[0] @ self._factors), terminated, truncated, info
+        return self._observe(observations), float(reward), terminated, truncated, info
 
     def close(self) -> None:
         self.plant.close()
 
     def _observe(self, observations: Values) -> Floats32:
-        self._measured: Floats = np.array(observations, np.float64)
-        self._scaled = preview(self._controller, self._measured, self._step)
+        measured = np.array(observations, np.float64).reshape(self._inputs.measured.shape)
+        self._scaled = np.empty(self._observed.shape[1], np.float32)
+        _perceive(self._inputs, measured, self._observed, self._step, self._scaled)
         return self._scaled
+
+
+@entry_point("policies/*.py")
+def _perceive(inputs: Inputs, measured: Floats, observed: Floats, step: int, scaled: Floats32) -> None:
+    observe(inputs, measured, observed[1 - step % 2], step == 0, observed[step % 2])
+    scale(inputs, observed[step % 2], scaled)
+
+
+@entry_point("policies/*.py")
+def _command(limits: Limits, observed: Floats, shares: Floats, action: Floats) -> float:
+    """Move `action` as `shares` ask and the limits allow. Returns the size of the correction."""
+    for index in range(len(shares)):
+        shares[index] = to_range(limits, index, min(max(shares[index], -1.0), 1.0))
+    limit(limits, observed, shares, action)
+    correction = 0.0
+    for index in range(len(shares)):
+        correction += abs(shares[index] - action[index])
+    return correction

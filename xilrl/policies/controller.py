@@ -7,10 +7,10 @@ import numpy as np
 
 from xilrl.jit import entry_point, kernel
 from xilrl.policies.inputs import Inputs, observe, plan_inputs, scale
-from xilrl.policies.limits import Limits, limit, plan_limits
+from xilrl.policies.limits import Limits, limit, plan_limits, to_range
 from xilrl.policies.network import NO_NETWORK, Network, forward, plan_network
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
-from xilrl.protocol.record import Floats, Floats32
+from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 
 
@@ -75,9 +75,8 @@ def _decide(controller: Controller, observed: Floats, decisions: Decisions, step
             share = math.tanh(sample)
         else:
             sample = share = min(max(math.tanh(mean) + controller.noise_std * noise, -1.0), 1.0)
-        low, high = controller.limits.low[index], controller.limits.high[index]
         decisions.sampled[step, index] = sample
-        decisions.wanted[step, index] = (high + low) / 2 + share * (high - low) / 2
+        decisions.wanted[step, index] = to_range(controller.limits, index, share)
 
 
 @entry_point("policies/*.py")
@@ -90,16 +89,6 @@ def act(controller: Controller, measured: Floats, decisions: Decisions, step: in
     limit(controller.limits, observed, decisions.wanted[step], controller.action)
     for index in range(len(controller.action)):
         decisions.applied[step, index] = controller.action[index]
-
-
-@entry_point("policies/*.py")
-def preview(controller: Controller, measured: Floats, step: int) -> Floats32:
-    """The network's inputs at `step`, for a caller that decides by itself before it calls `act`."""
-    observed = controller.observed[step % 2]
-    observe(controller.inputs, measured, controller.observed[1 - step % 2], step == 0, observed)
-    scaled = np.empty(len(observed), np.float32)
-    scale(controller.inputs, observed, scaled)
-    return scaled
 
 
 def replay(policy: Policy, measured: Floats, noise: Floats | None = None) -> Decisions:

@@ -45,6 +45,13 @@ def plan_limits(signature: Signature) -> Limits:
 
 
 @kernel
+def to_range(limits: Limits, index: int, share: float) -> float:
+    """An action in its physical unit, from a share of -1 to 1."""
+    low, high = limits.low[index], limits.high[index]
+    return float((high + low) / 2 + share * (high - low) / 2)
+
+
+@kernel
 def limit(limits: Limits, observed: Floats, wanted: Floats, action: Floats) -> None:
     """Move `action` from its last value towards `wanted`. Bounds overrule the rate, and the range all."""
     for index in range(len(action)):
