@@ -33,7 +33,7 @@ def train(arm: str, seed: int) -> Path:
 
 
 def learning_curve(run: Path, optimum_l: float) -> np.ndarray:
-    """Steps, the recorded ones for a clone included, and the corrected fuel on the WLTC in percent above the optimum."""
+    """Steps, with those recorded for a clone, and the corrected WLTC fuel in percent above the optimum."""
     history = History(Run.open(run))
     recorded = Run.open(run).config().pretrain.steps if Run.open(run).info().parent else 0
     checkpoints = (history.find(str(cycle)) for cycle in history.cycles)

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 from xilrl.errors import XilrlError
@@ -27,7 +27,7 @@ from xilrl.runs.schedule import Schedule
 from xilrl.runs.score import Comparison
 from xilrl.runs.status import Status
 from xilrl.workflows.evaluation import score
-from xilrl.workflows.experiment import open_plant, plan_schedule, resolve, with_own_cycles
+from xilrl.workflows.experiment import opened_plant, plan_schedule, resolve, with_own_cycles
 from xilrl.workflows.recorded_data import Data, read_recordings
 
 REPORT_FILE = "pretraining.json"
@@ -63,7 +63,7 @@ def pretrain(
     schedule = plan_schedule(settings, signature, "pretraining")
     with ExitStack() as stack:
         simulated = settings.plant.name and find_plant(settings.plant.name).stage == "mil"
-        plant = stack.enter_context(closing(open_plant(settings))) if simulated else None
+        plant = stack.enter_context(opened_plant(settings)) if simulated else None
         if data is None:
             teacher = _Teacher(plant, schedule)
             policy, report = _clone(settings, signature, teacher.record(None, settings.pretrain.steps), teacher)
