@@ -1,6 +1,10 @@
 """The trainable block's variables in ASAM MCD-2 MC (A2L) 1.71, for XCP tools."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from xilrl.deploy.block import CAPACITY, Variable, layout_id, memory_layout, variables
 from xilrl.deploy.text import Signal, ascii_text, identifiers, summary
@@ -14,9 +18,9 @@ _LONGEST_ARRAY = 65_535  # MATRIX_DIM takes 16-bit numbers.
 _WORD_BYTES = 4
 
 
-def describe_block(policy: Policy, address: int = 0, capacity: int = CAPACITY) -> str:
-    """The A2L text for a block that lies at `address` in a little-endian target."""
-    objects = "\n".join(_objects(policy, address, capacity))
+def describe_block(policy: Policy, address: int = 0, capacity: int = CAPACITY, more: Sequence[str] = ()) -> str:
+    """The A2L text for a block that lies at `address` in a little-endian target, and `more` entries."""
+    objects = "\n".join([*_objects(policy, address, capacity), *more])
     return f"""ASAP2_VERSION 1 71
 /begin PROJECT xilrl "The xilrl RL block"
   /begin MODULE rl_block "Layout {layout_id(policy):08x}"
@@ -28,10 +32,19 @@ def describe_block(policy: Policy, address: int = 0, capacity: int = CAPACITY) -
     /begin RECORD_LAYOUT xilrl_words
       FNC_VALUES 1 ULONG ROW_DIR DIRECT
     /end RECORD_LAYOUT
+    /begin RECORD_LAYOUT xilrl_floats
+      FNC_VALUES 1 FLOAT32_IEEE ROW_DIR DIRECT
+    /end RECORD_LAYOUT
 {objects}
   /end MODULE
 /end PROJECT
 """
+
+
+def calibration_pieces(words: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any]]]:
+    """The calibration array in the parts that an A2L can describe, each with its name."""
+    for number, first in enumerate(range(0, len(words), _LONGEST_ARRAY)):
+        yield f"calibration_{number + 1}" if number else "calibration", words[first : first + _LONGEST_ARRAY]
 
 
 def _objects(policy: Policy, address: int, capacity: int) -> Iterator[str]:
@@ -47,24 +60,24 @@ def _objects(policy: Policy, address: int, capacity: int) -> Iterator[str]:
                 # Each part of a dotted name must start with a letter or an underscore.
                 part = f"_{name}" if name[0].isdigit() else name
                 element = Variable(f"{member.name}.{part}", member.dtype, (), summary(signal))
-                yield _object(element, start + _WORD_BYTES * index, f'"{symbol}[{index}]" 0', signal.unit)
-        elif member.name == "calibration":
-            for number, first in enumerate(range(0, member.shape[0], _LONGEST_ARRAY)):
-                piece = member._replace(
-                    name=f"calibration_{number + 1}" if number else "calibration",
-                    shape=(min(member.shape[0] - first, _LONGEST_ARRAY),),
+                yield describe_variable(
+                    SYMBOL, element, start + _WORD_BYTES * index, f'"{symbol}[{index}]" 0', signal.unit
                 )
-                yield _object(piece, start + _WORD_BYTES * first, f'"{symbol}" {_WORD_BYTES * first}')
+        elif member.name == "calibration":
+            for name, words in calibration_pieces(np.arange(member.shape[0])):
+                piece, first = member._replace(name=name, shape=words.shape), int(words[0])
+                yield describe_variable(SYMBOL, piece, start + _WORD_BYTES * first, f'"{symbol}" {_WORD_BYTES * first}')
         elif member.name != "internal":
             shape = tuple(min(length, _LONGEST_ARRAY) for length in member.shape)
-            yield _object(member._replace(shape=shape), start, f'"{symbol}" 0')
+            yield describe_variable(SYMBOL, member._replace(shape=shape), start, f'"{symbol}" 0')
 
 
-def _object(member: Variable, address: int, link: str, unit: str = "") -> str:
+def describe_variable(owner: str, member: Variable, address: int, link: str = "", unit: str = "") -> str:
     datatype, limits = _TYPES[member.dtype]
     if member.writable:
         keyword, kind = "CHARACTERISTIC", "VAL_BLK" if member.shape else "VALUE"
-        lines = [f"{kind} 0x{address:X} xilrl_words 0 NO_COMPU_METHOD {limits}"]
+        layout = "xilrl_floats" if member.dtype == "f4" else "xilrl_words"
+        lines = [f"{kind} 0x{address:X} {layout} 0 NO_COMPU_METHOD {limits}"]
     else:
         keyword = "MEASUREMENT"
         lines = [f"{datatype} NO_COMPU_METHOD 0 0 {limits}", f"ECU_ADDRESS 0x{address:X}"]
@@ -72,9 +85,10 @@ def _object(member: Variable, address: int, link: str, unit: str = "") -> str:
         lines.append(f"MATRIX_DIM {' '.join(map(str, member.shape))}")
     if unit:
         lines.append(f"PHYS_UNIT {_string(unit)}")
-    lines.append(f"SYMBOL_LINK {link}")
+    if link:
+        lines.append(f"SYMBOL_LINK {link}")
     body = "".join(f"      {line}\n" for line in lines)
-    return f"    /begin {keyword} {SYMBOL}.{member.name} {_string(member.meaning)}\n{body}    /end {keyword}"
+    return f"    /begin {keyword} {owner}.{member.name} {_string(member.meaning)}\n{body}    /end {keyword}"
 
 
 def _string(text: str) -> str:

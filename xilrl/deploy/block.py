@@ -120,7 +120,7 @@ def variables(policy: Policy, capacity: int = CAPACITY) -> list[Variable]:
         Variable("action", "f4", (len(signature.actions),), "The last outputs"),
         Variable("calibration", "u4", (words,), "The next policy, with its checksum", writable=True),
         Variable("internal", "u4", (4 + state_size(signature) + 2 * words,), "The block's own"),
-        Variable("experience", "f4", (capacity, sum(_column_widths(policy))), "A ring of recorded rows"),
+        Variable("experience", "f4", (capacity, row_size(policy)), "A ring of recorded rows"),
     ]
 
 
@@ -136,6 +136,10 @@ def read_recording(policy: Policy, rows: Floats32) -> Recording:
     distribution = distribution[:, : len(policy.layers[-1].bias)]
     tables = (table[:-1].copy() for table in (noise, distribution, sampled, wanted, applied))
     return Recording(observations.copy(), rewards[1:].copy(), Decisions(*tables))
+
+
+def row_size(policy: Policy) -> int:
+    return sum(_column_widths(policy))
 
 
 def _column_widths(policy: Policy) -> list[int]:

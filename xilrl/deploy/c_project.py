@@ -1,4 +1,4 @@
-"""The `c` export: the block's sources with their self-test, and the A2L of a trainable block."""
+"""The `c` export: the block's sources with their self-test, and a trainable block's A2L and watchdog."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from xilrl.deploy.a2l import describe_block
 from xilrl.deploy.c_source import block_sources, braces, fixed_sources, table
 from xilrl.deploy.precision import TOLERANCE, round_limits
 from xilrl.deploy.vectors import probing_inputs
+from xilrl.deploy.watchdog import watchdog_sources
 from xilrl.policies.controller import replay
 from xilrl.protocol.policy import Policy
 
@@ -17,6 +18,7 @@ def c_files(policy: Policy, trainable: bool) -> dict[str, bytes]:
     files["xilrl_vectors.h"] = _vectors(policy).encode()
     if trainable:
         files["xilrl_block.a2l"] = describe_block(policy).encode()
+        files |= watchdog_sources()
     return files
 
 

@@ -1,16 +1,14 @@
 """The trainable RL block, compiled and running inside this process."""
 
 import ctypes
-import os
 from pathlib import Path
-from tempfile import mkdtemp
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from xilrl.deploy.block import CAPACITY, Flag, Recording, calibration, layout_id, memory_layout, read_recording
 from xilrl.deploy.c_source import block_sources
-from xilrl.deploy.compiler import build_library
+from xilrl.deploy.compiler import load_library
 from xilrl.errors import XilrlError
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats
@@ -23,11 +21,8 @@ class CompiledBlock:
         """Build the block in `folder`, which has to outlive it."""
         if capacity < 2:
             raise XilrlError(f"the experience buffer needs at least 2 rows, not {capacity}")
-        folder.mkdir(parents=True, exist_ok=True)
-        # A folder for each build: a process knows a library by its path, and may still be running it.
-        path = Path(mkdtemp(dir=folder.resolve()), "xilrl_block.dll" if os.name == "nt" else "xilrl_block.so")
-        build_library(block_sources(policy, trainable=True), path, [f"-DXILRL_CAPACITY={capacity}u"])
-        library = ctypes.CDLL(str(path))
+        sources = block_sources(policy, trainable=True)
+        library = load_library(sources, folder, "xilrl_block", [f"-DXILRL_CAPACITY={capacity}u"])
         library.xilrl_block_init.restype = None
         self._step = library.xilrl_block_step
         self._step.restype = ctypes.c_uint32

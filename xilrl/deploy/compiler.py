@@ -1,11 +1,13 @@
 """Building C sources into a shared library with this machine's compiler."""
 
+import ctypes
 import os
 import shlex
 import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import mkdtemp
 
 from xilrl.errors import XilrlError
 
@@ -15,6 +17,15 @@ def find_compiler() -> list[str] | None:
     if chosen := os.environ.get("CC", "").strip():
         return [chosen] if shutil.which(chosen) else shlex.split(chosen, posix=os.name == "posix")
     return next(([path] for name in ("cc", "gcc", "clang") if (path := shutil.which(name))), None)
+
+
+def load_library(sources: dict[str, bytes], folder: Path, name: str, options: Sequence[str] = ()) -> ctypes.CDLL:
+    """Build `sources` in `folder`, which has to outlive the library, and load it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    # A folder for each build: a process knows a library by its path, and may still be running it.
+    path = Path(mkdtemp(dir=folder.resolve()), f"{name}.dll" if os.name == "nt" else f"{name}.so")
+    build_library(sources, path, options)
+    return ctypes.CDLL(str(path))
 
 
 def build_library(sources: dict[str, bytes], library: Path, options: Sequence[str] = ()) -> None:
