@@ -9,6 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from xilrl.errors import RunStoppedError as RunStoppedError
     from xilrl.errors import XilrlError as XilrlError
+    from xilrl.minion.rigs.rig import LinkError as LinkError
+    from xilrl.minion.rigs.rig import Reading as Reading
+    from xilrl.minion.rigs.rig import Rig as Rig
+    from xilrl.minion.rigs.rig import Variable as Variable
     from xilrl.plants.check import check_plant as check_plant
     from xilrl.plants.plant import Plant as Plant
     from xilrl.plants.plant import Step as Step
@@ -32,6 +36,10 @@ if TYPE_CHECKING:
     from xilrl.workflows.fleet import run_minion as run_minion
     from xilrl.workflows.fleet import status as status
     from xilrl.workflows.pretraining import pretrain as pretrain
+    from xilrl.workflows.rigs import check_rig as check_rig
+    from xilrl.workflows.rigs import release_rig as release_rig
+    from xilrl.workflows.rigs import run_virtual_rig as run_virtual_rig
+    from xilrl.workflows.rigs import virtual_rig as virtual_rig
     from xilrl.workflows.templates import init as init
     from xilrl.workflows.training import resume as resume
     from xilrl.workflows.training import run_master as run_master
@@ -39,6 +47,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "errors": ("RunStoppedError", "XilrlError"),
+    "minion.rigs.rig": ("LinkError", "Reading", "Rig", "Variable"),
     "plants.check": ("check_plant",),
     "plants.plant": ("Plant", "Step"),
     "protocol.job": ("Scenario",),
@@ -55,6 +64,7 @@ _MODULES = {
     "workflows.evaluation": ("check", "evaluate", "make_env", "simulate"),
     "workflows.fleet": ("invite", "pause", "revoke", "run_minion", "status"),
     "workflows.pretraining": ("pretrain",),
+    "workflows.rigs": ("check_rig", "release_rig", "run_virtual_rig", "virtual_rig"),
     "workflows.templates": ("init",),
     "workflows.training": ("resume", "run_master", "train"),
 }

@@ -15,6 +15,7 @@ import xilrl
 from xilrl.cli import display
 from xilrl.cli import options as o
 from xilrl.cli.pretrain import pretrain
+from xilrl.cli.rig import app as rig_commands
 from xilrl.errors import RunStoppedError, XilrlError
 
 app = typer.Typer(
@@ -50,11 +51,13 @@ def train(
     out: o.Out,
     minions: o.Minions = None,
     parent: o.Parent = None,
+    rig: o.Rig = None,
     set_: o.Set = None,
 ) -> None:
     """Train with a master and minions on this machine."""
+    changes = o.overrides(set_)
     with display.Training(out) as shown:
-        shown.end(xilrl.train(config, out, overrides=o.overrides(set_), minions=minions, parent=parent, watch=shown))
+        shown.end(xilrl.train(config, out, overrides=changes, minions=minions, parent=parent, rig=rig, watch=shown))
 
 
 app.command()(pretrain)
@@ -80,13 +83,14 @@ def resume(
     run: o.RunArgument,
     listen: Annotated[str | None, Option(metavar="HOST:PORT", help="Default: as before.")] = None,
     minions: o.Minions = None,
+    rig: o.Rig = None,
     keys: o.Keys = None,
     set_: o.Set = None,
 ) -> None:
     """Go on where a run stopped. --set stop.cycles=N makes it longer."""
     changes = o.overrides(set_)
     with display.Training(run) as shown:
-        shown.end(xilrl.resume(run, overrides=changes, listen=listen, keys=keys, minions=minions, watch=shown))
+        shown.end(xilrl.resume(run, overrides=changes, listen=listen, keys=keys, minions=minions, rig=rig, watch=shown))
 
 
 @app.command()
@@ -130,23 +134,25 @@ def revoke(name: Annotated[str, Argument(metavar="NAME")], keys: o.Keys = None) 
 def minion(
     ticket: o.TicketArgument,
     plant: o.OwnPlant = None,
+    rig: o.Rig = None,
     spool: Annotated[Path | None, Option(metavar="DIR", help="Default: in your data folder.")] = None,
 ) -> None:
     """Serve the ticket's master until stopped."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("xilrl").setLevel(logging.INFO)
-    xilrl.run_minion(ticket, plant=plant, spool=spool)
+    xilrl.run_minion(ticket, plant=plant, rig=rig, spool=spool)
 
 
 @app.command()
 def service(
     ticket: o.TicketArgument,
     plant: o.OwnPlant = None,
+    rig: o.Rig = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the file.")] = Path(),
     kind: Annotated[Literal["systemd", "windows"] | None, Option(help="Default: this PC's.")] = None,
 ) -> None:
     """Write a systemd unit or Windows task that keeps a minion running."""
-    path = xilrl.write_service(ticket, out, plant=plant, kind=kind)
+    path = xilrl.write_service(ticket, out, plant=plant, rig=rig, kind=kind)
     if path.suffix == ".xml":
         print(f'Wrote {path}. As administrator:\n  schtasks /create /tn {path.stem} /xml "{path}"')
     else:
@@ -157,13 +163,14 @@ def service(
 def evaluate(
     run: o.CheckpointArgument,
     cycle: o.Cycle = None,
+    rig: o.Rig = None,
     speed_unit: o.SpeedUnit = None,
     as_json: o.Json = False,
     set_: o.Set = None,
 ) -> None:
     """Run a checkpoint's agent beside the reference controller."""
     with display.stdout_kept_clean():
-        result = xilrl.evaluate(run, cycle=cycle, speed_unit=speed_unit, overrides=o.overrides(set_))
+        result = xilrl.evaluate(run, cycle=cycle, rig=rig, speed_unit=speed_unit, overrides=o.overrides(set_))
     print(json.dumps(result.as_dict())) if as_json else display.show_comparison(result)
 
 
@@ -192,6 +199,9 @@ def export(
     """Write the deployable controller."""
     for path in xilrl.export(run, format_, out, trainable=trainable, force=force):
         print(f"Wrote {path}")
+
+
+app.add_typer(rig_commands, name="rig")
 
 
 def main() -> None:

@@ -90,6 +90,14 @@ def _returns(status: Status) -> str:
     return ", ".join(parts) or "none yet"
 
 
+def _rig_time(status: Status) -> str | None:
+    spent = status.progress.rig_time
+    if not spent or not spent.total_s:
+        return None
+    shares = ", ".join(f"{purpose.removesuffix('_s')} {seconds / spent.total_s:.1%}" for purpose, seconds in spent)
+    return f"{spent.total_s / 3600:,.2f} h: {shares}; {status.progress.overruns:,} overruns"
+
+
 def _overview(status: Status, most_minions: int) -> RenderableType:
     facts = Table.grid(padding=(0, 2))
     facts.add_row("State", printable(f"{status.state}: {status.activity}" if status.activity else status.state))
@@ -97,6 +105,8 @@ def _overview(status: Status, most_minions: int) -> RenderableType:
     bar.add_row(f"{status.share_done:.0%}", ProgressBar(total=1, completed=status.share_done, width=40))
     facts.add_row("Progress", Group(bar, _headline(status)))
     facts.add_row("Return", _returns(status))
+    if rig_time := _rig_time(status):
+        facts.add_row("Rig time", rig_time)
     if status.state in ("running", "pausing"):
         minions = Table.grid(padding=(0, 2))
         for minion in status.minions[:most_minions]:
@@ -146,6 +156,8 @@ class Training:
         self._live.stop()
         progress = status.progress
         print(f"{status.state.capitalize()} after {_clock(progress.wall_s)}: {_headline(status)}.")
+        if rig_time := _rig_time(status):
+            print(f"Rig time: {rig_time}.")
         if status.state == "paused":
             print(f"Go on with: xilrl resume {self._run}")
         elif progress.best:

@@ -15,6 +15,7 @@ Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Ove
 Parent = Annotated[str | None, Option("--from", metavar="RUN", help="Start from this checkpoint's networks.")]
 Minions = Annotated[int | None, Option(metavar="N", help="Minions to start here. Default: one per core, up to 8.")]
 Keys = Annotated[Path | None, Option(metavar="DIR", help="The master's keys. Default: in your config folder.")]
+Rig = Annotated[Path | None, Option("--rig", metavar="RIG.toml", help="The rig file of a HiL rig on this PC.")]
 Cycle = Annotated[str | None, Option(metavar="NAME_OR_FILE", help="Drive this cycle instead of the validation's.")]
 SpeedUnit = Annotated[str | None, Option(metavar="UNIT", help="km/h, m/s or mph, where the file does not say.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]

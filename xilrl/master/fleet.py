@@ -16,7 +16,7 @@ from xilrl.protocol.job import Job, Task
 from xilrl.protocol.messages import MalformedMessageError, Message, Refusal, VersionError, decode, encode
 from xilrl.protocol.transport import Delivery, Listener
 from xilrl.runs.config import FleetSettings
-from xilrl.runs.episodes import EpisodeStore
+from xilrl.runs.episodes import EpisodeStore, Usage
 from xilrl.runs.status import Incident, MinionStatus
 
 _TICK_S = 0.05
@@ -79,9 +79,9 @@ class Fleet:
             self._dispatcher.paused = paused
             return paused and not any(member.assigned or member.busy for member in self._roster.healthy())
 
-    def stored_plant_s(self) -> float:
+    def stored_usage(self) -> Usage:
         with self._changed:
-            return self._store.plant_s
+            return self._store.usage
 
     def status(self) -> tuple[tuple[MinionStatus, ...], tuple[Incident, ...]]:
         with self._changed:

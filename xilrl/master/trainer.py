@@ -120,9 +120,9 @@ class Trainer:
 
     def _count(self, episodes: Sequence[Episode | None], steps: int) -> None:
         plant_s = self._progress.plant_s + sum(episode.plant_s for episode in episodes if episode)
-        if self._config.stage == "hil":  # A rig's hours count even where the episode came too late to be used.
-            plant_s = self._fleet.stored_plant_s()
         self._progress = self._progress.replace(steps=self._progress.steps + steps, plant_s=plant_s)
+        if self._config.stage == "hil":  # A rig's hours count even where the episode came too late to be used.
+            self._progress = self._progress.replace(**self._fleet.stored_usage()._asdict())
 
     def _describe(self, batch: Batch) -> dict[str, float]:
         episodes = batch.whole or batch.episodes
@@ -150,6 +150,9 @@ class Trainer:
                 "validation_return": validation.mean_return if validation and counts else None,
                 "validation_failed": int(not counts) if validation else None,
             }
+            if progress.rig_time:
+                row |= {f"rig_{purpose}": round(seconds, 3) for purpose, seconds in progress.rig_time}
+                row["overruns"] = progress.overruns
             append_row(self._run.metrics_file, {**row, **statistics})
         checkpoint = Checkpoint(
             progress=progress,

@@ -28,7 +28,7 @@ def run_job(plant: Plant, job: Job) -> Episode:
     source = plant if isinstance(plant, CompiledPlant) else _Interpreted(plant, job.policy is None)
     loop = compiled_loop() if source is plant else closed_loop
     controller = plan_controller(signature, job.policy)
-    decisions = plan_decisions(job.policy, _noise(job, len(signature.actions)))
+    decisions = plan_decisions(job.policy, exploration_noise(job.scenario, job.max_steps, len(signature.actions)))
 
     started = time.perf_counter()
     kernel, memory, course, first_reading = source.simulation(job.scenario)
@@ -60,9 +60,12 @@ def warm_up(plant: Plant) -> None:
     if isinstance(plant, CompiledPlant):
         run_job(plant, Job(id="warm-up", policy=None, scenario=Scenario(), max_steps=1))
     else:
-        signature = plant.signature
-        decisions = plan_decisions(None, np.zeros((1, len(signature.actions))))
-        act(plan_controller(signature, None), np.zeros(len(signature.measured)), decisions, 0)
+        warm_up_controller(plant.signature)
+
+
+def warm_up_controller(signature: Signature) -> None:
+    decisions = plan_decisions(None, np.zeros((1, len(signature.actions))))
+    act(plan_controller(signature, None), np.zeros(len(signature.measured)), decisions, 0)
 
 
 def _metrics(plant: Plant) -> dict[str, float]:
@@ -74,11 +77,11 @@ def _metrics(plant: Plant) -> dict[str, float]:
         return {}
 
 
-def _noise(job: Job, actions: int) -> Floats:
-    if job.scenario.purpose != "train":
-        return np.zeros((job.max_steps, actions))
+def exploration_noise(scenario: Scenario, steps: int, actions: int) -> Floats:
+    if scenario.purpose != "train":
+        return np.zeros((steps, actions))
     # A stream of its own, apart from the one that the plant draws from the same seed.
-    return np.random.default_rng([job.scenario.seed, 1]).standard_normal((job.max_steps, actions))
+    return np.random.default_rng([scenario.seed, 1]).standard_normal((steps, actions))
 
 
 def reward_terms(signature: Signature, reported: Floats, decisions: Decisions, failed: bool) -> Floats:

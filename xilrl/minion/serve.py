@@ -8,6 +8,7 @@ from threading import Event, Thread
 
 from xilrl.errors import XilrlError
 from xilrl.minion.conversation import Answer, Conversation, Order, Ready
+from xilrl.minion.rigs.bridge import bridge_maker
 from xilrl.minion.spool import Spool
 from xilrl.minion.worker import Worker
 from xilrl.plants.catalogue import find_plant
@@ -33,12 +34,12 @@ _EXPLANATIONS = {
 }
 
 
-def serve(ticket: Ticket, plant: str | None, spool_folder: Path, stop: Event) -> None:
-    """Work for the ticket's master until `stop` is set. `plant` replaces the built-in one that a run names."""
+def serve(ticket: Ticket, plant: str | None, spool_folder: Path, stop: Event, rig: str | Path | None = None) -> None:
+    """Work for the ticket's master until `stop` is set. `plant` or `rig` replaces the plant that a run names."""
     maker = find_plant(plant) if plant else None
     spool = Spool(spool_folder)
-    worker = Worker(maker, spool)
-    link = _Link(ticket, maker.stage if maker else "mil", spool)
+    worker = Worker(maker, spool, bridge_maker(rig, stop) if rig else None)
+    link = _Link(ticket, "hil" if rig else maker.stage if maker else "mil", spool)
     link.start()
     try:
         while not stop.is_set():

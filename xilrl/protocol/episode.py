@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from xilrl.protocol.record import Record, Table, Vector
 from xilrl.protocol.signature import Signature
+from xilrl.protocol.timing import Timing
 
 Ending = Literal["truncated", "terminated", "failed", "interrupted"]
 """Time was up; the task reached its normal end; the plant failed; or a fault outside the task cut it short."""
@@ -32,6 +33,8 @@ class Episode(Record):
     plant_s: NonNegativeFloat
     """Time on the plant's clock."""
     wall_s: NonNegativeFloat
+    timing: Timing | None = None
+    """Only from a rig."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -27,6 +27,8 @@ class Task(Record):
     plant: str | None
     """The name of a built-in plant, or None where each minion brings the plant."""
     parameters: dict[str, JsonValue]
+    trained: bool = False
+    """Whether the run started from a policy that had learned something. Most rigs accept no other."""
 
 
 class Scenario(Record):

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Record, Vector32
+from xilrl.protocol.timing import RigTime
 from xilrl.runs.archive import Archived
 from xilrl.runs.score import Score
 
@@ -14,6 +15,9 @@ class Progress(Record):
     """Training steps. Validation counts only towards the two times."""
     plant_s: float = 0.0
     wall_s: float = 0.0
+    rig_time: RigTime | None = None
+    """Only in a HiL stage, as are the overruns."""
+    overruns: int = 0
     best_cycle: int | None = None
     best: Score | None = None
     reference: Score | None = None
@@ -32,3 +36,8 @@ class Checkpoint(Archived):
     algorithm: str
     learner: dict[str, Vector32]
     """Critic, optimiser and whatever else the learner needs to go on exactly."""
+
+    @property
+    def trained(self) -> bool:
+        """Before the first cycle, only a policy that came from elsewhere is validated."""
+        return self.progress.cycle > 0 or self.algorithm == "clone" or self.validation is not None

@@ -1,12 +1,13 @@
 """The episodes that a run keeps, because they would be costly to repeat."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Id
+from xilrl.protocol.timing import RigTime
 from xilrl.runs.archive import Archived
 
 
@@ -19,6 +20,16 @@ class StoredEpisode(Archived):
     minion: str
     policy_hash: Id | None
     episode: Episode
+
+
+class Usage(NamedTuple):
+    plant_s: float = 0.0
+    rig_time: RigTime = RigTime()
+    overruns: int = 0
+
+    def including(self, episode: Episode) -> "Usage":
+        spent, overruns = (episode.timing.spent, episode.timing.overruns) if episode.timing else (RigTime(), 0)
+        return Usage(self.plant_s + episode.plant_s, self.rig_time + spent, self.overruns + overruns)
 
 
 class EpisodeStore:
@@ -45,9 +56,13 @@ class EpisodeStore:
         return (StoredEpisode.read(path) for path in list(self._files.values()))
 
     @cached_property
+    def usage(self) -> Usage:
+        """Of all stored episodes."""
+        return reduce(Usage.including, (stored.episode for stored in self), Usage())
+
+    @property
     def plant_s(self) -> float:
-        """The plant time of all stored episodes."""
-        return sum(stored.episode.plant_s for stored in self)
+        return self.usage.plant_s
 
     def add(self, stored: StoredEpisode) -> None:
         if stored.id in self:
@@ -56,8 +71,8 @@ class EpisodeStore:
         path = self._folder / f"{self._arrivals + 1:08d}_{stored.job}_{stored.id}.safetensors"
         stored.write(path)
         self._index(path)
-        if "plant_s" in vars(self):
-            self.plant_s += stored.episode.plant_s
+        if "usage" in vars(self):
+            self.usage = self.usage.including(stored.episode)
 
     def answer(self, job: str) -> Episode | None:
         return StoredEpisode.read(self._answers[job]).episode if job in self._answers else None

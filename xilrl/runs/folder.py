@@ -29,6 +29,8 @@ class Launch(Record):
     listen: str | None = None
     keys: str | None = None
     minions: int | None = None
+    rig: str | None = None
+    """The rig file of its one minion. A HiL stage of the diesel without one starts the virtual rig."""
 
 
 class RunInfo(Record):
@@ -37,6 +39,8 @@ class RunInfo(Record):
     id: Id
     signature: Signature
     parent: str | None = None
+    trained: bool = False
+    """Whether the parent's policy had learned anything."""
     launch: Launch
 
 
@@ -47,6 +51,7 @@ class Run:
         self.episode_folder = self.folder / "episodes"
         self.replay_folder = self.folder / "replay"
         self.minion_folder = self.folder / "minions"
+        self.virtual_rig_folder = self.folder / "virtual-rig"
         self.parent_file = self.folder / "parent.safetensors"
         self.pause_file = self.folder / "pause"
         self._info_file = self.folder / "run.json"

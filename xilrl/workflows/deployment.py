@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from xilrl.deploy.services import systemd_unit, windows_task
 from xilrl.errors import XilrlError
+from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.plants.catalogue import find_plant
 from xilrl.protocol.ticket import Ticket
 from xilrl.runs.history import find_checkpoint
@@ -37,11 +38,20 @@ def export(
 
 
 def write_service(
-    ticket: str | Path, out: str | Path = ".", *, plant: str | None = None, kind: ServiceKind | None = None
+    ticket: str | Path,
+    out: str | Path = ".",
+    *,
+    plant: str | None = None,
+    rig: str | Path | None = None,
+    kind: ServiceKind | None = None,
 ) -> Path:
     """Write a service that keeps this minion running on this PC, as this user and in the current folder."""
     name = Ticket.read(Path(ticket)).name
     command = [sys.executable, "-m", "xilrl", "minion", str(Path(ticket).absolute())]
+    if plant and rig:
+        raise XilrlError("give --plant or --rig, not both")
+    if rig:
+        command += ["--rig", str(RigFile.read(rig).path)]
     if plant:
         find_plant(plant)
         command += ["--plant", plant]

@@ -32,10 +32,17 @@ def evaluate(
     cycle: str | Path | None = None,
     speed_unit: str | None = None,
     overrides: Overrides | None = None,
+    rig: str | Path | None = None,
 ) -> Comparison:
-    """A checkpoint's agent beside the reference controller, on the run's validation or on `cycle`."""
+    """A checkpoint's agent beside the reference controller, on the run's validation or on `cycle`.
+
+    With `rig`, both drive on that rig, and the reference is its own controller.
+    """
     folder, checkpoint = find_checkpoint(run)
-    with _simulated(folder.config(_with_cycle(overrides, cycle, speed_unit))) as (config, plant):
+    settings = folder.config(_with_cycle(overrides, cycle, speed_unit))
+    if rig:
+        return _on_rig(rig, settings, checkpoint)
+    with _simulated(settings) as (config, plant):
         require_match(checkpoint.policy.signature, plant.signature, "the plant no longer suits this checkpoint")
         return Comparison(
             agent=score(config, plant, checkpoint.policy),
@@ -81,6 +88,20 @@ def make_env(config: str | Path, *, overrides: Overrides | None = None) -> "Plan
 def _with_cycle(overrides: Overrides | None, cycle: str | Path | None, speed_unit: str | None) -> Overrides:
     chosen = {"validation.drive_cycles": [cycle], "episodes.drive_cycles": [cycle]} if cycle else {}
     return {**(overrides or {}), **chosen, **({"episodes.speed_unit": speed_unit} if speed_unit else {})}
+
+
+def _on_rig(rig: str | Path, config: Config, checkpoint: Checkpoint) -> Comparison:
+    signature = checkpoint.policy.signature
+    file = require_usable(rig, config, signature, trained=checkpoint.trained)
+    schedule, factors = plan_schedule(config, signature, "evaluation"), signature.reward_factors(config.reward)
+    from xilrl.minion.rigs.bridge import Bridge
+
+    with closing(Bridge(file, trained=checkpoint.trained)) as bridge:
+        agent, reference = (
+            Score.of([bridge.run(job) for job in schedule.validation_jobs(policy, 0)], factors)
+            for policy in (checkpoint.policy, None)
+        )
+    return Comparison(agent=agent, reference=reference, cycle=checkpoint.progress.cycle)
 
 
 @contextmanager

@@ -29,10 +29,13 @@ def run_minion(
     ticket: str | Path,
     *,
     plant: str | None = None,
+    rig: str | Path | None = None,
     spool: str | Path | None = None,
     stop: Event | None = None,
 ) -> None:
     """Serve the ticket's master, run after run, until `stop` is set or the master refuses."""
+    if plant and rig:
+        raise XilrlError("give --plant or --rig, not both")
     credentials = Ticket.read(Path(ticket))
     folder = Path(spool) if spool else _spool_folder(credentials)
     folder.mkdir(parents=True, exist_ok=True)
@@ -46,7 +49,7 @@ def run_minion(
     with lock:
         from xilrl.minion.serve import serve
 
-        serve(credentials, plant, folder, stop or Event())
+        serve(credentials, plant, folder, stop or Event(), rig)
 
 
 def status(run: str | Path) -> Status:

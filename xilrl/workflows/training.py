@@ -1,5 +1,6 @@
 """Starting and resuming runs."""
 
+import logging
 import os
 import shutil
 import uuid
@@ -24,6 +25,9 @@ from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import History, find_checkpoint
 from xilrl.runs.status import Status
 from xilrl.workflows.experiment import plan_schedule, require_match, resolve, with_own_cycles
+from xilrl.workflows.rigs import require_passed, require_usable, virtual_rig
+
+log = logging.getLogger(__name__)
 
 Watch = Callable[[Status], None]
 """Is called several times a second with the run's status."""
@@ -40,10 +44,11 @@ def train(
     overrides: Overrides | None = None,
     minions: int | None = None,
     parent: str | Path | None = None,
+    rig: str | Path | None = None,
     watch: Watch | None = None,
 ) -> Status:
-    """Train with a master and minions on this machine. `parent` is a checkpoint to start from."""
-    return _start(load_config(config, overrides), Run(out), Launch(minions=minions), parent, watch)
+    """Train with a master and minions on this machine. `parent` is a checkpoint to start from, `rig` a rig file."""
+    return _start(load_config(config, overrides), Run(out), Launch(minions=minions, rig=_absolute(rig)), parent, watch)
 
 
 def run_master(
@@ -67,23 +72,26 @@ def resume(
     listen: str | None = None,
     keys: str | Path | None = None,
     minions: int | None = None,
+    rig: str | Path | None = None,
     watch: Watch | None = None,
 ) -> Status:
-    """Go on where a run stopped, with the minions that it had unless `listen` or `minions` say otherwise."""
+    """Go on where a run stopped, with the minions that it had unless `listen`, `minions` or `rig` differ."""
     folder = Run.open(run)
     for key in overrides or {}:
         if not key.startswith(_CHANGEABLE_ON_RESUME):
             raise XilrlError(f"{key} cannot change within a run: start a new one with `--from {run}@last`")
-    if listen and minions is not None:
-        raise XilrlError("give --listen or --minions, not both")
+    if listen and (minions is not None or rig):
+        raise XilrlError(f"give --listen or {'--rig' if rig else '--minions'}, not both")
     with folder.locked(), ExitStack() as stack:
         config, info = folder.config(overrides), folder.info()
         last = History(folder).last()  # A damaged checkpoint is reported before anything is written.
         if last and last.algorithm == "clone":
             raise XilrlError(f"{run} holds a cloned controller: train it with `xilrl train CONFIG --from {run}`")
-        launch = Launch(minions=minions)
-        if minions is None:
+        launch = Launch(minions=minions, rig=_absolute(rig) or info.launch.rig)
+        if minions is None and rig is None:
             launch = info.launch.replace(listen=listen or info.launch.listen, keys=_absolute(keys) or info.launch.keys)
+        if info.launch.listen and config.stage == "hil" and not (launch.listen or launch.rig):
+            raise XilrlError(f"{run} was trained on invited rigs: go on with --listen, or with --rig on this machine")
         info = info.replace(launch=launch)
         if not launch.listen:
             require_match(info.signature, resolve(config).signature, "the plant no longer suits this run")
@@ -107,6 +115,7 @@ def _start(config: Config, run: Run, launch: Launch, source: str | Path | None, 
     config, files = with_own_cycles(_with_compile_choice(config))
     lineage = f"{origin.folder.absolute()}@{parent.progress.cycle}" if origin and parent else None
     info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, parent=lineage, launch=launch)
+    info = info.replace(trained=bool(parent and parent.trained))
     with ExitStack() as stack:
         crew = _Crew(stack, run, config, info)
         run.folder.mkdir(parents=True, exist_ok=True)
@@ -129,30 +138,42 @@ class _Crew:
             signature=info.signature,
             plant=config.plant.name if built_in else None,
             parameters=config.plant.parameters,
+            trained=info.trained,
         )
         try:
             decode(encode(Welcome(task=task)))
         except (MalformedMessageError, OverflowError) as error:
             raise XilrlError(f"plant.parameters are too large to send: let the plant read a file. {error}") from None
         self._guests = Guests(master=KeyPair.generate())
+        local_hil = config.stage == "hil" and not info.launch.listen
+        self._virtual = local_hil and config.plant.name == "egr" and not info.launch.rig
+        self._rig = None if info.launch.listen else info.launch.rig
         if info.launch.listen:
             guests = KeyFolder(info.launch.keys).guests
         else:
-            _check_local(config, info.launch)
+            _check_rig(config, info) if self._rig or self._virtual else _check_local(config, info.launch)
             guests = lambda: self._guests  # noqa: E731
         store = EpisodeStore(run.episode_folder)
         self._fleet = Fleet(info.launch.listen or "127.0.0.1:0", guests, task, config.fleet, store)
         stack.callback(self._fleet.close)
 
     def train(self, watch: Watch | None) -> Status:
+        if not self._virtual:
+            return self._train(self._rig, watch)
+        log.warning("No --rig was given, so this run uses the unpaced virtual rig, not hardware.")
+        with virtual_rig(self._run.virtual_rig_folder, paced=False, hidden=self._run.config().algorithm.hidden) as rig:
+            require_passed(rig)
+            return self._train(str(rig.absolute()), watch)
+
+    def _train(self, rig: str | None, watch: Watch | None) -> Status:
         run, tickets = self._run, []
         if not self._launch.listen:
-            for number in range(self._launch.minions or min(os.cpu_count() or 1, 8)):
+            for number in range(1 if rig else self._launch.minions or min(os.cpu_count() or 1, 8)):
                 self._guests, ticket = self._guests.invite(f"local-{number + 1}", self._fleet.address)
                 tickets.append(ticket)
         run.pause_file.unlink(missing_ok=True)
         # The minions set up their plants while this process imports RLlib.
-        with self._fleet, LocalMinions(tickets, self._own_plant, run.minion_folder) as minions:
+        with self._fleet, LocalMinions(tickets, None if rig else self._own_plant, run.minion_folder, rig) as minions:
             from xilrl.master.trainer import Trainer
 
             def attend(status: Status) -> None:
@@ -177,6 +198,17 @@ def _check_local(config: Config, launch: Launch) -> None:
         raise XilrlError(f'the config has stage = "{config.stage}", but {config.plant.name} is a {stage} plant')
     if stage == "hil":
         raise XilrlError("hardware is served by its own `xilrl minion`: start this run with `xilrl master`")
+
+
+def _check_rig(config: Config, info: RunInfo) -> None:
+    if config.stage != "hil":
+        raise XilrlError('--rig needs a config with stage = "hil", such as the preset egr-hil')
+    if info.launch.minions not in (None, 1):
+        raise XilrlError("a rig has one minion: leave out --minions, or use `xilrl master` for several rigs")
+    if info.launch.rig:
+        require_usable(info.launch.rig, config, info.signature, trained=info.trained)
+    elif config.plant.parameters:
+        raise XilrlError("plant.parameters do not reach a rig: set them in a gap file for `xilrl rig virtual --gap`")
 
 
 def _check_network(config: Config, parent: Checkpoint) -> None:

@@ -46,6 +46,11 @@ def boost_map(p: Fields, load: float, speed: float) -> float:
 
 
 @kernel
+def follow_boost_map(p: Fields, s: Fields) -> None:
+    s.ecu.boost_target = lag(s.ecu.boost_target, boost_map(p, s.ecu.load, s.engine.speed), _BOOST_TARGET_LAG_S, TICK_S)
+
+
+@kernel
 def _turbine_area_for(p: Fields, s: Fields, flow: float, pressure: float) -> float:
     outlet = turbine_outlet_pressure(p, s)
     pressure = max(pressure, outlet + 2 * KPA)
@@ -55,7 +60,7 @@ def _turbine_area_for(p: Fields, s: Fields, flow: float, pressure: float) -> flo
 @kernel
 def control_boost(p: Fields, s: Fields) -> None:
     """Vanes: feed-forward from the turbine's flow equation, trimmed by a PI controller."""
-    s.ecu.boost_target = lag(s.ecu.boost_target, boost_map(p, s.ecu.load, s.engine.speed), _BOOST_TARGET_LAG_S, TICK_S)
+    follow_boost_map(p, s)
     error_kpa = (s.ecu.boost_target - s.intake.pressure) / KPA
     flow = max(s.flow.cylinder + s.flow.fuel - s.flow.egr, 1e-3)
     nominal = _turbine_area_for(p, s, flow, 1.15 * s.ecu.boost_target + 4 * KPA)

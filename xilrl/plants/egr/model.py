@@ -51,6 +51,21 @@ def _tick(p: Fields, s: Fields, ahead: Floats, valve_velocity: float) -> None:
         turn_wheels(p, s, ahead, TICK_S / p.substeps)
 
 
+@kernel
+def measure(s: Fields) -> tuple[float, ...]:
+    """The measured observations."""
+    return (
+        s.engine.speed / RPM,
+        s.intake.pressure / KPA,
+        s.ecu.boost_target / KPA,
+        s.command.pedal * 100,
+        s.engine.coolant_temperature - KELVIN,
+        s.motion.gear,
+        s.motion.speed / KMH,
+        s.position.egr * 100,
+    )
+
+
 @entry_point("plants/egr/*.py", "plants/vehicle/*.py", "plants/compiled.py")
 def advance(memory: NDArray[np.uint8], course: Floats, action: Floats, reading: Floats) -> int:
     """The plant's kernel. On blank state it first puts the car at the start of the course."""
@@ -66,15 +81,7 @@ def advance(memory: NDArray[np.uint8], course: Floats, action: Floats, reading: 
         stalled = stalled or s.engine.speed < p.engine.stall_rpm * RPM
 
     values = (
-        # The measured observations
-        s.engine.speed / RPM,
-        s.intake.pressure / KPA,
-        s.ecu.boost_target / KPA,
-        s.command.pedal * 100,
-        s.engine.coolant_temperature - KELVIN,
-        s.motion.gear,
-        s.motion.speed / KMH,
-        s.position.egr * 100,
+        *measure(s),
         # The reward terms, as means over the step
         (s.total.nox - nox) * 1000 / SAMPLE_TIME_S,
         (s.total.soot - soot) * 1000 / SAMPLE_TIME_S,

@@ -11,6 +11,7 @@ from xilrl.plants.egr.signature import SIGNATURE
 from xilrl.plants.memory import fill
 from xilrl.plants.vehicle.course import plan_course
 from xilrl.protocol.job import Scenario
+from xilrl.protocol.record import Floats
 
 SETTLING_STEPS = 25
 
@@ -43,14 +44,22 @@ class EgrPlant(CompiledPlant):
         memory, reading = record.view(np.uint8), np.zeros(self.columns.traces.stop)
 
         # The air path settles under the reference controller, on a road that holds the first speed.
-        held = course[:1] * [1, 0, 1]
+        held = self.held_course(course)
         for _ in range(SETTLING_STEPS):
             state["engine"]["coolant_temperature"] = coolant
             advance(memory, held, reading[self.columns.reference].copy(), reading)
-        state["total"] = 0
-        for name in ("time", "distance", "speed_error_integral"):
-            state["motion"][name] = 0
+        self.forget_totals()
         return Simulation(advance, memory, course, reading)
+
+    @staticmethod
+    def held_course(course: Floats) -> Floats:
+        held: Floats = course[:1] * [1, 0, 1]
+        return held
+
+    def forget_totals(self) -> None:
+        self.state["total"] = 0
+        for name in ("time", "distance", "speed_error_integral"):
+            self.state["motion"][name] = 0
 
     def _coolant_c(self, offset_s: float, seed: int) -> float:
         """A segment from the middle of a cycle starts as warm as some way of driving would have left it."""

@@ -1,0 +1,68 @@
+"""The commands under `xilrl rig`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import xilrl
+from xilrl.cli.display import printable
+from xilrl.errors import XilrlError
+
+app = typer.Typer(
+    help="Check or release a HiL rig, or run the virtual one.", no_args_is_help=True, rich_markup_mode=None
+)
+
+RigArgument = Annotated[Path, Argument(metavar="RIG.toml", help="A rig file.")]
+
+
+@app.command()
+def check(
+    rig: RigArgument,
+    actuate: Annotated[bool, Option("--actuate", help="Also MOVE THE ACTUATORS: takeover, signs and delays.")] = False,
+) -> None:
+    """Try a rig before it is used. Without --actuate, nothing is written to it."""
+    findings = xilrl.check_rig(rig, actuate=actuate)
+    for finding in findings:
+        print(printable(f"{'ok' if finding.passed else 'FAILED':<7}{finding.subject}: {finding.text}"))
+    if not all(finding.passed for finding in findings):
+        raise XilrlError("the rig failed its check: put right what is marked FAILED, and check again")
+    print(f"Minions may now use {rig}." if actuate else f"Before a minion may use it: xilrl rig check {rig} --actuate")
+
+
+@app.command()
+def release(rig: RigArgument) -> None:
+    """Let a rig that was stopped run again, once you have inspected it."""
+    reason = xilrl.release_rig(rig)
+    print(printable(f"Released. It was stopped because {reason}.") if reason else "The rig was not stopped.")
+
+
+@app.command()
+def virtual(
+    folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write its rig files.")] = Path("virtual-rig"),
+    gap: Annotated[Path | None, Option(metavar="FILE", help="How it differs from the model, and its faults.")] = None,
+    unpaced: Annotated[bool, Option("--unpaced", help="Run episodes on the target as fast as possible.")] = False,
+    speed: Annotated[float, Option(help="Rig seconds in one of ours. 20 gives a 10 ms loop.")] = 1.0,
+    hidden: Annotated[
+        list[int] | None, Option(metavar="WIDTH", help="Once for each layer of the RL block. Default: egr-hil's.")
+    ] = None,
+    xcp_port: Annotated[int, Option(metavar="PORT", help="0 is any free one.")] = 0,
+    can_port: Annotated[int, Option(metavar="PORT", help="0 is any free one.")] = 0,
+) -> None:
+    """Run the virtual diesel rig on 127.0.0.1 until stopped."""
+
+    def ready(files: list[Path]) -> None:
+        print(f"The virtual rig runs. Its rig files: {', '.join(map(str, files))}")
+        print(f"Next: xilrl rig check {files[0]} --actuate", flush=True)
+
+    xilrl.run_virtual_rig(
+        folder,
+        gap=gap,
+        paced=not unpaced,
+        speed=speed,
+        hidden=hidden,
+        ports=(xcp_port, can_port),
+        ready=ready,
+        report=lambda event: print(event, flush=True),
+    )

@@ -1,0 +1,100 @@
+"""The policy on the rig PC: a loop on absolute deadlines."""
+
+import numpy as np
+
+from xilrl.deploy.watchdog import Control, Enable
+from xilrl.minion.rigs.clock import punctual
+from xilrl.minion.rigs.take import Take, require_control
+from xilrl.minion.rigs.wiring import InterruptionError, Sample, Wiring
+from xilrl.policies.controller import act, plan_controller
+from xilrl.protocol.policy import Policy
+
+OVERRUN = 0.1
+"""A command that is later than this share of the period counts as an overrun."""
+_GAP = 0.5  # And one that is this late ends the episode.
+_LARGEST_DRIFT = 1e-3
+_LEAD_IN_STEPS = 4
+
+
+class _Metronome:
+    """Deadlines a period apart, each a little after the rig's sample.
+
+    No two clocks agree: at 50 ppm a WLTC ends 90 ms off. So the deadlines follow the samples, but by no more than a
+    thousandth of the period per step, which is too little to hide a late step.
+    """
+
+    def __init__(self, wiring: Wiring, take: Take) -> None:
+        self._wiring, self._take, self._clock = wiring, take, wiring.clock
+        self._period = wiring.file.period_s
+        self._margin = min(0.3 * self._period, 0.005)
+        self._sample = wiring.next_sample()
+        self._arrival = self._clock.now()
+        self._deadline = self._arrival + self._margin
+
+    def next_sample(self) -> Sample:
+        drift = _LARGEST_DRIFT * self._period
+        self._deadline += self._period + min(max(self._arrival + self._margin - self._deadline, -drift), drift)
+        self._clock.sleep_until(self._deadline - 1.5 * self._margin)
+        while not (taken := (sample := self._wiring.sample()).since(self._sample)):
+            self._require_time("no new sample came")
+            self._clock.sleep(self._margin / 6)
+        self._sample, self._arrival = sample, self._clock.now()
+        self._require_time("the deadline was missed")
+        if taken != 1:
+            raise InterruptionError(f"the rig's counter jumped by {taken} samples")
+        if sample.age_s > _GAP * self._period:
+            raise InterruptionError(f"a signal is stale: it arrived {sample.age_s:.3g} s ago")
+        return sample
+
+    def await_deadline(self) -> None:
+        self._clock.sleep_until(self._deadline)
+        self._require_time("the deadline was missed")
+
+    def note_command(self) -> None:
+        self._require_time("the command was too late")
+        self._note()
+
+    def _note(self) -> None:
+        now = self._clock.now()
+        self._take.lateness_s.append(max(now - self._deadline, 0.0))
+        self._take.sample_age_s.append(now - self._arrival + self._sample.age_s)
+
+    def _require_time(self, complaint: str) -> None:
+        if (late_s := self._clock.now() - self._deadline) > _GAP * self._period:
+            self._note()
+            raise InterruptionError(f"{complaint}: {late_s * 1000:.1f} ms after the step was due")
+
+
+def run_on_pc(wiring: Wiring, policy: Policy | None, take: Take) -> None:
+    """Fill `take`. Without a policy, only watch the rig's own controller."""
+    controller = plan_controller(policy.signature, policy) if policy else None
+    decisions, measured = take.decisions, len(wiring.file.signature.measured)
+    with punctual(), wiring.borrowed():
+        metronome = _Metronome(wiring, take)
+        wiring.start_drive()
+        sample = _engage(wiring, metronome) if controller else metronome.next_sample()
+        for step in range(take.steps + 1):
+            if controller:
+                require_control(sample)
+            take.add(sample.signals[None])
+            take.heed_code(sample)
+            if step == take.steps:
+                break
+            wiring.heed_stop()
+            if controller:
+                act(controller, take.signals[step, :measured], decisions, step)
+                if not np.isfinite(decisions.distribution[step].sum() + decisions.applied[step].sum()):
+                    raise InterruptionError("the policy's action is not finite, so it was not applied")
+                metronome.await_deadline()
+                wiring.command(Enable.FROM_PC, decisions.applied[step])
+                metronome.note_command()
+            sample = metronome.next_sample()
+
+
+def _engage(wiring: Wiring, metronome: _Metronome) -> Sample:
+    """Hold the fallback actions until the rig has handed over, so that no step is partly its controller's."""
+    for _ in range(_LEAD_IN_STEPS):
+        wiring.command(Enable.FROM_PC, wiring.rest)
+        if (sample := metronome.next_sample()).control != Control.RELEASED:
+            return sample
+    raise InterruptionError("the rig did not hand over control")

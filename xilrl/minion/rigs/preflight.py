@@ -1,0 +1,145 @@
+"""`xilrl rig check`: trying a rig before any rig hour depends on it."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+
+from xilrl.deploy.watchdog import Control, Enable
+from xilrl.minion.rigs import catalogue
+from xilrl.minion.rigs.clock import WALL_CLOCK, Clock
+from xilrl.minion.rigs.logbook import Logbook
+from xilrl.minion.rigs.probe import fit_response, resting_policy
+from xilrl.minion.rigs.rig_file import RigFile
+from xilrl.minion.rigs.session import Connect, Session
+from xilrl.minion.rigs.take import Take, TripError
+from xilrl.minion.rigs.target import engage
+from xilrl.minion.rigs.wiring import InterruptionError, Wiring
+from xilrl.policies.controller import plan_decisions
+from xilrl.protocol.drive import Drive
+from xilrl.protocol.job import Job, Scenario
+
+_SAMPLES = 10
+_TAKEOVER_SAMPLES = 3
+_RATE_TOLERANCE = 0.1
+_LARGEST_JITTER = 0.25  # Of the period. At twice this, episodes are cut.
+
+
+class Finding(NamedTuple):
+    subject: str
+    passed: bool
+    text: str
+
+
+def check_rig(
+    file: RigFile, *, actuate: bool = False, clock: Clock = WALL_CLOCK, connect: Connect = catalogue.connect
+) -> list[Finding]:
+    """Writes nothing to the rig unless told to `actuate`, and then only if the rest has passed."""
+    with closing(Session(file, connect, clock, Event())) as session:
+        findings = [Finding("variables", True, "all present, with the right units and ranges"), *_watch(session.wiring)]
+        if not actuate:
+            return findings
+        logbook = Logbook(file)
+        with logbook.exclusive():
+            logbook.require_released()
+            logbook.note_check(passed=False)
+            if all(finding.passed for finding in findings):
+                findings += _actuate(session, logbook)
+            logbook.note_check(passed=all(finding.passed for finding in findings))
+        return findings
+
+
+def _watch(wiring: Wiring) -> Iterator[Finding]:
+    file, period = wiring.file, wiring.file.period_s
+    count = max(_SAMPLES, round(1 / period), *((sensor.frozen_after or 0) + 1 for sensor in file.sensors.values()))
+    samples, arrivals = [], []
+    for _ in range(count):
+        samples.append(wiring.next_sample())
+        arrivals.append(wiring.clock.now())
+    take = Take(file, plan_decisions(None, np.zeros((count, 1))))
+    try:
+        take.add(np.array([sample.signals for sample in samples]))
+        oldest_s = max(sample.age_s for sample in samples)
+        if oldest_s > period:
+            raise InterruptionError(f"a signal was {oldest_s:.3g} s old")
+        yield Finding("signals", True, f"in range and alive over {count} samples")
+    except (InterruptionError, TripError) as problem:
+        yield Finding("signals", False, str(problem))
+    # Medians, because a sample that we saw late says little about the rig.
+    intervals = np.diff(arrivals) / np.diff([sample.since(samples[0]) for sample in samples])
+    measured = float(np.median(intervals))
+    jitter = float(np.median(np.abs(intervals - measured)))
+    text = f"a sample every {measured * 1000:.1f} ms, for {period * 1000:g} ms"
+    yield Finding("sample rate", abs(measured - period) <= _RATE_TOLERANCE * period, text)
+    text = f"{jitter * 1000:.2f} ms typical, {np.abs(intervals - measured).max() * 1000:.2f} ms at most"
+    yield Finding("jitter", jitter <= _LARGEST_JITTER * period, text)
+    idle = samples[-1].control != Control.ENGAGED
+    yield Finding("control", idle, "the rig's own controller is in charge" if idle else "another minion is in charge")
+
+
+def _actuate(session: Session, logbook: Logbook) -> Iterator[Finding]:
+    wiring, file = session.wiring, session.wiring.file
+    if code := wiring.sample().code:
+        if not logbook.may_clear(code):
+            logbook.require_released()
+        wiring.clear_code(code)
+    check, drive = file.settings.check, None
+    if check.cycle:  # The rig has the cycle: only the name and the offset reach it.
+        still = np.zeros(2)
+        drive = Drive(name=check.cycle, time_s=np.arange(2), speed_kmh=still, grade_percent=still)
+        drive = drive.replace(offset_s=check.start_s)
+    job = Job(id="check", policy=resting_policy(file), scenario=Scenario(drive=drive), max_steps=check.steps)
+    takeover = _takeover(session, job)
+    yield takeover
+    if not takeover.passed:
+        return
+    take, _ = session.run(job.replace(scenario=job.scenario.replace(purpose="train")))
+    if take.ending != "truncated":
+        yield Finding("probing", False, f"{take.ending} after {max(take.rows - 1, 0)} steps: {take.cause}")
+        return
+    measured = [signal.name for signal in file.signature.measured]
+    for index, (action, actuator) in enumerate(zip(file.signature.actions, file.actuators, strict=True)):
+        signal = take.signals[: take.rows, measured.index(actuator.response)]
+        response = fit_response(take.decisions.applied[: take.rows - 1], index, signal)
+        if response is None:
+            text = f"'{actuator.response}' does not respond: check the wiring, or raise probe or check.steps"
+            yield Finding(action.name, False, text)
+            continue
+        right, prompt = response.sign == actuator.response_sign, response.delay_steps <= actuator.most_delay_steps
+        text = f"moves '{actuator.response}' {'the right way' if right else 'the WRONG way: the sign is swapped'}"
+        text += f"; delay {response.delay_steps} steps" + ("" if prompt else ", more than most_delay_steps")
+        yield Finding(action.name, right and prompt, text)
+
+
+def _takeover(session: Session, job: Job) -> Finding:
+    """Take control with the fallback actions, then fall silent as a killed minion would."""
+    wiring, block = session.wiring, session.block
+    enable, actions = (Enable.FROM_BLOCK, None) if block else (Enable.FROM_PC, wiring.rest)
+    session.prepare(job)
+    try:
+        with wiring.borrowed():
+            wiring.next_sample()
+            engage(wiring, enable, actions)
+            block.start(1000, job.scenario) if block else wiring.start_drive()
+            wiring.next_sample()
+            wiring.command(enable, actions)
+            last = wiring.sample()
+            if last.control != Control.ENGAGED:
+                return Finding("takeover", False, "the rig did not stay with our commands: check enable and alive")
+            while (sample := wiring.next_sample()).control == Control.ENGAGED:
+                if sample.since(last) >= _TAKEOVER_SAMPLES:
+                    break
+            if sample.control != Control.TIMED_OUT or sample.since(last) > _TAKEOVER_SAMPLES:
+                text = f"the watchdog did not time out within {_TAKEOVER_SAMPLES} samples: check how the rig calls it"
+                return Finding("takeover", False, text)
+            wiring.command(enable, actions)
+            if wiring.next_sample().control == Control.ENGAGED:
+                return Finding("takeover", False, "the rig hands control back unasked: use xilrl_watchdog.c")
+            return Finding("takeover", True, f"the rig took over within {sample.since(last)} samples of our silence")
+    except InterruptionError as problem:
+        return Finding("takeover", False, str(problem))
+    finally:
+        if block:
+            block.stop()

@@ -1,0 +1,57 @@
+"""Finding each action's sign and delay: a policy that only jitters, and the fit of what followed."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from xilrl.minion.rigs.rig_file import RigFile
+from xilrl.protocol.policy import Layer, Policy
+from xilrl.protocol.record import Floats
+from xilrl.protocol.signature import Signature
+
+LAGS = 7
+_STANDARD_ERRORS = 4.0
+_LEAST_SHARE = 0.15  # Of the strongest lag: below it, stiction and end stops can fake an effect.
+
+
+class Response(NamedTuple):
+    sign: int
+    delay_steps: int
+    """0 if the very next sample shows the action."""
+
+
+def blank_policy(signature: Signature, hidden: Sequence[int]) -> Policy:
+    widths = [len(signature.observations), *hidden, 2 * len(signature.actions)]
+    layers = [Layer(weight=np.zeros((after, before)), bias=np.zeros(after)) for before, after in pairwise(widths)]
+    return Policy(signature=signature, layers=tuple(layers), activation="tanh")
+
+
+def resting_policy(file: RigFile) -> Policy:
+    """Holds the fallback actions, and explores around them by each action's `probe`."""
+    signature, hidden = file.signature, file.settings.block.hidden if file.settings.block else []
+    low, high, rest = np.array([(action.low, action.high, action.rest) for action in signature.actions]).T
+    share = np.clip(2 * (rest - low) / (high - low) - 1, -0.9, 0.9)  # At an end of the range, tanh leaves no room.
+    std = np.array([actuator.probe for actuator in file.actuators]) / ((high - low) / 2 * (1 - share**2))
+    blank, bias = blank_policy(signature, hidden), np.concatenate([np.arctanh(share), np.log(std)])
+    return blank.replace(layers=(*blank.layers[:-1], blank.layers[-1].replace(bias=bias)))
+
+
+def fit_response(applied: Floats, action: int, signal: Floats) -> Response | None:
+    """The first lag at which column `action` of `applied` explains the change of `signal`, which has a row more.
+
+    The first and not the strongest, because a slow actuator spreads its effect over several steps.
+    """
+    steps = len(applied)
+    lagged = [applied[LAGS - 1 - lag : steps - lag] for lag in range(LAGS)]
+    inputs = np.column_stack([*lagged, np.ones(steps - LAGS + 1)])
+    change = np.diff(signal)[LAGS - 1 :]
+    if (freedom := len(change) - inputs.shape[1]) < LAGS:
+        return None
+    inverse = np.linalg.pinv(inputs.T @ inputs)
+    gains = inverse @ inputs.T @ change
+    errors = np.sqrt(np.diag(inverse) * np.sum((change - inputs @ gains) ** 2) / freedom)
+    gains, errors = (values[action : -1 : applied.shape[1]] for values in (gains, errors))
+    clear = np.abs(gains) > np.maximum(_STANDARD_ERRORS * errors, _LEAST_SHARE * np.abs(gains).max())
+    return Response(int(np.sign(gains[clear.argmax()])), int(clear.argmax())) if clear.any() else None

@@ -1,0 +1,67 @@
+"""The interface that every rig driver implements: named variables to read and write."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from xilrl.errors import XilrlError
+from xilrl.protocol.record import Floats
+
+
+class LinkError(XilrlError):
+    """The rig cannot be reached just now. The driver is closed, and a new one may succeed."""
+
+
+class Variable(NamedTuple):
+    writable: bool
+    low: float = -math.inf
+    high: float = math.inf
+    """The physical values that it can carry."""
+    unit: str | None = None
+    """None where the rig does not say."""
+    size: int = 1
+
+    def saturate(self, value: float) -> float:
+        if not math.isfinite(value):
+            raise XilrlError(f"{value} cannot be written to a rig")
+        return min(max(value, self.low), self.high)
+
+
+class Reading(NamedTuple):
+    values: Floats
+    """NaN for a value that has not arrived yet, or that the rig marks as invalid."""
+    age_s: float = 0.0
+    """Since the oldest of them arrived. 0 for a driver that asks the rig at every read."""
+
+
+class Rig(ABC):
+    """A connection to a rig, in the rig's physical units. `RigContract` tests what is promised here."""
+
+    @abstractmethod
+    def __init__(self, options: Mapping[str, Any], folder: Path) -> None:
+        """Connect, and write nothing. `options` is the rig file's `[connection]`, and `folder` is where it lies."""
+
+    @abstractmethod
+    def describe(self, name: str) -> Variable:
+        """Raises an `XilrlError` that names the variable if there is none."""
+
+    @abstractmethod
+    def read(self, names: Sequence[str]) -> Reading:
+        """The newest values, none older than the first. Never waits for newer ones."""
+
+    @abstractmethod
+    def write(self, values: Mapping[str, float]) -> None:
+        """No value arrives before those that precede it. Each passes through `Variable.saturate`."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """May be called twice."""
+
+    def read_array(self, name: str, first: int, count: int) -> Floats:
+        """Elements of an array, counted row by row. Only a policy on the target needs the two array methods."""
+        raise XilrlError(f'{type(self).__name__} cannot read arrays: set policy_on = "pc"')
+
+    def write_array(self, name: str, values: Floats) -> None:
+        raise XilrlError(f'{type(self).__name__} cannot write arrays: set policy_on = "pc"')

@@ -1,0 +1,160 @@
+"""The policy on the target: the RL block runs it, and we load, watch and fetch. docs/rl-block.md has the steps."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from xilrl.deploy.a2l import calibration_pieces
+from xilrl.deploy.block import Load, Phase, calibration, hash_words, layout_id, read_recording, row_size
+from xilrl.deploy.watchdog import Control, Enable
+from xilrl.errors import XilrlError
+from xilrl.minion.rigs.probe import resting_policy
+from xilrl.minion.rigs.rig import LinkError
+from xilrl.minion.rigs.take import Take, require_control
+from xilrl.minion.rigs.wiring import InterruptionError, Wiring
+from xilrl.protocol.job import Scenario
+from xilrl.protocol.policy import Policy
+from xilrl.protocol.record import Floats
+
+_LOAD_ATTEMPTS = 3
+_POLLS_PER_SAMPLE = 4
+
+
+class RemoteBlock:
+    def __init__(self, wiring: Wiring) -> None:
+        assert wiring.file.settings.block
+        self._wiring, self._rig, self._settings = wiring, wiring.rig, wiring.file.settings.block
+        self._patience_s = 5 * wiring.file.period_s + 2
+        self.idle_policy = resting_policy(wiring.file)
+        self._layout, self._capacity = self._read("layout", "capacity")
+        if self._layout != layout_id(self.idle_policy):
+            raise XilrlError(
+                f"the rig's RL block was not built for this signature and block.hidden = {self._settings.hidden}: "
+                "correct the rig file, or build the block from `xilrl export RUN --format c --trainable`"
+            )
+
+    def load(self, policy: Policy | None) -> None:
+        """Without a policy any will do, because the block then only records."""
+        if policy and layout_id(policy) != self._layout:
+            hidden = [len(layer.bias) for layer in policy.layers[:-1]]
+            raise XilrlError(
+                f"the policy has the hidden layers {hidden} and the rig's RL block {self._settings.hidden}: "
+                "set algorithm.hidden to that, or build the block anew"
+            )
+        result, phase = self._read("load_result", "phase")
+        if result == Load.ACCEPTED and phase != Phase.REFUSED and (policy is None or self._holds(policy)):
+            return
+        if not any(self._try_load(policy or self.idle_policy) for _ in range(_LOAD_ATTEMPTS)):
+            raise InterruptionError(f"the weights arrived corrupt {_LOAD_ATTEMPTS} times, and were not used")
+
+    def start(self, steps: int, scenario: Scenario) -> int:
+        """Returns the episode's number."""
+        number = self._read("episode")[0] % (2**32 - 1) + 1
+        self._write(seed=scenario.seed, explore=scenario.purpose == "train", max_steps=steps, episode_request=number)
+        return number
+
+    def stop(self) -> None:
+        with suppress(LinkError):
+            self._write(episode_request=0)
+
+    def progress(self, number: int) -> tuple[Phase, int]:
+        """The episode's phase and rows. It is running with no rows until the block has seen the request."""
+        episode, phase, rows, swap_row = self._read("episode", "phase", "rows", "swap_row")
+        if episode != number:
+            return Phase.RUNNING, 0
+        if swap_row:
+            raise InterruptionError("another tool loaded weights during the episode")
+        return Phase(phase), rows
+
+    def fetch(self, table: Floats, first: int, end: int) -> None:
+        """Copy rows from the ring into the same rows of `table`."""
+        name, width = self._settings.prefix + "experience", table.shape[1]
+        while first < end:
+            place = first % self._capacity
+            rows = min(end - first, self._capacity - place)
+            table[first : first + rows] = self._rig.read_array(name, place * width, rows * width).reshape(rows, width)
+            first += rows
+            self._write(rows_fetched=first)
+
+    def _try_load(self, policy: Policy) -> bool:
+        for piece, words in calibration_pieces(calibration(policy).astype(np.float64)):
+            self._rig.write_array(name := self._settings.prefix + piece, words)
+            if not np.array_equal(self._rig.read_array(name, 0, len(words)), words):
+                return False
+        request = (self._read("load_done")[0] + 1) % 2**32
+        self._write(load_request=request)
+        self._wiring.wait("load the weights", lambda: self._read("load_done") == [request], self._patience_s)
+        return self._read("load_result") == [Load.ACCEPTED] and self._holds(policy)
+
+    def _holds(self, policy: Policy) -> bool:
+        return tuple(self._rig.read_array(self._settings.prefix + "policy_hash", 0, 2)) == hash_words(policy)
+
+    def _read(self, *members: str) -> list[int]:
+        return [int(value) for value in self._rig.read([self._settings.prefix + name for name in members]).values]
+
+    def _write(self, **members: int) -> None:
+        self._rig.write({self._settings.prefix + name: value for name, value in members.items()})
+
+
+def run_on_target(wiring: Wiring, block: RemoteBlock, policy: Policy | None, scenario: Scenario, take: Take) -> None:
+    """Fill `take` from a block that holds `policy`. Without one, only watch the rig's own controller."""
+    table = np.zeros((take.steps + 1, row_size(block.idle_policy)))
+    try:
+        with wiring.borrowed():
+            enable = Enable.FROM_BLOCK if policy else Enable.RELEASE
+            engage(wiring, enable)
+            _follow(wiring, block, block.start(take.steps, scenario), enable, table, take)
+    finally:
+        block.stop()
+        if policy:
+            for ours, recorded in zip(take.decisions, read_recording(policy, table.astype(np.float32)).decisions, strict=True):
+                ours[:] = recorded
+
+
+def engage(wiring: Wiring, enable: Enable, actions: Floats | None = None) -> None:
+    """Before the block starts, so that its first step is already applied."""
+
+    def handed_over() -> bool:
+        wiring.command(enable, actions)
+        return enable == Enable.RELEASE or wiring.sample().control != Control.RELEASED
+
+    wiring.wait("hand over control", handed_over, 4 * wiring.file.period_s + 1)
+
+
+def _follow(wiring: Wiring, block: RemoteBlock, number: int, enable: Enable, table: Floats, take: Take) -> None:
+    clock, period = wiring.clock, wiring.file.period_s
+    started = moved = clock.now()
+    while True:
+        wiring.heed_stop()
+        wiring.command(enable)
+        phase, rows = block.progress(number)
+        # The watchdog latches. So if we are in charge after these rows were counted, we were for all of them.
+        sample = wiring.sample()
+        if sample.code and phase == Phase.RUNNING:  # The block may have recorded the failure in between.
+            phase, rows = block.progress(number)
+            if phase == Phase.RUNNING:  # The target let it run on, so the new rows are not surely ours.
+                rows = take.rows
+        if enable:
+            require_control(sample)
+        first = take.rows
+        block.fetch(table, first, rows)
+        take.add(table[first:rows, : take.signals.shape[1]])
+        take.heed_code(sample)
+        if phase == Phase.FINISHED:
+            return
+        if phase != Phase.RUNNING:
+            raise InterruptionError(f"the RL block ended the episode: {_ENDS.get(phase, phase.name.lower())}")
+        if rows > first:
+            moved = clock.now()
+        if clock.now() - moved > 3 * period + 1 or clock.now() - started > 1.2 * take.steps * period + 10:
+            raise InterruptionError(f"the RL block fell behind at step {rows}")
+        if rows - first <= _POLLS_PER_SAMPLE:  # Otherwise the rig is faster than we are.
+            clock.sleep(period / _POLLS_PER_SAMPLE)
+
+
+_ENDS = {
+    Phase.FAULT: "a signal or the policy's result is not finite",
+    Phase.STOPPED: "the target stopped it",
+    Phase.BUFFER_FULL: "its buffer is full",
+    Phase.REFUSED: "the weights in its memory are damaged",
+}

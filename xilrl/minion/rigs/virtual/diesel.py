@@ -1,0 +1,168 @@
+"""The simulated diesel's physics between a real valve, real sensors and a series ECU."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xilrl.jit import entry_point, kernel
+from xilrl.minion.rigs.virtual.gap import LONGEST_DELAY_S, SIGNALS, Gap, Hardware
+from xilrl.plants.egr.driveline import operate_controls, turn_wheels
+from xilrl.plants.egr.ecu import control_fuel, control_throttle, follow_boost_map
+from xilrl.plants.egr.engine import run_engine
+from xilrl.plants.egr.gas import KPA, oxygen_percent
+from xilrl.plants.egr.model import TICKS, measure
+from xilrl.plants.egr.plant import SETTLING_STEPS, EgrPlant
+from xilrl.plants.egr.reference import reference_valve_velocity
+from xilrl.plants.egr.signature import SAMPLE_TIME_S
+from xilrl.plants.egr.state import MEMORY, TICK_S
+from xilrl.plants.memory import Fields, fill, layout, states
+from xilrl.plants.vehicle.motion import RPM, clamp, follow_trace, lag
+from xilrl.protocol.job import Scenario
+from xilrl.protocol.record import Floats
+
+EXCESSIVE_EGR, UNDERBOOST, STALL = 0x0402, 0x0299, 0x0506
+
+_SOURCES = "plants/egr/*.py", "plants/vehicle/*.py", "minion/rigs/virtual/gap.py"
+_BOOST, _VALVE = SIGNALS.index("boost"), SIGNALS.index("valve_position")
+_LINE = round(LONGEST_DELAY_S / TICK_S) + 1
+_LARGEST_DROP = 80 * KPA
+_RIG = np.dtype(
+    [
+        ("hardware", layout(Hardware)),
+        ("valve", states("set_point", "drive", "plate", "series_velocity")),
+        ("ecu", states("boost_integral", "lean_s", "underboost_s", "code")),
+        ("counted", states("nox", "soot", "boost_deficit")),
+        *((name, np.float64, _LINE) for name in ("bus_line", "valve_line")),
+        *((name, np.float64, len(SIGNALS)) for name in ("sensor_lag_s", "sensed")),
+        ("tick", np.int64),
+    ]
+)
+
+
+@kernel
+def _delayed(line: Floats, tick: int, value: float, delay_s: float) -> float:
+    line[tick % _LINE] = value
+    return float(line[(tick - round(delay_s / TICK_S)) % _LINE])
+
+
+@kernel
+def _drive_valve(r: Fields, velocity: float, ours: bool) -> float:
+    """The opening that the plate is pulled towards, from 0 to 1."""
+    valve, real, bus = r.valve, r.hardware.valve, r.hardware.bus
+    sent = (-velocity if bus.swapped_sign else velocity) if ours else 0.0
+    received = _delayed(r.bus_line, r.tick, sent, bus.delay_s)
+    valve.set_point = clamp(valve.set_point + (received if ours else valve.series_velocity) * TICK_S, 0.0, 100.0)
+    motor = _delayed(r.valve_line, r.tick, valve.set_point, real.dead_time_s)
+    valve.drive = clamp(valve.drive, motor - real.backlash_percent / 2, motor + real.backlash_percent / 2)
+    if abs(valve.drive - valve.plate) > real.stiction_percent:
+        valve.plate = valve.drive
+    return clamp((valve.plate + real.offset_percent) / 100, 0.0, 1.0)
+
+
+@kernel
+def _control_boost(p: Fields, s: Fields, r: Fields, boost_rate_kpa_s: float) -> None:
+    tuning, turbo = r.hardware.series_boost, p.turbo
+    follow_boost_map(p, s)
+    error_kpa = s.ecu.boost_target / KPA - r.sensed[_BOOST]
+    nominal_cm2 = tuning.area_cm2_per_kg_s * s.flow.cylinder * p.ambient.pressure_kpa * KPA / s.ecu.boost_target
+    closing = tuning.gain_per_kpa * error_kpa - tuning.derivative_gain_s_per_kpa * boost_rate_kpa_s
+    relief = max((s.exhaust.pressure - s.intake.pressure) / _LARGEST_DROP - 1, 0.0)
+    area_cm2 = nominal_cm2 * math.exp(relief - closing - r.ecu.boost_integral)
+    vanes = (area_cm2 - turbo.turbine_closed_cm2) / (turbo.turbine_open_cm2 - turbo.turbine_closed_cm2)
+    if (vanes > 0 and relief == 0) if error_kpa > 0 else (vanes < 1):
+        step = tuning.integral_gain_per_kpa_s * error_kpa * TICK_S
+        r.ecu.boost_integral = clamp(r.ecu.boost_integral + step, -0.3, 0.5)
+    s.command.vanes = clamp(vanes, 0.0, 1.0)
+
+
+@kernel
+def _diagnose(p: Fields, s: Fields, r: Fields) -> None:
+    limits, ecu = r.hardware.diagnosis, r.ecu
+    lean = s.flow.fuel > 0 and oxygen_percent(s.intake.oxygen) < limits.excessive_egr_oxygen_percent
+    weak = s.ecu.boost_target - s.intake.pressure > limits.underboost_kpa * KPA
+    ecu.lean_s = ecu.lean_s + TICK_S if lean else 0.0
+    ecu.underboost_s = ecu.underboost_s + TICK_S if weak else 0.0
+    if s.engine.speed < p.engine.stall_rpm * RPM:
+        ecu.code = STALL
+    elif ecu.code == 0 and max(ecu.lean_s, ecu.underboost_s) > limits.debounce_s:
+        ecu.code = EXCESSIVE_EGR if ecu.lean_s > ecu.underboost_s else UNDERBOOST
+
+
+@entry_point(*_SOURCES)
+def _run(
+    engine: NDArray[np.uint8], rig: NDArray[np.uint8], course: Floats, ticks: int, velocity: float, ours: bool
+) -> None:
+    record, r = engine.view(MEMORY)[0], rig.view(_RIG)[0]
+    p, s = record["parameters"], record["state"]
+    for _ in range(ticks):
+        r.tick += 1
+        ahead = course[min(round(s.motion.time / TICK_S) + 1, len(course) - 1)]
+        follow_trace(p.car, p.driver, s.motion, ahead, TICK_S)
+        operate_controls(p, s)
+        control_fuel(p, s)
+        control_throttle(p, s)
+        s.command.egr = _drive_valve(r, velocity, ours)
+        for _ in range(int(p.substeps)):
+            run_engine(p, s, TICK_S / p.substeps)
+            turn_wheels(p, s, ahead, TICK_S / p.substeps)
+        boost, true = r.sensed[_BOOST], measure(s)
+        for index in range(len(true)):
+            value = true[index] - (r.hardware.valve.offset_percent if index == _VALVE else 0.0)
+            r.sensed[index] = lag(r.sensed[index], value, r.sensor_lag_s[index], TICK_S)
+        _control_boost(p, s, r, (r.sensed[_BOOST] - boost) / TICK_S)
+        _diagnose(p, s, r)
+
+
+@entry_point(*_SOURCES)
+def _sample(engine: NDArray[np.uint8], rig: NDArray[np.uint8], rewards: Floats) -> int:
+    record, r = engine.view(MEMORY)[0], rig.view(_RIG)[0]
+    p, s = record["parameters"], record["state"]
+    rewards[0] = (s.total.nox - r.counted.nox) * 1000 / SAMPLE_TIME_S
+    rewards[1] = (s.total.soot - r.counted.soot) * 1000 / SAMPLE_TIME_S
+    rewards[2] = (s.total.boost_deficit - r.counted.boost_deficit) / KPA / SAMPLE_TIME_S
+    r.counted.nox, r.counted.soot, r.counted.boost_deficit = s.total.nox, s.total.soot, s.total.boost_deficit
+    # The series EGR controller knows its set point and the valve's sensor, not the true opening.
+    command, position = s.command.egr, s.position.egr
+    s.command.egr, s.position.egr = r.valve.set_point / 100, r.sensed[_VALVE] / 100
+    r.valve.series_velocity = reference_valve_velocity(p, s)
+    s.command.egr, s.position.egr = command, position
+    return int(r.ecu.code)
+
+
+class Diesel:
+    """One drive. It starts settled under the series ECU, and one scenario always gives the same start."""
+
+    def __init__(self, gap: Gap, scenario: Scenario) -> None:
+        self._plant = EgrPlant(**gap.aged_plant().model_dump())
+        _, self._engine, self._course, reading = self._plant.simulation(scenario)
+        record, state = np.zeros(1, _RIG), self._plant.state
+        fill(record["hardware"], Hardware(**{name: getattr(gap, name) for name in Hardware.model_fields}))
+        self._rig, self._record = record.view(np.uint8), record[0]
+        self.sensed: Floats = self._record["sensed"]
+        """The measured observations after their lags, live."""
+        self.rewards = np.zeros(len(self._plant.signature.plant_rewards))
+        self.sensed[:] = reading[: len(SIGNALS)]
+        self._record["sensor_lag_s"] = [getattr(gap.sensors, name).lag_s for name in SIGNALS]
+        opening = max(self.sensed[_VALVE] - gap.valve.offset_percent, 0.0)
+        self._record["valve_line"], self._record["valve"] = opening, (opening, opening, opening, 0.0)
+        held, coolant = self._plant.held_course(self._course), state["engine"]["coolant_temperature"]
+        for _ in range(SETTLING_STEPS):
+            _run(self._engine, self._rig, held, TICKS, 0.0, False)
+            state["engine"]["coolant_temperature"] = coolant
+            self.sample()
+        self._plant.forget_totals()
+        self._record["counted"] = 0
+
+    def run(self, ticks: int, velocity: float | None) -> None:
+        """With a `velocity` in %/s, the valve follows that instead of the series ECU."""
+        _run(self._engine, self._rig, self._course, ticks, velocity or 0.0, velocity is not None)
+
+    def sample(self) -> int:
+        """Call once per sample time. Renews `rewards`, and returns a trouble code that has been set since, or 0."""
+        if code := _sample(self._engine, self._rig, self.rewards):
+            self._record["ecu"]["code"] = 0
+        return code
+
+    def metrics(self) -> dict[str, float]:
+        return self._plant.metrics()

@@ -1,0 +1,39 @@
+"""How a rig's time was spent."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from xilrl.protocol.record import Record, Vector
+
+
+class RigTime(Record):
+    """Seconds of a rig's time, by purpose."""
+
+    training_s: NonNegativeFloat = 0.0
+    validation_s: NonNegativeFloat = 0.0
+    reset_s: NonNegativeFloat = 0.0
+    transfer_s: NonNegativeFloat = 0.0
+    """Loading weights."""
+    waiting_s: NonNegativeFloat = 0.0
+    """Everything else: the rig was free, and had no job."""
+
+    def __add__(self, other: Self) -> Self:
+        return self.replace(**{name: seconds + getattr(other, name) for name, seconds in self})
+
+    @property
+    def total_s(self) -> float:
+        return float(sum(seconds for _, seconds in self))
+
+
+class Timing(Record):
+    """Of one episode on a rig. The vectors are empty where the policy ran on the target."""
+
+    spent: RigTime
+    overruns: NonNegativeInt = 0
+    """Deadlines that were missed by more than a tenth of the period."""
+    lateness_s: Vector = Field(default_factory=lambda: np.zeros(0))
+    """For each deadline, how much later the command had been sent, or was given up."""
+    sample_age_s: Vector = Field(default_factory=lambda: np.zeros(0))
+    """And how long before that its sample had arrived."""
