@@ -1,5 +1,7 @@
 """Search the reference EGR controller's calibration for the best WLTC return, then sweep its set point."""
 
+from collections.abc import Callable
+
 from scipy.optimize import differential_evolution, minimize
 
 from xilrl.minion.rollout import run_job
@@ -36,13 +38,19 @@ def cost_of(values: list[float]) -> float:
     return cost(episode) if episode.complete else 1e6
 
 
-if __name__ == "__main__":
+def search(cost_of: Callable[[list[float]], float]) -> tuple[dict[str, float], float, int]:
+    """The best calibration, its cost, and how many drives it took."""
     bounds, default = list(RANGES.values()), [getattr(EgrPlant().parameters.reference, name) for name in RANGES]
     wide = differential_evolution(cost_of, bounds, x0=default, popsize=5, maxiter=30, tol=0, rng=0, polish=False)
     found = minimize(cost_of, wide.x, method="Nelder-Mead", bounds=bounds, options={"maxfev": 1000, "adaptive": True})
     best = {name: round(float(value), 2) for name, value in zip(RANGES, found.x, strict=True)}
-    print(f"{wide.nfev + found.nfev} drives. Best: {best}")
-    print(f"Its return: {-found.fun:.3f}. The default's: {-cost(drive_wltc()):.3f}")
+    return best, found.fun, wide.nfev + found.nfev
+
+
+if __name__ == "__main__":
+    best, lowest, drives = search(cost_of)
+    print(f"{drives} drives. Best: {best}")
+    print(f"Its return: {-lowest:.3f}. The default's: {-cost(drive_wltc()):.3f}")
     print("| Set point, g/kg | NOx, g | Soot, g | Return |\n|---|---|---|---|")
     for factor in (0.4, 0.6, 0.8, 1, 1.25, 1.6, 2.5):
         set_point = EgrPlant().parameters.reference.nox_set_point_g_per_kg * factor

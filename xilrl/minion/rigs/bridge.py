@@ -51,9 +51,7 @@ class Bridge:
         self._counted_until = clock.now()
 
     def run(self, job: Job) -> Episode:
-        # The limits that are applied are the policy's own, and that comes from the master.
-        if job.policy and (mismatches := job.policy.signature.mismatches(self.signature)):
-            raise XilrlError(f"the policy does not suit {self._file.path}: {'; '.join(mismatches[:10])}")
+        self._admit(job)
         self._logbook.require_ready()
         self._make_ready()
         self._logbook.require_released()
@@ -68,6 +66,16 @@ class Bridge:
     def close(self) -> None:
         with self._lock:
             self._session.close()
+
+    def _admit(self, job: Job) -> None:
+        """A job that does not suit the rig is refused before it can count as a trip."""
+        # The limits that are applied are the policy's own, and that comes from the master.
+        if job.policy and (mismatches := job.policy.signature.mismatches(self.signature)):
+            raise XilrlError(f"the policy does not suit {self._file.path}: {'; '.join(mismatches[:10])}")
+        if job.policy and self._session.block:
+            self._session.block.require_fit(job.policy)
+        if job.scenario.drive:
+            self._file.cycle_number(job.scenario.drive.name)
 
     def _make_ready(self) -> None:
         """Have a working link and no trouble code, unless that code stops the rig."""

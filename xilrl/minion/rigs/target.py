@@ -33,14 +33,16 @@ class RemoteBlock:
                 "correct the rig file, or build the block from `xilrl export RUN --format c --trainable`"
             )
 
-    def load(self, policy: Policy | None) -> None:
-        """Without a policy any will do, because the block then only records."""
-        if policy and layout_id(policy) != self._layout:
+    def require_fit(self, policy: Policy) -> None:
+        if layout_id(policy) != self._layout:
             hidden = [len(layer.bias) for layer in policy.layers[:-1]]
             raise XilrlError(
                 f"the policy has the hidden layers {hidden} and the rig's RL block {self._settings.hidden}: "
                 "set algorithm.hidden to that, or build the block anew"
             )
+
+    def load(self, policy: Policy | None) -> None:
+        """Without a policy any will do, because the block then only records."""
         result, phase = self._read("load_result", "phase")
         if result == Load.ACCEPTED and phase != Phase.REFUSED and (policy is None or self._holds(policy)):
             return

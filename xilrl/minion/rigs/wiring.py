@@ -119,6 +119,7 @@ class Wiring:
         settings, drive = self.file.settings.scenario, scenario.drive
         cycle = self.file.cycle_number(drive.name) if drive else None
         if settings is None:
+            self.next_sample()  # The watchdog has to see the release before it hands over again.
             return 0.0
         if drive and drive.offset_s > (self.rig.describe(settings.start_s).high if settings.start_s else 0):
             raise XilrlError(f"{self.file.path} needs a scenario.start_s that can carry {drive.offset_s:g}")

@@ -1,0 +1,96 @@
+"""Inject each fault into the virtual rig, in real time and through each driver, and see who is in charge.
+
+The minion is a process of its own that runs one job through the bridge, so that it can be killed and stalled.
+"""
+
+import json
+import multiprocessing
+import os
+import signal
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import tomli_w
+
+import xilrl
+from xilrl.minion.rigs.bridge import Bridge
+from xilrl.minion.rigs.probe import resting_policy
+from xilrl.minion.rigs.rig_file import RigFile
+from xilrl.plants.cycles.library import load_cycle
+from xilrl.protocol.job import Job, Scenario
+from xilrl.workflows.rigs import require_passed
+
+WAYS = {"XCP, on the target": "rig.toml", "XCP, on the PC": "rig-xcp-pc.toml", "CAN, on the PC": "rig-can.toml"}
+ON_THE_RIG = ("corrupt_weights", "silent_bus", "frozen_sensor", "nan")
+PERIOD_S, AT_S, RESETS_OF_THE_CHECK = 0.2, 2.0, 2
+
+
+def events(rig: Path) -> list[dict]:
+    return [json.loads(line) for line in rig.with_name("events.jsonl").read_text().splitlines()]
+
+
+def minion(rig: Path, results) -> None:
+    file = RigFile.read(rig)
+    calm = resting_policy(file)
+    wild = calm.replace(layers=(*calm.layers[:-1], calm.layers[-1].replace(bias=np.array([0.0, 1.0]))))
+    scenario = Scenario(purpose="train", drive=load_cycle("wltc3b").segment(1210, 10))
+    with closing(Bridge(file, trained=False)) as bridge:
+        results.put(bridge.run(Job(id="fault", policy=wild, scenario=scenario, max_steps=50)))
+
+
+def suffer(rig: Path, fault: str) -> str:
+    context, seen = multiprocessing.get_context("spawn"), len(events(rig))
+    results = context.SimpleQueue()
+    process = context.Process(target=minion, args=(rig, results))
+    process.start()
+    if fault not in ON_THE_RIG:
+        while len(events(rig)) == seen and process.is_alive():
+            time.sleep(0.01)
+        time.sleep(AT_S)
+        os.kill(process.pid, signal.SIGKILL if fault == "killed" else signal.SIGSTOP)
+        struck_unix_s = time.time()
+        time.sleep(1)
+        if fault != "killed":
+            os.kill(process.pid, signal.SIGCONT)
+    process.join()
+    time.sleep(2)  # The fault passes.
+    episode, log = None if fault == "killed" else results.get(), events(rig)[seen:]
+    if not (back := next((e for e in log if e["event"] in ("released", "timed_out", "vetoed")), None)):
+        assert not any(event["event"] == "engaged" for event in log)
+        return f"never lost | none | {episode.steps} | 0"
+    first = next(event for event in log if event["event"] in ("block_ended", back["event"]))
+    if fault in ON_THE_RIG:
+        struck_s = next(event["rig_s"] for event in log if event["event"] == "fault")
+    else:
+        struck_s = struck_unix_s - min(event["unix_s"] - event["rig_s"] for event in events(rig))
+    # On the PC, the first sample is the one after the hand-over.
+    lead_in_s = PERIOD_S * (RigFile.read(rig).settings.policy_on == "pc")
+    sound_until_s = AT_S if fault in ON_THE_RIG else first["drive_s"]
+    kept = episode.steps if episode else 0
+    damaged = int((np.arange(kept + 1) * PERIOD_S + lead_in_s >= sound_until_s - 1e-6).sum()) if kept else 0
+    low, high = back["commands"]
+    return f"{(first['rig_s'] - struck_s) / PERIOD_S:.1f} | {low:.1f} to {high:.1f} | {kept} | {damaged}"
+
+
+def matrix(way: str) -> list[str]:
+    kinds = ON_THE_RIG[WAYS[way] != "rig.toml" :]  # Weights travel only to a target.
+    # Corrupt weights end their job before its reset.
+    resets = np.cumsum([RESETS_OF_THE_CHECK + 1, *(kind != "corrupt_weights" for kind in kinds)]).tolist()
+    faults = [{"kind": kind, "at_s": AT_S, "reset": reset} for kind, reset in zip(kinds, resets, strict=False)]
+    with TemporaryDirectory() as folder:
+        (gap := Path(folder, "gap.toml")).write_text(tomli_w.dumps({"reset_s": 0.4, "faults": faults}))
+        with xilrl.virtual_rig(folder, gap=gap) as path:
+            require_passed(rig := path.with_name(WAYS[way]))
+            return [f"| {way} | {fault} | {suffer(rig, fault)} |" for fault in (*kinds, "stalled", "killed")]
+
+
+if __name__ == "__main__":
+    print("| Way | Fault | Periods until the rig's controller is back | Commands, %/s | Steps kept | Damaged |")
+    print("|---|---|---|---|---|---|")
+    with ProcessPoolExecutor(len(WAYS), multiprocessing.get_context("spawn")) as pool:
+        for rows in pool.map(matrix, WAYS):
+            print(*rows, sep="\n")

@@ -1,0 +1,41 @@
+"""Calibrate the virtual rig's series EGR controller as the MiL reference was: the same ranges, search and budget.
+
+It is tuned on the default gap and for the HiL reward, which is what agents on the rig are compared by.
+"""
+
+import numpy as np
+from tune_reference import RANGES, search
+
+from xilrl.minion.rigs.virtual.diesel import Diesel
+from xilrl.minion.rigs.virtual.gap import SERIES_EGR, Gap
+from xilrl.plants.cycles.library import load_cycle
+from xilrl.plants.egr.model import TICKS
+from xilrl.plants.egr.parameters import Reference
+from xilrl.protocol.job import Scenario
+from xilrl.runs.config_file import load_config
+
+WEIGHTS = np.array([load_config("egr-hil").reward[term] for term in ("nox", "soot", "boost")])
+
+
+def drive_wltc(calibration: Reference) -> tuple[float, dict[str, float]]:
+    """The cost and the metrics. A trouble code disqualifies."""
+    wltc = load_cycle("wltc3b")
+    diesel, terms = Diesel(Gap(series_egr=calibration), Scenario(drive=wltc)), np.zeros(3)
+    for _ in range(wltc.steps(0.2)):
+        diesel.run(TICKS, None)
+        if diesel.sample():
+            return 1e6, diesel.metrics()
+        terms += diesel.rewards
+    return float(terms @ WEIGHTS), diesel.metrics()
+
+
+def cost_of(values: list[float]) -> float:
+    return drive_wltc(Reference(**{name: float(value) for name, value in zip(RANGES, values, strict=True)}))[0]
+
+
+if __name__ == "__main__":
+    best, _, drives = search(cost_of)
+    print(f"{drives} drives. Best: {best}\n| Calibration | Return | NOx, g | Soot, g |\n|---|---|---|---|")
+    for name, calibration in (("MiL reference's", Reference()), ("Frozen", SERIES_EGR), ("Found", Reference(**best))):
+        cost, metrics = drive_wltc(calibration)
+        print(f"| {name} | {-cost:.2f} | {metrics['nox_g']:.2f} | {metrics['soot_g']:.3f} |")

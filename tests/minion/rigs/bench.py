@@ -1,0 +1,135 @@
+"""The virtual rig's program on a clock that only moves when someone sleeps, and rig files to go with it."""
+
+import tomllib
+from functools import cache
+
+import tomli_w
+
+from tests.samples import random_policy
+from xilrl.minion.rigs.bridge import Bridge
+from xilrl.minion.rigs.clock import Clock
+from xilrl.minion.rigs.drivers.a2l_reader import A2l
+from xilrl.minion.rigs.drivers.xcp import XcpRig
+from xilrl.minion.rigs.logbook import Logbook
+from xilrl.minion.rigs.preflight import check_rig
+from xilrl.minion.rigs.rig import LinkError
+from xilrl.minion.rigs.rig_file import RigFile
+from xilrl.minion.rigs.virtual.files import write_files
+from xilrl.minion.rigs.virtual.gap import Gap
+from xilrl.minion.rigs.virtual.machine import Machine
+from xilrl.plants.cycles.library import load_cycle
+from xilrl.plants.egr.signature import SIGNATURE
+from xilrl.plants.egr.state import TICK_S
+from xilrl.protocol.job import Job, Scenario
+
+HIDDEN = [8]
+
+
+def _holding_policy():
+    """It pulls the valve towards 15 %, so that it can drive for long without a trouble code."""
+    policy = random_policy(SIGNATURE, HIDDEN)
+    first, last = (layer.replace(weight=layer.weight * 0.05) for layer in policy.layers)
+    first.weight[0, -1], first.bias[0], last.weight[0, 0], last.bias[1] = 1.0, 0.7, -2.0, -1.0
+    return policy.replace(layers=(first, last))
+
+
+POLICY = _holding_policy()
+
+
+class Killed(BaseException):
+    pass
+
+
+def rig_job(steps=30, policy=POLICY, purpose="train", start_s=1210, seed=1):
+    drive = load_cycle("wltc3b").segment(start_s, steps * 0.2)
+    return Job(id="job", policy=policy, scenario=Scenario(seed=seed, purpose=purpose, drive=drive), max_steps=steps)
+
+
+def edited(path, changes, name=None):
+    """A rig file with `changes` by dotted key. None removes a key."""
+    tree = tomllib.loads(path.read_text())
+    for key, value in changes.items():
+        *tables, leaf = key.split(".")
+        table = tree
+        for part in tables:
+            table = table[part]
+        table.pop(leaf) if value is None else table.update({leaf: value})
+    path = path.with_name(name or path.name)
+    path.write_text(tomli_w.dumps(tree))
+    return path
+
+
+def approve(path):
+    Logbook(RigFile.read(path)).note_check(passed=True)
+    return path
+
+
+class Bench:
+    def __init__(self, folder, policy_on="pc", gap=None, changes=None, paced=True, rate=1.0):
+        """`rate` is how much faster the rig's clock runs than ours."""
+        self.events, self.time_s, self.writes, self.dead = [], 0.0, 0, False
+        self.mishaps = []
+        """Pairs of a time in the drive and what then happens to the minion."""
+        self._rate, gap = rate, Gap.of({"reset_s": 0.4, **(gap or {})})
+        self.machine = Machine(gap, HIDDEN, folder / "build", paced=paced, note=self._note)
+        files = write_files(folder, gap, self.machine.policy, 1.0, (1, 2), paced=True)
+        self.path = edited(files[policy_on == "pc"], changes or {})
+        self.clock = Clock(lambda: self.time_s, self.sleep)
+
+    def _note(self, event, **details):
+        self.events.append({"event": event, **details})
+
+    def when(self, *events):
+        return next((entry for entry in self.events if entry["event"] in events), None)
+
+    def pass_time(self, seconds):
+        self.time_s += seconds
+        self.machine.advance_to(int(self.time_s * self._rate / TICK_S))
+
+    def sleep(self, seconds):
+        self.pass_time(seconds)
+        if self.mishaps and self.when("engaged") and self.machine.variables["duration_s"] >= self.mishaps[0][0]:
+            self._note("fault", rig_s=self.machine.ticks * TICK_S, drive_s=self.machine._drive_ticks * TICK_S)
+            self.mishaps.pop(0)[1]()
+
+    def kill(self):
+        self.dead = True
+        raise Killed
+
+    def check(self, actuate=True):
+        findings = check_rig(RigFile.read(self.path), actuate=actuate, clock=self.clock, connect=self.connect)
+        return {finding.subject: finding for finding in findings}
+
+    def bridge(self, trained=True, approved=True, stop=None):
+        file = RigFile.read(approve(self.path) if approved else self.path)
+        return Bridge(file, trained=trained, clock=self.clock, connect=self.connect, stop=stop)
+
+    def connect(self, file):
+        return _Direct(self, file.path.parent)
+
+
+class _Direct(XcpRig):
+    """The XCP driver, with the rig's memory in place of the network."""
+
+    def __init__(self, bench, folder):
+        self._bench, self._locate, self._packet = bench, cache(A2l([folder / "rig.a2l"]).locate), 255
+
+    def _memory(self, address, length):
+        machine = self._bench.machine
+        if self._bench.dead:
+            raise Killed
+        if machine.faults.silent(machine.ticks):
+            self._bench.pass_time(1.0)
+            raise LinkError("the XCP server does not answer")
+        return machine.memory(address, length)
+
+    def _upload(self, address, extension, length):
+        return self._memory(address, length).tobytes()
+
+    def _download(self, address, extension, content):
+        self._memory(address, len(content)).data[:] = content
+        self._bench.writes += 1
+        self._bench.machine.written()
+
+    def close(self):
+        pass

@@ -1,0 +1,48 @@
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import xilrl
+from tests.minion.rigs.bench import HIDDEN, Bench, edited
+from xilrl.deploy import compiled_block, compiler, watchdog
+
+
+@pytest.fixture(scope="session")
+def build_once(tmp_path_factory):
+    """The C code has no global state, so all benches can share one build."""
+    folder = tmp_path_factory.mktemp("builds")
+    load = cache(lambda sources, name, options: compiler.load_library(dict(sources), folder, name, options))
+    return lambda sources, _, name, options=(): load(tuple(sources.items()), name, tuple(options))
+
+
+@pytest.fixture
+def bench(tmp_path_factory, build_once, monkeypatch):
+    for module in (compiled_block, watchdog):
+        monkeypatch.setattr(module, "load_library", build_once)
+    return lambda *arguments, **keywords: Bench(tmp_path_factory.mktemp("bench"), *arguments, **keywords)
+
+
+@pytest.fixture(params=["pc", "target"])
+def policy_on(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def live_rig(tmp_path_factory):
+    """The folder of a virtual rig that runs in real time, in a process of its own."""
+    folder = tmp_path_factory.mktemp("live")
+    (gap := folder / "gap.toml").write_text("reset_s = 0.2")
+    with xilrl.virtual_rig(folder, gap=gap, hidden=HIDDEN) as path:
+        connection = {"vendor": "xilrl", "product": "stand-in", "version": "1", "port_config": "rig.toml"}
+        edited(path, {"driver": "xil", "connection": connection}, "rig-xil.toml")
+        yield folder
+
+
+@pytest.fixture
+def xil_stand_in(monkeypatch):
+    """In front of pythonnet, here and in the minions that this process starts."""
+    monkeypatch.syspath_prepend(Path(__file__).with_name("xil_stand_in"))
+    yield
+    sys.modules.pop("clr", None)
