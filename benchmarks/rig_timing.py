@@ -68,7 +68,9 @@ class Loop:
         spent = [episode.timing.spent for episode in self.episodes()]
         total = sum(spent[1:], spent[0])
         shares = ", ".join(f"{purpose[:-2]} {seconds / total.total_s:.1%}" for purpose, seconds in total)
-        return f"{self.rig.name} at {self.period_s} s, {len(spent)} episodes, {total.total_s:.0f} s of rig time: {shares}"
+        return (
+            f"{self.rig.name} at {self.period_s} s, {len(spent)} episodes, {total.total_s:.0f} s of rig time: {shares}"
+        )
 
 
 def report(loop: Loop, freezes: list[tuple[float, float]]) -> None:
@@ -118,7 +120,9 @@ def main() -> None:
             xilrl.pause(loop.run, wait=False)
         for loop in loops:
             loop.master.wait()
-        print("| Period | Master | Steps | Median, ms | p99, ms | Worst, ms | Overruns |\n|---|---|---|---|---|---|---|")
+        print(
+            "| Period | Master | Steps | Median, ms | p99, ms | Worst, ms | Overruns |\n|---|---|---|---|---|---|---|"
+        )
         for loop in loops:
             report(loop, freezes)
         for loop in loops:

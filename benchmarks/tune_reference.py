@@ -38,9 +38,9 @@ def cost_of(values: list[float]) -> float:
     return cost(episode) if episode.complete else 1e6
 
 
-def search(cost_of: Callable[[list[float]], float]) -> tuple[dict[str, float], float, int]:
+def search(cost_of: Callable[[list[float]], float], ranges: dict = RANGES) -> tuple[dict[str, float], float, int]:
     """The best calibration, its cost, and how many drives it took."""
-    bounds, default = list(RANGES.values()), [getattr(EgrPlant().parameters.reference, name) for name in RANGES]
+    bounds, default = list(ranges.values()), [getattr(EgrPlant().parameters.reference, name) for name in RANGES]
     wide = differential_evolution(cost_of, bounds, x0=default, popsize=5, maxiter=30, tol=0, rng=0, polish=False)
     found = minimize(cost_of, wide.x, method="Nelder-Mead", bounds=bounds, options={"maxfev": 1000, "adaptive": True})
     best = {name: round(float(value), 2) for name, value in zip(RANGES, found.x, strict=True)}

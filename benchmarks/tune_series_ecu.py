@@ -1,4 +1,4 @@
-"""Calibrate the virtual rig's series EGR controller as the MiL reference was: the same ranges, search and budget.
+"""Calibrate the virtual rig's series EGR controller as the MiL reference was: with the same search and budget.
 
 It is tuned on the default gap and for the HiL reward, which is what agents on the rig are compared by.
 """
@@ -14,6 +14,8 @@ from xilrl.plants.egr.parameters import Reference
 from xilrl.protocol.job import Scenario
 from xilrl.runs.config_file import load_config
 
+# Within the MiL ranges, the best calibration lies at the end of these two.
+WIDER = {"nox_set_point_g_per_kg": (0.2, 20), "set_point_speed_exponent": (-1, 4)}
 WEIGHTS = np.array([load_config("egr-hil").reward[term] for term in ("nox", "soot", "boost")])
 
 
@@ -34,7 +36,7 @@ def cost_of(values: list[float]) -> float:
 
 
 if __name__ == "__main__":
-    best, _, drives = search(cost_of)
+    best, _, drives = search(cost_of, RANGES | WIDER)
     print(f"{drives} drives. Best: {best}\n| Calibration | Return | NOx, g | Soot, g |\n|---|---|---|---|")
     for name, calibration in (("MiL reference's", Reference()), ("Frozen", SERIES_EGR), ("Found", Reference(**best))):
         cost, metrics = drive_wltc(calibration)

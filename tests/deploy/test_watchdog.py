@@ -12,7 +12,9 @@ def watchdog(tmp_path_factory):
 
 
 def test_it_compiles_without_a_warning(tmp_path):
-    build_library(watchdog_sources(), tmp_path / "strict.so", ["-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror"])
+    build_library(
+        watchdog_sources(), tmp_path / "strict.so", ["-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror"]
+    )
 
 
 def test_it_times_out_after_two_and_a_half_samples_and_stays_out(watchdog):

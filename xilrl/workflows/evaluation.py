@@ -1,7 +1,7 @@
 """Running controllers on this machine, without a master."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +9,7 @@ from xilrl.errors import XilrlError
 from xilrl.plants.catalogue import users_traceback
 from xilrl.plants.plant import Plant
 from xilrl.protocol.policy import Policy
+from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config
 from xilrl.runs.config_file import Overrides, load_config
 from xilrl.runs.history import find_checkpoint
@@ -21,6 +22,7 @@ from xilrl.workflows.experiment import (
     resolve,
     with_plant_defaults,
 )
+from xilrl.workflows.rigs import require_usable
 
 if TYPE_CHECKING:
     from xilrl.minion.environment import PlantEnvironment

@@ -67,7 +67,9 @@ def test_a_cycle_that_the_rig_lacks_is_refused(bench):
     assert "scenario.cycles" in refusal(lambda: file.cycle_number("nedc"))
 
 
-@pytest.mark.parametrize(("name", "complaint"), [("xpc", "'xcp'"), ("pathlib:Path", "subclass"), ("no:Such", "install")])
+@pytest.mark.parametrize(
+    ("name", "complaint"), [("xpc", "'xcp'"), ("pathlib:Path", "subclass"), ("no:Such", "install")]
+)
 def test_a_wrong_driver_is_explained(name, complaint):
     assert complaint in refusal(lambda: find_driver(name))
 

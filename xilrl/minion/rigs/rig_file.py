@@ -148,7 +148,9 @@ class RigFile(NamedTuple):
         for name in (cycle, cycle.lower(), Path(cycle).stem, re.sub(r"^\d+-", "", Path(cycle).stem)):
             if name in cycles:
                 return cycles[name]
-        raise XilrlError(f"the drive cycle '{cycle}' is not in scenario.cycles of {self.path}: {suggest(cycle, cycles)}")
+        raise XilrlError(
+            f"the drive cycle '{cycle}' is not in scenario.cycles of {self.path}: {suggest(cycle, cycles)}"
+        )
 
     @property
     def period_s(self) -> float:

@@ -109,7 +109,9 @@ def run_on_target(wiring: Wiring, block: RemoteBlock, policy: Policy | None, sce
     finally:
         block.stop()
         if policy:
-            for ours, recorded in zip(take.decisions, read_recording(policy, table.astype(np.float32)).decisions, strict=True):
+            for ours, recorded in zip(
+                take.decisions, read_recording(policy, table.astype(np.float32)).decisions, strict=True
+            ):
                 ours[:] = recorded
 
 

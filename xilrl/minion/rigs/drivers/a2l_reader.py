@@ -12,8 +12,16 @@ from xilrl.minion.rigs.rig import Variable
 
 _TOKEN = re.compile(r'/\*.*?\*/|//[^\n]*|("(?:[^"\\]|\\.|"")*"|(?:(?!/\*|//)[^\s"])+)', re.DOTALL)
 _TYPES = {
-    "UBYTE": "u1", "SBYTE": "i1", "UWORD": "u2", "SWORD": "i2", "ULONG": "u4", "SLONG": "i4",
-    "A_UINT64": "u8", "A_INT64": "i8", "FLOAT32_IEEE": "f4", "FLOAT64_IEEE": "f8",
+    "UBYTE": "u1",
+    "SBYTE": "i1",
+    "UWORD": "u2",
+    "SWORD": "i2",
+    "ULONG": "u4",
+    "SLONG": "i4",
+    "A_UINT64": "u8",
+    "A_INT64": "i8",
+    "FLOAT32_IEEE": "f4",
+    "FLOAT64_IEEE": "f8",
 }
 # The standard's two older words mean the opposite of what they say, so they are not accepted.
 _BYTE_ORDERS = {"MSB_LAST": "<", "MSB_FIRST": ">"}

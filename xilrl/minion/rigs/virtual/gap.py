@@ -98,7 +98,17 @@ class Fault(Settings):
         return self
 
 
-SERIES_EGR = Reference()
+SERIES_EGR = Reference(
+    nox_set_point_g_per_kg=1.01,
+    set_point_load_exponent=1.7,
+    set_point_speed_exponent=1.98,
+    lowest_lambda=1.35,
+    feed_forward_gain=0.63,
+    least_drop_kpa=5.66,
+    oxygen_gain=0.55,
+    oxygen_integral_gain_per_s=0.15,
+    overrun_valve_percent=34.47,
+)
 """Found by `benchmarks/tune_series_ecu.py` on the default gap, and frozen: every HiL result is compared with it."""
 
 

@@ -82,7 +82,7 @@ class Server:
 
     def _send(self, connection: socket.socket, data: bytes) -> None:
         if connection not in self._clients or not (data := self._backlog.pop(connection, b"") + data):
-            return None
+            return
         try:
             with suppress(BlockingIOError):
                 data = data[connection.send(data) :]
