@@ -8,6 +8,7 @@ from collections.abc import Callable
 from xilrl.errors import XilrlError
 from xilrl.minion.conversation import Answer, Order, Ready
 from xilrl.minion.rigs.bridge import Bridge
+from xilrl.minion.rigs.logbook import RigStoppedError
 from xilrl.minion.rollout import run_job, warm_up
 from xilrl.minion.spool import Spool
 from xilrl.plants.catalogue import BUILT_IN_PLANTS, PlantMaker, find_plant
@@ -29,6 +30,8 @@ class Worker:
             raise XilrlError("the master's run needs a plant that is not built in: start the minion with --plant")
         try:
             return self._set_up(order) if isinstance(order, Task) else self._run(order)
+        except RigStoppedError:
+            raise
         except (Exception, SystemExit) as error:  # Whatever a user's plant raises is the master's to judge.
             report = (str(error) if self._rig and isinstance(error, XilrlError) else traceback.format_exc())[-20_000:]
             log.warning("The plant failed:\n%s", report)

@@ -59,6 +59,11 @@ class Episode(Record):
         """Whether nothing could have followed, so that the final state has no value."""
         return self.ending in ("terminated", "failed")
 
+    @property
+    def has_actions(self) -> bool:
+        """What a rig's own controller did is not known: `applied` then holds only the fallback actions."""
+        return self.timing is None or self.sampled.shape[1] > 0
+
     def fits(self, signature: Signature) -> bool:
         widths = self.observations.shape[1], self.applied.shape[1], self.terms.shape[1]
         return widths == (len(signature.measured), len(signature.actions), len(signature.rewards))

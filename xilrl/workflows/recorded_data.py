@@ -139,7 +139,7 @@ def _own_recordings(path: Path, signature: Signature) -> list[Recording]:
         named = {f"{path} #{number}": episode for number, episode in enumerate(ReplayChunk.read(path).episodes, 1)}
     if not all(episode.fits(signature) for episode in named.values()):
         raise XilrlError(f"{path} does not have the signals of the run that it lies in: move it back to its own")
-    return [Recording(name, [episode]) for name, episode in named.items() if episode.steps]
+    return [Recording(name, [episode]) for name, episode in named.items() if episode.steps and episode.has_actions]
 
 
 def _fingerprint(recording: Recording) -> bytes:

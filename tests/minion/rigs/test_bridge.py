@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 
 from tests.minion.rigs.bench import POLICY, Killed, edited, rig_job
-from tests.samples import random_policy
+from tests.samples import random_policy, slider_task
 from xilrl import XilrlError, release_rig
 from xilrl.deploy.watchdog import Control
+from xilrl.minion.spool import Spool
+from xilrl.minion.worker import Worker
 from xilrl.plants.egr.signature import SIGNATURE
 from xilrl.policies.controller import replay
+from xilrl.protocol.messages import Assignment, decode
 
 HAND_BACKS = "released", "timed_out", "vetoed", "block_ended"
 
@@ -50,6 +53,7 @@ def test_the_reference_is_the_rigs_own_controller(bench, policy_on):
     assert (episode.ending, episode.steps, episode.distribution.shape[1]) == ("truncated", 30, 0)
     assert np.ptp(episode.observations[:, -1]) > 2
     assert rig.when("engaged") is None
+    assert not episode.has_actions
 
 
 @pytest.mark.parametrize("kind", ["silent_bus", "frozen_sensor", "nan"])
@@ -233,3 +237,13 @@ def test_unpaced_gives_the_same_episodes_and_rig_time_beyond_the_ring_buffer(ben
         for field in ("observations", "sampled", "applied", "terms", "metrics", "plant_s"):
             assert np.array_equal(getattr(paced, field), getattr(unpaced, field)), field
         assert unpaced.wall_s < 0.01 * paced.wall_s
+
+
+def test_a_stopped_rig_ends_the_minion_and_fails_no_job(bench, tmp_path):
+    rig = bench("target", {"faults": [{"kind": "trouble_code", "at_s": 1.0}]})
+    with closing(Worker(None, Spool(tmp_path), lambda task: rig.bridge())) as worker:
+        worker.carry_out(slider_task("hil"))
+        assignment = Assignment(job=rig_job(), policy_hash=POLICY.hash, spool_after_s=0)
+        assert decode(worker.carry_out(assignment).message).episode.ending == "failed"
+        with pytest.raises(XilrlError, match="xilrl rig release"):
+            worker.carry_out(assignment)

@@ -14,6 +14,10 @@ from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.protocol.record import Record
 
 
+class RigStoppedError(XilrlError):
+    """It ends the minion. Jobs then wait for the release, where failing them would use up their attempts."""
+
+
 class _Entries(Record):
     checked: tuple[str, ...] = ()
     """The digests of the rig files that have passed `rig check --actuate`."""
@@ -48,7 +52,7 @@ class Logbook:
     def require_released(self) -> None:
         entries = self._read()
         if reason := self._reason(entries):
-            raise XilrlError(
+            raise RigStoppedError(
                 f"the rig '{self._file.settings.name}' is stopped: {reason}. "
                 f"Inspect it, then run `xilrl rig release {self._file.path}`"
             )
