@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 from xilrl.minion.rigs.virtual.diesel import EXCESSIVE_EGR, STALL, Diesel
@@ -59,4 +58,4 @@ def test_an_open_valve_sets_trouble_codes():
 def test_the_series_ecu_is_frozen():
     car = diesel()
     assert not drive(car, 9000)
-    assert np.round([car.metrics()["nox_g"], car.metrics()["soot_g"]], 2).tolist() == [0, 0]
+    assert (car.metrics()["nox_g"], car.metrics()["soot_g"]) == pytest.approx((10.45, 1.099), rel=2e-3)

@@ -1,5 +1,6 @@
 """CAN, through python-can, with the signals of a DBC file."""
 
+import logging
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -42,6 +43,8 @@ class CanRig(Rig):
         self._signals = {f"{m.name}.{signal.name}": (m, signal) for m in database.messages for signal in m.signals}
         self._frames: dict[tuple[int, bool], tuple[bytes, float]] = {}
         self._outgoing: dict[str, dict[str, float]] = {}
+        # It warns of every frame that arrives in two pieces, and of each of its endless attempts to connect.
+        logging.getLogger("can.interfaces.socketcand").setLevel(logging.ERROR)
         arguments: dict[str, Any] = settings.bus
         try:
             self._bus = can.Bus(ignore_config=True, **arguments)

@@ -99,15 +99,15 @@ class Fault(Settings):
 
 
 SERIES_EGR = Reference(
-    nox_set_point_g_per_kg=1.01,
-    set_point_load_exponent=1.7,
-    set_point_speed_exponent=1.98,
-    lowest_lambda=1.35,
-    feed_forward_gain=0.63,
-    least_drop_kpa=5.66,
-    oxygen_gain=0.55,
-    oxygen_integral_gain_per_s=0.15,
-    overrun_valve_percent=34.47,
+    nox_set_point_g_per_kg=0.45,
+    set_point_load_exponent=1.11,
+    set_point_speed_exponent=2.61,
+    lowest_lambda=1.3,
+    feed_forward_gain=0.55,
+    least_drop_kpa=6.53,
+    oxygen_gain=2.14,
+    oxygen_integral_gain_per_s=0.18,
+    overrun_valve_percent=48.16,
 )
 """Found by `benchmarks/tune_series_ecu.py` on the default gap, and frozen: every HiL result is compared with it."""
 
