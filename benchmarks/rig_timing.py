@@ -20,6 +20,7 @@ from rig_faults import events
 import xilrl
 from xilrl.minion.rigs.clock import punctual
 from xilrl.runs.episodes import EpisodeStore
+from xilrl.runs.folder import Run
 from xilrl.workflows.rigs import require_passed
 
 EPISODE_S = 30
@@ -73,6 +74,14 @@ class Loop:
         )
 
 
+def pause(loops: list[Loop]) -> None:
+    """All at once, each after its running episode."""
+    for loop in loops:
+        Run(loop.run).pause_file.touch()
+    for loop in loops:
+        loop.master.wait()
+
+
 def report(loop: Loop, freezes: list[tuple[float, float]]) -> None:
     timings = [episode.timing for episode in loop.episodes() if len(episode.timing.lateness_s)]
     lateness = np.concatenate([timing.lateness_s for timing in timings])
@@ -116,10 +125,7 @@ def main() -> None:
             freezes.append((time.time() - 5, time.time()))
             for loop in loops:
                 loop.master.send_signal(signal.SIGCONT)
-        for loop in loops:
-            xilrl.pause(loop.run, wait=False)
-        for loop in loops:
-            loop.master.wait()
+        pause(loops)
         print(
             "| Period | Master | Steps | Median, ms | p99, ms | Worst, ms | Overruns |\n|---|---|---|---|---|---|---|"
         )

@@ -9,9 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rig_timing import Loop
-
-import xilrl
+from rig_timing import Loop, pause
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -23,8 +21,6 @@ if __name__ == "__main__":
         for loop in loops:
             loop.begin(stack)
         time.sleep(seconds)
+        pause(loops)
         for loop in loops:
-            xilrl.pause(loop.run, wait=False)
-        for loop in loops:
-            loop.master.wait()
             print(loop.rig_time())

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -102,3 +104,9 @@ def test_a_take_keeps_the_same_rows_however_they_arrive(bench):
         assert take.rows == expected
 
     agrees()
+
+
+def test_loading_a_driver_leaves_tracebacks_alone():
+    code = "import sys, xilrl.minion.rigs.catalogue as c; c.find_driver('xcp')"
+    code += "; assert sys.excepthook is sys.__excepthook__"
+    subprocess.run([sys.executable, "-c", code], check=True)

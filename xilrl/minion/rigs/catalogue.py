@@ -1,5 +1,6 @@
 """From a driver's name to a connection."""
 
+import sys
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 
@@ -17,6 +18,8 @@ ENTRY_POINT_GROUP = "xilrl.rigs"
 
 def find_driver(name: str) -> type[Rig]:
     """A built-in driver, `package.module:Class`, or an entry point."""
+    # Importing pyxcp installs hooks that print all local variables with a traceback, a ticket's key among them.
+    hooks = sys.excepthook, sys.displayhook
     try:
         if name in BUILT_IN_DRIVERS or ":" in name:
             kind = resolve_name(BUILT_IN_DRIVERS.get(name, name))
@@ -27,6 +30,8 @@ def find_driver(name: str) -> type[Rig]:
     except (ImportError, AttributeError, ValueError) as error:
         remedy = f"pip install 'xilrl[{name}]'" if name in BUILT_IN_DRIVERS else "install it, or correct its name"
         raise XilrlError(f"the driver '{name}' cannot be loaded ({error}): {remedy}") from None
+    finally:
+        sys.excepthook, sys.displayhook = hooks
     if not (isinstance(kind, type) and issubclass(kind, Rig)):
         raise XilrlError(f"the driver '{name}' must be a subclass of xilrl.Rig")
     return kind
