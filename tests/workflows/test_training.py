@@ -99,7 +99,7 @@ def test_from_copies_the_networks_and_starts_afresh(egr_run, tmp_path):
         ("egr", {"overrides": {"reward.nix": 1}}, "did you mean 'nox'"),
         ("egr", {"overrides": {"episodes.drive_cycles": ["wltp"]}}, "wltc3b"),
         ("egr", {"overrides": {"plant.parameters.car.mas_kg": 1}}, "mass_kg"),
-        ("egr", {"overrides": {"stage": "hil"}}, "is a mil plant"),
+        ("pendulum", {"overrides": {"stage": "hil"}}, "is a mil plant"),
         ("egr", {"minions": 0}, "between 1 and"),
         ("egr", {"parent": "@7"}, r"no checkpoint .*@7. The nearest are \[0, 5, 9, 10\]"),
         ("egr", {"parent": "", "overrides": {"algorithm.hidden": [4]}}, "needs algorithm.hidden"),
