@@ -1,6 +1,6 @@
 """Time and memory for importing one hour of 500 channels at 100 Hz from MDF4, in a fresh process.
 
-python benchmarks/import_mdf.py [--compressed]
+python -m benchmarks.import_mdf [--compressed]
 """
 
 import argparse

@@ -15,9 +15,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from rig_faults import events
 
 import xilrl
+from benchmarks.rig_faults import events
 from xilrl.minion.rigs.clock import punctual
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Run

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rig_timing import Loop, pause
+from benchmarks.rig_timing import Loop, pause
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

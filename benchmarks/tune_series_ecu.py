@@ -4,8 +4,8 @@ It is tuned on the default gap and for the HiL reward, which is what agents on t
 """
 
 import numpy as np
-from tune_reference import RANGES, search
 
+from benchmarks.tune_reference import RANGES, search
 from xilrl.minion.rigs.virtual.diesel import Diesel
 from xilrl.minion.rigs.virtual.gap import SERIES_EGR, Gap
 from xilrl.plants.cycles.library import load_cycle

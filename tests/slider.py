@@ -32,6 +32,9 @@ class Slider(Plant):
         return [self.position]
 
     def step(self, action):
+        if self.fault == "hiccup":
+            self.fault = ""
+            return Step([], [], "interrupted", "a hiccup")
         self.position += action[0] * 0.1
         ending = "failed" if abs(self.position) > self.cliff else None
         return Step([np.nan if self.fault == "nan" else self.position], [abs(self.position)], ending, "it fell off")

@@ -179,6 +179,13 @@ def test_parameters_too_large_for_the_link_are_refused(tmp_path):
         xilrl.train(config, tmp_path / "run")
 
 
+def test_an_interrupted_validation_is_driven_again(tmp_path):
+    config = slider_config(tmp_path, plant={"name": SLIDER, "parameters": {"fault": "hiccup"}}, stop={"cycles": 1})
+    status = xilrl.train(config, tmp_path / "run", minions=1)
+    assert "a hiccup" in status.incidents[0].text
+    assert status.progress.reference == xilrl.simulate(slider_config(tmp_path)).reference
+
+
 def test_a_policy_that_fails_never_becomes_the_best(tmp_path):
     config = slider_config(tmp_path, plant={"name": SLIDER, "parameters": {"cliff": 0.0}})
     assert xilrl.train(config, tmp_path / "run", overrides={"stop.cycles": 2}, minions=1).progress.best is None

@@ -36,7 +36,16 @@ class Collector:
         return batch
 
     def validate(self, policy: Policy | None, cycle: int) -> list[Episode | None]:
+        """An episode that a fault interrupts says nothing about the controller, so it gets a second try."""
         jobs = self._schedule.validation_jobs(policy, cycle)
+        episodes = self._run(jobs)
+        cut = [index for index, episode in enumerate(episodes) if episode and episode.ending == "interrupted"]
+        repeats = [jobs[index].replace(id=f"{jobs[index].id}-again") for index in cut]
+        for index, episode in zip(cut, self._run(repeats), strict=True):
+            episodes[index] = episode
+        return episodes
+
+    def _run(self, jobs: list[Job]) -> list[Episode | None]:
         self._fleet.submit(jobs)
         return self._fleet.gather(jobs, self._attend)
 
