@@ -30,7 +30,7 @@ def egr_learner(**overrides):
     state = learner.state()
     state["parameters"] += np.random.default_rng(0).normal(0, 0.15, len(state["parameters"])).astype(np.float32)
     learner.restore(state, 0)
-    learner.module.pi.net.mlp[0].bias.data[0] += 0.3  # Towards an open valve.
+    learner.module.pi.net.mlp[0].bias.data[0] += 0.6  # Towards an open valve.
     learner.rllib.adam = Adam.start(learner.rllib.flattened.vector())
     episode = run_job(EgrPlant(), job(learner.policy(), 1024, purpose="train", drive=load_cycle("udds")))
     assert (episode.terms[:, 3] > 0).sum() > 10

@@ -40,14 +40,18 @@ def punctual(*, collecting: bool = False) -> Iterator[None]:
         stack.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
         # For all threads: one that is set aside while it holds the interpreter's lock would stop the loop too.
-        for thread in threading.enumerate() if hasattr(os, "sched_setscheduler") else ():
-            with suppress(OSError):
-                if thread.native_id and os.sched_getscheduler(thread.native_id) == os.SCHED_OTHER:
-                    os.sched_setscheduler(thread.native_id, os.SCHED_FIFO, os.sched_param(1))
-                    stack.callback(_ordinary_priority, thread.native_id)
+        for thread in threading.enumerate():
+            if thread.native_id and _set_real_time(thread.native_id, True):
+                stack.callback(_set_real_time, thread.native_id, False)
         yield
 
 
-def _ordinary_priority(thread: int) -> None:
-    with suppress(OSError):  # It may have ended.
-        os.sched_setscheduler(thread, os.SCHED_OTHER, os.sched_param(0))
+def _set_real_time(thread: int, wanted: bool) -> bool:
+    """Whether that changed the thread. It may have ended, the user may lack the right, or the system the means."""
+    if sys.platform == "linux":
+        before, after = (os.SCHED_OTHER, os.SCHED_FIFO) if wanted else (os.SCHED_FIFO, os.SCHED_OTHER)
+        with suppress(OSError):
+            if os.sched_getscheduler(thread) == before:
+                os.sched_setscheduler(thread, after, os.sched_param(int(wanted)))
+                return True
+    return False
