@@ -43,7 +43,7 @@ def stable_baselines(library: str, config: Config, path: str, environments: int,
     from stable_baselines3.common.noise import NormalActionNoise
     from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-    torch.set_num_threads(1)  # Faster than two at these sizes.
+    torch.set_num_threads(1 if max(config.algorithm.hidden) <= 64 else 2)  # Whichever is faster.
     if library == "sbx":
         import flax.linen
         import sbx as package

@@ -11,6 +11,7 @@ from tests.samples import assert_same_checkpoint, job, slider_config, slider_epi
 from tests.slider import SIGNATURE, Slider
 from xilrl.master.fleet import Fleet
 from xilrl.master.learners.ddpg import DdpgLearner
+from xilrl.master.learners.fused import Fused
 from xilrl.master.learners.learner import Batch, build_learner
 from xilrl.master.learners.replay_buffer import ReplayBuffer, transition_rows
 from xilrl.minion.rollout import run_job
@@ -111,6 +112,17 @@ def test_the_fused_update_is_the_textbooks(tmp_path, name, critics, actor_every)
     expected = {"actor_parameters": online.actor, "critics_parameters": online.critics}
     for key, module in (expected | {"target_actor": target.actor, "target_critics": target.critics}).items():
         np.testing.assert_allclose(state[key], torch.nn.utils.parameters_to_vector(module.parameters()).data, atol=1e-5)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_large_products_give_the_same_gradient_through_onednn(compiled):
+    def gradient(weight, bias, inputs):
+        weight.requires_grad_()
+        return torch.autograd.grad(torch.nn.functional.linear(inputs @ weight, weight, bias).tanh().sum(), weight)
+
+    generator = torch.Generator().manual_seed(0)
+    tensors = [torch.randn(shape, generator=generator) / 10 for shape in ((200, 300), (200,), (256, 200))]
+    np.testing.assert_allclose(Fused(gradient, compiled=compiled)(*tensors)[0], gradient(*tensors)[0], atol=1e-4)
 
 
 @pytest.mark.parametrize(("name", "reward"), [("ddpg", 1), ("td3", 1), ("td3", 100)])

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from xilrl.master.learners.products import speed_up_if_large_product
 from xilrl.protocol.record import Floats32
 
 _Result = TypeVar("_Result")
@@ -101,6 +102,7 @@ class Fused:
         for node in list(traced.graph.nodes):
             if node.target in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):
                 node.replace_all_uses_with(node.args[0])  # They mean something only to autograd.
+            speed_up_if_large_product(node)
         traced.graph.eliminate_dead_code()
         traced.recompile()
         graph: Callable[..., tuple[Tensor, ...]] = traced.forward

@@ -9,6 +9,8 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 
 from xilrl.protocol.signature import Signature
 
+_WORTH_TWO_THREADS = 100_000  # Parameters
+
 
 class OwnOptimiser:
     """For learners whose Adam is part of their fused step. Merely making torch's imports its compiler."""
@@ -18,8 +20,12 @@ class OwnOptimiser:
 
 
 def build_seeded(config: Any, signature: Signature, seed: int) -> Any:
-    torch.set_num_threads(1)  # More gain little at these sizes, and would tie results to the core count.
+    torch.set_num_threads(1)
     observations, actions = (Box(-np.inf, np.inf, (len(part),)) for part in (signature.observations, signature.actions))
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        return config.build_learner(spaces={DEFAULT_MODULE_ID: (observations, actions)})
+        learner = config.build_learner(spaces={DEFAULT_MODULE_ID: (observations, actions)})
+    # The count follows the network and not the machine, because it changes how sums round.
+    if sum(parameter.numel() for parameter in learner.module[DEFAULT_MODULE_ID].parameters()) > _WORTH_TWO_THREADS:
+        torch.set_num_threads(2)
+    return learner
