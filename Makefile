@@ -23,7 +23,7 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Takes about half an hour, and needs the machine to itself.
+# Takes about 20 minutes, and needs the machine to itself.
 bench: .venv/dev-installed .venv/peers/installed
 	$(BIN)/python -m benchmarks.speed .venv/peers/bin/python
 	$(BIN)/python -m benchmarks.commands
