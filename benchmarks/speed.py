@@ -137,9 +137,9 @@ def time_to_return(title: str, preset: str, target: float, environments: int, pe
 if __name__ == "__main__":
     one_ppo_cycle()
     td3_updates()
-    time_to_return("PPO, pendulum", "pendulum", -200, 5, ["sbx", "sb3", "rllib"])
+    time_to_return("PPO, pendulum", "pendulum", -200, 5, list(PEERS))
     time_to_return(
         "TD3, pendulum", "pendulum", -200, 1, ["sbx", "sb3"], **{"algorithm.name": "td3", "validation.every": 1}
     )
-    time_to_return("PPO, EGR", "egr", xilrl.simulate("egr").reference.mean_return, 48, ["sbx", "sb3"])
+    time_to_return("PPO, EGR", "egr", xilrl.simulate("egr").reference.mean_return, 48, list(PEERS))
     shutil.rmtree(FOLDER)

@@ -83,6 +83,14 @@ def test_a_killed_run_leaves_no_process_and_resumes_exactly(tmp_path, signal, st
     assert_same_checkpoint(run, tmp_path / "in-one-go")
 
 
+def test_a_compiled_run_resumes_exactly_too(tmp_path):
+    config, compiled = slider_config(tmp_path), {"algorithm.compile": True}
+    xilrl.train(config, tmp_path / "whole", overrides=compiled, minions=1)
+    xilrl.train(config, tmp_path / "halves", overrides=compiled | {"stop.cycles": 2}, minions=1)
+    xilrl.resume(tmp_path / "halves", overrides={"stop.cycles": 4})
+    assert_same_checkpoint(tmp_path / "halves", tmp_path / "whole")
+
+
 def test_from_copies_the_networks_and_starts_afresh(egr_run, tmp_path):
     overrides = SMALL_EGR | {"stop.cycles": 1, "algorithm.lr": 0.0, "reward.nox": 0.38}
     xilrl.train("egr", tmp_path / "child", overrides=overrides, parent=f"{egr_run}@5", minions=1)
