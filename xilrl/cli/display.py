@@ -24,7 +24,7 @@ _LOG_INTERVAL_S = 10.0
 _LIVE_MINIONS = 8
 
 
-def _console(*, stderr: bool = False) -> Console:
+def plain_console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
@@ -53,14 +53,14 @@ def show_comparison(comparison: Comparison) -> None:
         if comparable and values[0] is not None and values[1]:
             cells.append(f"{(values[0] - values[1]) / abs(values[1]) * 100:+.1f} %")
         table.add_row(printable(name), *cells)
-    console = _console()
+    console = plain_console()
     console.print(table)
     for title, problem in problems.items():
         console.print(f"{title} did not finish, so its figures do not compare: {printable(problem)}", style="red")
 
 
 def show_status(status: Status) -> None:
-    console = _console()
+    console = plain_console()
     console.print(_overview(status, len(status.minions)))
     for incident in status.incidents:
         console.print(_incident(incident), soft_wrap=True)
@@ -125,7 +125,7 @@ class Training:
 
     def __init__(self, run: Path) -> None:
         self._run = run
-        self._console = _console(stderr=True)
+        self._console = plain_console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._incidents_shown = 0
         self._next_line: float | None = None

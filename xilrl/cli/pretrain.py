@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from rich.console import Console
 from rich.table import Table
 from typer import Argument, Option
 
@@ -63,4 +62,4 @@ def _show_fit(report: "CloneReport") -> None:
     for error in report.errors:
         figures = (error.rmse, error.rmse_of_mean, error.mae, error.mae_of_mean)
         table.add_row(*map(display.printable, (error.action, error.unit)), *(f"{value:.4g}" for value in figures))
-    Console(markup=False, emoji=False, highlight=False).print(table)
+    display.plain_console().print(table)

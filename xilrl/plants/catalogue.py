@@ -4,7 +4,8 @@ import importlib.util
 import inspect
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -34,12 +35,8 @@ class PlantMaker(NamedTuple):
             inspect.signature(self.build).bind(**parameters)
         except TypeError as error:
             raise XilrlError(f"plant.parameters do not suit {self.name}: {error}") from None
-        try:
+        with users_code(f"{self.name} could not be set up"):
             plant = self.build(**parameters)
-        except XilrlError:
-            raise
-        except Exception:
-            raise XilrlError(f"{self.name} could not be set up:\n{users_traceback()}") from None
         if problems := declaration_problems(plant):
             raise XilrlError(f"{self.name}: {'; '.join(problems)}")
         return plant
@@ -91,6 +88,17 @@ def _class_in_file(path: Path, class_name: str) -> type[Plant]:
     if not class_name and len(classes) != 1:
         raise XilrlError(f"{path} defines {len(classes)} subclasses of xilrl.Plant: name one, as in {path}:MyPlant")
     return classes[class_name or next(iter(classes))]
+
+
+@contextmanager
+def users_code(complaint: str) -> Iterator[None]:
+    """Turn what a user's plant raises into an error with their traceback. Our own errors pass as they are."""
+    try:
+        yield
+    except XilrlError:
+        raise
+    except Exception:
+        raise XilrlError(f"{complaint}:\n{users_traceback()}") from None
 
 
 def users_traceback() -> str:

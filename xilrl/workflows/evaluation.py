@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xilrl.errors import XilrlError
-from xilrl.plants.catalogue import users_traceback
+from xilrl.plants.catalogue import users_code
 from xilrl.plants.plant import Plant
 from xilrl.protocol.policy import Policy
 from xilrl.runs.checkpoint import Checkpoint
@@ -121,9 +121,5 @@ def score(config: Config, plant: Plant, policy: Policy | None) -> Score:
         run_job,  # Only now, so that a mistake is reported without waiting for numba.
     )
 
-    try:
+    with users_code("the plant failed"):
         return Score.of([run_job(plant, job) for job in jobs], factors)
-    except XilrlError:
-        raise
-    except Exception:
-        raise XilrlError(f"the plant failed:\n{users_traceback()}") from None

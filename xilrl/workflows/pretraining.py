@@ -9,7 +9,7 @@ from pathlib import Path
 from xilrl.errors import XilrlError
 from xilrl.master.learners.learner import require_master_extra
 from xilrl.master.ranges import lacks_ranges, with_measured_ranges
-from xilrl.plants.catalogue import find_plant, users_traceback
+from xilrl.plants.catalogue import find_plant, users_code
 from xilrl.plants.plant import Plant
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Record
@@ -93,12 +93,8 @@ class _Teacher:
         while steps > 0:
             job = self._schedule.training_job(driver, 0, self._episodes, longest)
             self._episodes += 1
-            try:
+            with users_code("the plant failed"):
                 recordings.append(record_reference(self._plant, job))
-            except XilrlError:
-                raise
-            except Exception:
-                raise XilrlError(f"the plant failed:\n{users_traceback()}") from None
             steps -= recordings[-1].steps
         return recordings
 

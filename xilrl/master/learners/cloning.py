@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from xilrl.master.learners.fused import Adam, Flattened, Fused
-from xilrl.master.learners.layers import linear_layers, read_layers
+from xilrl.master.learners.layers import linear_layers, perceptron, read_layers
 from xilrl.protocol.policy import Layer, Policy
 from xilrl.protocol.record import Floats32
 from xilrl.protocol.signature import Signature
@@ -57,8 +57,7 @@ class Cloner:
         for linear in linears:
             nn.init.orthogonal_(linear.weight, gain=0.1 if linear is linears[-1] else math.sqrt(2) if relu else 1.0)
             nn.init.zeros_(linear.bias)
-        hidden = [part for linear in linears[:-1] for part in (linear, nn.ReLU() if relu else nn.Tanh())]
-        return nn.Sequential(*hidden, linears[-1])
+        return perceptron(linears, self._activation)
 
     def fit(self, fitted: Sequence[Floats32], choosing: Sequence[Floats32], updates: int) -> None:
         """Go on from the present weights, and keep the epoch that does best on `choosing`.

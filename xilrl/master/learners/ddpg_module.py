@@ -8,15 +8,17 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor, nn
 
+from xilrl.master.learners.layers import perceptron
+from xilrl.protocol.policy import Activation
+
 _LAST_LAYER_SIZE = 3e-3  # As in Lillicrap et al.: actions and values start near zero.
 
 
-def _perceptron(widths: list[int], activation: str) -> nn.Sequential:
+def _network(widths: list[int], activation: Activation) -> nn.Sequential:
     linears = [nn.Linear(inputs, outputs) for inputs, outputs in pairwise(widths)]
     for parameter in linears[-1].parameters():
         nn.init.uniform_(parameter, -_LAST_LAYER_SIZE, _LAST_LAYER_SIZE)
-    between = nn.Tanh() if activation == "tanh" else nn.ReLU()
-    return nn.Sequential(*(part for linear in linears[:-1] for part in (linear, between)), linears[-1])
+    return perceptron(linears, activation)
 
 
 class DdpgModule(TorchRLModule):  # type: ignore[misc]
@@ -25,9 +27,9 @@ class DdpgModule(TorchRLModule):  # type: ignore[misc]
     def setup(self) -> None:
         settings = self.model_config["settings"]
         (observations,), (actions,) = self.observation_space.shape, self.action_space.shape
-        self.actor = _perceptron([observations, *settings.hidden, actions], settings.activation)
+        self.actor = _network([observations, *settings.hidden, actions], settings.activation)
         self.critics = nn.ModuleList(
-            _perceptron([observations + actions, *settings.critic_hidden, 1], settings.activation)
+            _network([observations + actions, *settings.critic_hidden, 1], settings.activation)
             for _ in range(settings.critics)
         )
 

@@ -1,11 +1,17 @@
-"""Moving weights between torch modules and policies."""
+"""A policy's layers as torch modules, and back."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import nn
 
-from xilrl.protocol.policy import Layer, Policy
+from xilrl.protocol.policy import Activation, Layer, Policy
+
+
+def perceptron(linears: Sequence[nn.Linear], activation: Activation) -> nn.Sequential:
+    """As in a policy, the activation follows every layer but the last."""
+    between = nn.Tanh() if activation == "tanh" else nn.ReLU()
+    return nn.Sequential(*(part for linear in linears[:-1] for part in (linear, between)), linears[-1])
 
 
 def linear_layers(*modules: nn.Module) -> list[nn.Linear]:
@@ -19,19 +25,11 @@ def read_layers(linears: Sequence[nn.Linear]) -> tuple[Layer, ...]:
     )
 
 
-def write_layers(linears: Sequence[nn.Linear], layers: Sequence[Layer]) -> None:
-    with torch.no_grad():
-        for linear, layer in zip(linears, layers, strict=True):
-            linear.weight.copy_(torch.from_numpy(layer.weight))
-            linear.bias.copy_(torch.from_numpy(layer.bias))
-
-
 def copy_actor(policy: Policy, linears: Sequence[nn.Linear]) -> None:
     """Take over what `policy` does. PPO's log standard deviations come along only where both sides have them."""
-    write_layers(linears[:-1], policy.layers[:-1])
-    source, target = policy.layers[-1], linears[-1]
-    outputs = min(len(source.bias), target.out_features)
     with torch.no_grad():
-        target.weight[outputs:] = 0
-        target.weight[:outputs] = torch.from_numpy(source.weight[:outputs])
-        target.bias[:outputs] = torch.from_numpy(source.bias[:outputs])
+        for source, target in zip(policy.layers, linears, strict=True):
+            outputs = min(len(source.bias), target.out_features)
+            target.weight[outputs:] = 0
+            target.weight[:outputs] = torch.from_numpy(source.weight[:outputs])
+            target.bias[:outputs] = torch.from_numpy(source.bias[:outputs])

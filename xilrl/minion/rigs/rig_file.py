@@ -28,9 +28,6 @@ class Channel(Settings):
     low: float
     high: float
 
-    def to_signature(self, value: float) -> float:
-        return value * (self.factor or 1.0) + self.offset
-
     def to_rig(self, value: float) -> float:
         return (value - self.offset) / (self.factor or 1.0)
 
