@@ -35,7 +35,7 @@ class Collector:
                         batch.whole.append(episode)
         return batch
 
-    def validate(self, policy: Policy | None, cycle: int) -> list[Episode | None]:
+    def validate(self, policy: Policy | None, cycle: int) -> tuple[list[Job], list[Episode | None]]:
         """An episode that a fault interrupts says nothing about the controller, so it gets a second try."""
         jobs = self._schedule.validation_jobs(policy, cycle)
         episodes = self._run(jobs)
@@ -43,7 +43,7 @@ class Collector:
         repeats = [jobs[index].replace(id=f"{jobs[index].id}-again") for index in cut]
         for index, episode in zip(cut, self._run(repeats), strict=True):
             episodes[index] = episode
-        return episodes
+        return jobs, episodes
 
     def _run(self, jobs: list[Job]) -> list[Episode | None]:
         self._fleet.submit(jobs)

@@ -17,9 +17,10 @@ from xilrl.protocol.policy import Policy
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint, Progress
 from xilrl.runs.config import Config
+from xilrl.runs.drives import DriveStore
 from xilrl.runs.folder import Run
 from xilrl.runs.history import History
-from xilrl.runs.metrics import append_row, keep_rows
+from xilrl.runs.metrics import append_row, keep_rows, safety_cells, validation_cells
 from xilrl.runs.schedule import Schedule
 from xilrl.runs.score import Score, episode_return
 from xilrl.runs.status import Status
@@ -35,6 +36,7 @@ class Trainer:
         self._signature = run.info().signature
         self._factors = self._signature.reward_factors(config.reward)
         self._history = History(run)
+        self._drives = DriveStore(run.drive_folder)
         self._monitor = Monitor(run, fleet, config.stop, watch)
         self._collector = Collector(fleet, schedule, self._monitor.attend)
         self._progress = Progress()
@@ -108,9 +110,12 @@ class Trainer:
 
     def _score(self, policy: Policy | None) -> Score:
         self._monitor.activity = "validating" if policy else "validating the reference controller"
-        episodes = self._collector.validate(policy, self._progress.cycle)
+        jobs, episodes = self._collector.validate(policy, self._progress.cycle)
         self._count(episodes, steps=0)
-        return Score.of(episodes, self._factors)
+        score = Score.of(episodes, self._factors)
+        if policy is None or score.beats(self._progress.best):
+            self._drives.keep(self._progress.cycle if policy else None, jobs, episodes)
+        return score
 
     def _validate(self, policy: Policy) -> Score:
         score = self._score(policy)
@@ -131,7 +136,7 @@ class Trainer:
         return {
             "train_return": self._monitor.train_return,
             "episodes": len(batch.episodes),
-            "failures": sum(episode.ending == "failed" for episode in batch.episodes),
+            **safety_cells(batch.episodes, self._signature),
             **{f"return_{term.name}": float(part) for term, part in zip(self._signature.rewards, terms, strict=True)},
         }
 
@@ -140,15 +145,13 @@ class Trainer:
         elapsed, self._saved_at = time.monotonic() - self._saved_at, time.monotonic()
         self._progress = progress = self._progress.replace(wall_s=self._progress.wall_s + elapsed)
         if statistics:
-            counts = validation and validation.problem is None
             row = {
                 "cycle": progress.cycle,
                 "steps": progress.steps,
                 "wall_s": round(progress.wall_s, 3),
                 "plant_s": round(progress.plant_s, 3),
                 "policy_hash": policy.hash,
-                "validation_return": validation.mean_return if validation and counts else None,
-                "validation_failed": int(not counts) if validation else None,
+                **validation_cells(validation, self._signature, self._factors),
             }
             if progress.rig_time:
                 row |= {f"rig_{purpose}": round(seconds, 3) for purpose, seconds in progress.rig_time}

@@ -125,6 +125,11 @@ class Signature(Record):
         """The reward terms that the plant delivers, in the order it delivers them."""
         return tuple(term for term in self.rewards if term.source == "plant")
 
+    @cached_property
+    def correction_column(self) -> int | None:
+        """Which reward term, if any, tells how far the limits moved the actions."""
+        return next((index for index, term in enumerate(self.rewards) if term.source == "correction"), None)
+
     def reward_factors(self, weights: Mapping[str, float]) -> Floats:
         """What turns a row of reward terms into the reward, by dot product. `weights` override the defaults."""
         names = [term.name for term in self.rewards]

@@ -49,6 +49,9 @@ class Run:
         self.folder = Path(folder)
         self.metrics_file = self.folder / "metrics.csv"
         self.episode_folder = self.folder / "episodes"
+        self.drive_folder = self.folder / "drives"
+        self.report_file = self.folder / "report.html"
+        self.tensorboard_folder = self.folder / "tensorboard"
         self.replay_folder = self.folder / "replay"
         self.minion_folder = self.folder / "minions"
         self.virtual_rig_folder = self.folder / "virtual-rig"

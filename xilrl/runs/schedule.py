@@ -40,7 +40,8 @@ class Schedule(NamedTuple):
             steps = drive.steps(self.sample_time_s) if drive else self.episode_steps
             for start in range(self.validation_episodes):
                 scenario = Scenario(seed=VALIDATION_SEED + start, purpose="validate", drive=drive)
-                jobs.append(self._job(policy, f"{cycle}-validate-{len(jobs)}", scenario, steps))
+                job = self._job(policy, f"{cycle}-validate-{len(jobs)}", scenario, steps)
+                jobs.append(job.replace(traces=start == 0))
         return jobs
 
     def _job(self, policy: Policy | None, place: str, scenario: Scenario, max_steps: int) -> Job:

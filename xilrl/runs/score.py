@@ -17,6 +17,8 @@ class Score(Record):
 
     mean_return: float
     metrics: dict[str, float]
+    terms: tuple[float, ...] = ()
+    """The sum of each reward term over an episode, unweighted."""
     problem: str | None = None
     """Why the score does not count. An agent that fails at once collects less cost than one that finishes."""
 
@@ -30,6 +32,7 @@ class Score(Record):
         return cls(
             mean_return=fmean([episode_return(episode, factors) for episode in run] or [0.0]),
             metrics={name: fmean(episode.metrics[name] for episode in run) for name in names},
+            terms=tuple(map(fmean, zip(*(episode.terms.sum(axis=0) for episode in run), strict=True))),
             problem=problems[0] if problems else None,
         )
 

@@ -19,6 +19,7 @@ from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.status import Status
 from xilrl.workflows.experiment import plan_schedule
+from xilrl.workflows.reporting import reported
 from xilrl.workflows.rigs import require_passed, require_usable, virtual_rig
 
 log = logging.getLogger(__name__)
@@ -69,6 +70,10 @@ class Crew:
         return self._guests
 
     def train(self, watch: Watch | None) -> Status:
+        with reported(self._run):
+            return self._train_on_plant(watch)
+
+    def _train_on_plant(self, watch: Watch | None) -> Status:
         if not self._virtual:
             return self._train(self._rig, watch)
         log.warning("No --rig was given, so this run uses the unpaced virtual rig, not hardware.")

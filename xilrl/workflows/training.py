@@ -12,6 +12,7 @@ from xilrl.runs.config import Config
 from xilrl.runs.config_file import Overrides, load_config
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import History, find_checkpoint
+from xilrl.runs.lineage import bequest
 from xilrl.runs.status import Status
 from xilrl.workflows.crew import Crew, Watch
 from xilrl.workflows.experiment import plan_schedule, require_match, resolve, with_own_cycles
@@ -96,6 +97,7 @@ def _start(config: Config, run: Run, launch: Launch, source: str | Path | None, 
         _check_network(config, parent)
     plan_schedule(config, signature, "check")
     config, files = with_own_cycles(_with_compile_choice(config))
+    files |= bequest(origin, parent) if origin and parent else {}
     lineage = f"{origin.folder.absolute()}@{parent.progress.cycle}" if origin and parent else None
     info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, parent=lineage, launch=launch)
     info = info.replace(trained=bool(parent and parent.trained))
