@@ -52,12 +52,15 @@ def train(
     minions: o.Minions = None,
     parent: o.Parent = None,
     rig: o.Rig = None,
+    ray: o.Ray = None,
     set_: o.Set = None,
 ) -> None:
-    """Train with a master and minions on this machine."""
+    """Train with a master and minions on this machine, or with minions on a Ray cluster."""
     changes = o.overrides(set_)
     with display.Training(out) as shown:
-        shown.end(xilrl.train(config, out, overrides=changes, minions=minions, parent=parent, rig=rig, watch=shown))
+        shown.end(
+            xilrl.train(config, out, overrides=changes, minions=minions, parent=parent, rig=rig, ray=ray, watch=shown)
+        )
 
 
 app.command()(pretrain)
@@ -84,13 +87,18 @@ def resume(
     listen: Annotated[str | None, Option(metavar="HOST:PORT", help="Default: as before.")] = None,
     minions: o.Minions = None,
     rig: o.Rig = None,
+    ray: o.Ray = None,
     keys: o.Keys = None,
     set_: o.Set = None,
 ) -> None:
     """Go on where a run stopped. --set stop.cycles=N makes it longer."""
     changes = o.overrides(set_)
     with display.Training(run) as shown:
-        shown.end(xilrl.resume(run, overrides=changes, listen=listen, keys=keys, minions=minions, rig=rig, watch=shown))
+        shown.end(
+            xilrl.resume(
+                run, overrides=changes, listen=listen, keys=keys, minions=minions, rig=rig, ray=ray, watch=shown
+            )
+        )
 
 
 @app.command()

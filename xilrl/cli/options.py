@@ -13,7 +13,11 @@ TicketArgument = Annotated[Path, Argument(metavar="TICKET", help="The file from 
 Out = Annotated[Path, Option(metavar="RUN", help="The new run's folder.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a config key. May be repeated.")]
 Parent = Annotated[str | None, Option("--from", metavar="RUN", help="Start from this checkpoint's networks.")]
-Minions = Annotated[int | None, Option(metavar="N", help="Minions to start here. Default: one per core, up to 8.")]
+Minions = Annotated[
+    int | None,
+    Option(metavar="N", help="Minions to start. Default: one per core, up to 8, or one per CPU of the --ray cluster."),
+]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Ray cluster: its head's HOST:PORT, or auto.")]
 Keys = Annotated[Path | None, Option(metavar="DIR", help="The master's keys. Default: in your config folder.")]
 Rig = Annotated[Path | None, Option("--rig", metavar="RIG.toml", help="The rig file of a HiL rig on this PC.")]
 Cycle = Annotated[str | None, Option(metavar="NAME_OR_FILE", help="Drive this cycle instead of the validation's.")]

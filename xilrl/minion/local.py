@@ -1,19 +1,22 @@
-"""Minion processes on the master's own machine."""
+"""Minions that the master starts itself, and child processes that end with their parent."""
 
 import json
 import os
 import subprocess
 import sys
 import time
+from abc import ABC, abstractmethod
 from pathlib import Path
 from threading import Event, Thread
-from typing import IO, Any, Self
+from typing import IO, Any, Generic, Self, TypeVar
 
 from xilrl.errors import RunStoppedError
 from xilrl.protocol.ticket import Ticket
 
 _RESTARTS = 3
-_GRACE_S = 2.0
+GRACE_S = 2.0
+
+Handle = TypeVar("Handle")
 
 
 def start_child(module: str, orders: object, out: IO[bytes] | int, errors: IO[bytes] | None) -> subprocess.Popen[bytes]:
@@ -38,7 +41,7 @@ def end_child(process: subprocess.Popen[bytes]) -> None:
     assert process.stdin
     process.stdin.close()
     try:
-        process.wait(timeout=_GRACE_S + 1)
+        process.wait(timeout=GRACE_S + 1)
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
@@ -52,7 +55,7 @@ def follow_parent() -> tuple[Any, Event] | None:
         while os.read(sys.stdin.fileno(), 1):
             pass
         stop.set()
-        time.sleep(_GRACE_S)
+        time.sleep(GRACE_S)
         os._exit(0)
 
     if not (line := sys.stdin.readline()):
@@ -62,47 +65,65 @@ def follow_parent() -> tuple[Any, Event] | None:
     return json.loads(line), stop
 
 
-class LocalMinions:
+class OwnMinions(ABC, Generic[Handle]):
     """Starts a minion for each ticket, starts it again if it dies, and leaves none behind."""
 
     def __init__(self, tickets: list[Ticket], plant: str | None, folder: Path, rig: str | None = None) -> None:
         self._plant, self._folder, self._rig = plant, folder, rig
         self._tickets = tickets
-        self._processes: list[subprocess.Popen[bytes]] = []
+        self._minions: list[Handle] = []
         self._deaths = 0
         self._cycle = 0
 
     def __enter__(self) -> Self:
-        self._processes = [self._start(ticket) for ticket in self._tickets]
+        self._minions = [self._start(ticket) for ticket in self._tickets]
         return self
 
     def __exit__(self, *_: object) -> None:
-        for process in self._processes:
-            assert process.stdin
-            process.stdin.close()
-        for process in self._processes:
-            end_child(process)
+        self._end(self._minions)
 
     def supervise(self, cycle: int) -> None:
         if cycle != self._cycle:  # Deaths count as repeated only while the run gets nowhere.
             self._cycle, self._deaths = cycle, 0
-        for number, (ticket, process) in enumerate(zip(self._tickets, self._processes, strict=True)):
-            if process.poll() is None:
+        for number, (ticket, minion) in enumerate(zip(self._tickets, self._minions, strict=True)):
+            if (words := self._last_words(ticket, minion)) is None:
                 continue
             self._deaths += 1
             if self._deaths > _RESTARTS * len(self._tickets):
-                output = self._log(ticket).read_text(errors="replace")[-3000:]
-                raise RunStoppedError(f"minion {ticket.name} keeps dying (status {process.returncode}):\n{output}")
-            assert process.stdin
-            process.stdin.close()
-            self._processes[number] = self._start(ticket)
+                raise RunStoppedError(f"minion {ticket.name} keeps dying {words}")
+            self._minions[number] = self._start(ticket)
 
-    def _start(self, ticket: Ticket) -> subprocess.Popen[bytes]:
+    def _log(self, ticket: Ticket) -> Path:
         self._folder.mkdir(exist_ok=True)
+        return self._folder / f"{ticket.name}.log"
+
+    @abstractmethod
+    def _start(self, ticket: Ticket) -> Handle: ...
+
+    @abstractmethod
+    def _last_words(self, ticket: Ticket, minion: Handle) -> str | None:
+        """None while it lives."""
+
+    @abstractmethod
+    def _end(self, minions: list[Handle]) -> None: ...
+
+
+class LocalMinions(OwnMinions[subprocess.Popen[bytes]]):
+    def _start(self, ticket: Ticket) -> subprocess.Popen[bytes]:
         spool = str(self._folder / ticket.name)
         orders = {"ticket": ticket.model_dump(), "plant": self._plant, "rig": self._rig, "spool": spool}
         with self._log(ticket).open("ab") as log:
             return start_child("xilrl.minion", orders, log, log)
 
-    def _log(self, ticket: Ticket) -> Path:
-        return self._folder / f"{ticket.name}.log"
+    def _last_words(self, ticket: Ticket, minion: subprocess.Popen[bytes]) -> str | None:
+        if minion.poll() is None:
+            return None
+        end_child(minion)
+        return f"(status {minion.returncode}):\n{self._log(ticket).read_text(errors='replace')[-3000:]}"
+
+    def _end(self, minions: list[subprocess.Popen[bytes]]) -> None:
+        for process in minions:
+            assert process.stdin
+            process.stdin.close()
+        for process in minions:
+            end_child(process)

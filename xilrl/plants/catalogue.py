@@ -44,7 +44,7 @@ class PlantMaker(NamedTuple):
 
 def find_plant(name: str) -> PlantMaker:
     """A built-in plant, `gym:ID`, `FILE.py`, `FILE.py:Class`, an FMU's `FILE.toml`, or an entry point."""
-    file, _, class_name = name.rpartition(":") if ".py:" in name else (name, "", "")
+    file, class_name = _split_class(name)
     if name.startswith("gym:"):
         return PlantMaker(name, partial(resolve_name("xilrl.plants.gym:GymPlant"), name.removeprefix("gym:")))
     if name.lower().endswith(".toml"):
@@ -63,6 +63,17 @@ def find_plant(name: str) -> PlantMaker:
     if kind.stage not in ("mil", "hil"):
         raise XilrlError(f'{name}: `stage` must be "mil" or "hil", not {kind.stage!r}')
     return PlantMaker(name, kind, kind.stage)
+
+
+def plant_file(name: str) -> Path | None:
+    """The user's file that a plant's name stands for. None for a plant that is installed."""
+    file, _ = _split_class(name)
+    return Path(file) if file.lower().endswith((".py", ".toml")) and not name.startswith("gym:") else None
+
+
+def _split_class(name: str) -> tuple[str, str]:
+    file, _, class_name = name.rpartition(":") if ".py:" in name else (name, "", "")
+    return file, class_name
 
 
 def _class_in_file(path: Path, class_name: str) -> type[Plant]:

@@ -16,6 +16,8 @@ Key = Annotated[str, Field(pattern=r"^[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}$
 
 MinionName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 
+TICKET_HEADING = "# An xilrl ticket. It holds a secret key: copy it to its minion's PC and nowhere else.\n"
+
 
 def split_address(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
@@ -53,5 +55,4 @@ class Ticket(Record):
         return cls.parse(read_toml(path), f"{path} is not a ticket from `xilrl invite`")
 
     def write(self, path: Path) -> None:
-        heading = "# An xilrl ticket. It holds a secret key: copy it to its minion's PC and nowhere else.\n"
-        write_atomically(path, (heading + tomli_w.dumps(self.model_dump())).encode(), private=True)
+        write_atomically(path, (TICKET_HEADING + tomli_w.dumps(self.model_dump())).encode(), private=True)

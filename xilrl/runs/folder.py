@@ -31,6 +31,8 @@ class Launch(Record):
     minions: int | None = None
     rig: str | None = None
     """The rig file of its one minion. A HiL stage of the diesel without one starts the virtual rig."""
+    ray: str | None = None
+    """The Ray cluster on which it starts its own."""
 
 
 class RunInfo(Record):

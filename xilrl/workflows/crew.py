@@ -1,23 +1,26 @@
-"""The processes of a run: its master and, on one machine, its minions and perhaps a virtual rig."""
+"""The processes of a run: its master and, unless it waits for invited ones, its minions and perhaps a virtual rig."""
 
 import logging
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 from xilrl.errors import XilrlError
 from xilrl.master.fleet import Fleet
 from xilrl.master.keys import Guests, KeyFolder
 from xilrl.master.learners.learner import require_master_extra
-from xilrl.minion.local import LocalMinions
+from xilrl.minion.local import LocalMinions, OwnMinions
 from xilrl.plants.catalogue import BUILT_IN_PLANTS, find_plant
 from xilrl.protocol.job import Task
 from xilrl.protocol.messages import MalformedMessageError, Welcome, decode, encode
-from xilrl.protocol.ticket import KeyPair
+from xilrl.protocol.ticket import KeyPair, Ticket
 from xilrl.runs.config import Config
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.status import Status
+from xilrl.workflows.cluster.connection import Cluster, joined
+from xilrl.workflows.cluster.luggage import Luggage
 from xilrl.workflows.experiment import plan_schedule
 from xilrl.workflows.reporting import reported
 from xilrl.workflows.rigs import require_passed, require_usable, virtual_rig
@@ -50,6 +53,8 @@ class Crew:
             decode(encode(Welcome(task=task)))
         except (MalformedMessageError, OverflowError) as error:
             raise XilrlError(f"plant.parameters are too large to send: let the plant read a file. {error}") from None
+        if info.launch.ray and (config.stage != "mil" or info.launch.rig):
+            raise XilrlError('--ray is for stage = "mil": a rig is served by a minion on its own PC')
         self._guests = Guests(master=KeyPair.generate())
         local_hil = config.stage == "hil" and not info.launch.listen
         self._virtual = local_hil and config.plant.name == "egr" and not info.launch.rig
@@ -60,11 +65,17 @@ class Crew:
             if self._rig or self._virtual:
                 _check_rig(config, info)
             else:
-                _check_local(config, info.launch)
+                check_local(config, info.launch)
             guests = self._own_guests
-        store = EpisodeStore(run.episode_folder)
-        self._fleet = Fleet(info.launch.listen or "127.0.0.1:0", guests, task, config.fleet, store)
+        self._cluster = self._join(stack, info.launch.ray) if info.launch.ray else None
+        address = info.launch.listen or f"{self._cluster.host if self._cluster else '127.0.0.1'}:0"
+        self._fleet = Fleet(address, guests, task, config.fleet, EpisodeStore(run.episode_folder))
         stack.callback(self._fleet.close)
+
+    def _join(self, stack: ExitStack, address: str) -> Cluster:
+        if (luggage := Luggage.of(self._own_plant)) and self._own_plant:
+            self._own_plant = luggage.name_on_node(self._own_plant)
+        return stack.enter_context(joined(address, luggage))
 
     def _own_guests(self) -> Guests:
         return self._guests
@@ -82,14 +93,10 @@ class Crew:
             return self._train(str(rig.absolute()), watch)
 
     def _train(self, rig: str | None, watch: Watch | None) -> Status:
-        run, tickets = self._run, []
-        if not self._launch.listen:
-            for number in range(1 if rig else self._launch.minions or min(os.cpu_count() or 1, 8)):
-                self._guests, ticket = self._guests.invite(f"local-{number + 1}", self._fleet.address)
-                tickets.append(ticket)
+        run = self._run
         run.pause_file.unlink(missing_ok=True)
         # The minions set up their plants while this process imports RLlib.
-        with self._fleet, LocalMinions(tickets, None if rig else self._own_plant, run.minion_folder, rig) as minions:
+        with self._fleet, self._own_minions(rig) as minions:
             from xilrl.master.trainer import Trainer
 
             def attend(status: Status) -> None:
@@ -100,8 +107,29 @@ class Crew:
             config, info = run.config(), run.info()
             return Trainer(run, config, plan_schedule(config, info.signature, info.id), self._fleet, attend).train()
 
+    def _own_minions(self, rig: str | None) -> OwnMinions[Any]:
+        wanted, folder = self._launch.minions, self._run.minion_folder
+        if self._cluster:
+            from xilrl.workflows.cluster.minions import ClusterMinions
 
-def _check_local(config: Config, launch: Launch) -> None:
+            count = wanted or min(max(self._cluster.cpus, 1), MAX_LOCAL_MINIONS)
+            if count > self._cluster.cpus:
+                log.warning(
+                    "The cluster has %d CPUs for %d minions. The rest wait for more.", self._cluster.cpus, count
+                )
+            return ClusterMinions(self._invite("ray", count), self._own_plant, folder)
+        count = 0 if self._launch.listen else 1 if rig else wanted or min(os.cpu_count() or 1, 8)
+        return LocalMinions(self._invite("local", count), None if rig else self._own_plant, folder, rig)
+
+    def _invite(self, family: str, count: int) -> list[Ticket]:
+        tickets = []
+        for number in range(1, count + 1):
+            self._guests, ticket = self._guests.invite(f"{family}-{number}", self._fleet.address)
+            tickets.append(ticket)
+        return tickets
+
+
+def check_local(config: Config, launch: Launch) -> None:
     if launch.minions is not None and not 1 <= launch.minions <= MAX_LOCAL_MINIONS:
         raise XilrlError(f"--minions must be between 1 and {MAX_LOCAL_MINIONS}, not {launch.minions}")
     if config.plant.name is None:

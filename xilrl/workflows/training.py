@@ -5,6 +5,7 @@ import shutil
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 from xilrl.errors import XilrlError
 from xilrl.runs.checkpoint import Checkpoint
@@ -29,10 +30,15 @@ def train(
     minions: int | None = None,
     parent: str | Path | None = None,
     rig: str | Path | None = None,
+    ray: str | None = None,
     watch: Watch | None = None,
 ) -> Status:
-    """Train with a master and minions on this machine. `parent` is a checkpoint to start from, `rig` a rig file."""
-    return _start(load_config(config, overrides), Run(out), Launch(minions=minions, rig=_absolute(rig)), parent, watch)
+    """Train with a master and its own minions: on this machine, or on the Ray cluster at `ray`.
+
+    `parent` is a checkpoint to start from, `rig` a rig file.
+    """
+    launch = Launch(minions=minions, rig=_absolute(rig), ray=ray)
+    return _start(load_config(config, overrides), Run(out), launch, parent, watch)
 
 
 def run_master(
@@ -57,23 +63,25 @@ def resume(
     keys: str | Path | None = None,
     minions: int | None = None,
     rig: str | Path | None = None,
+    ray: str | None = None,
     watch: Watch | None = None,
 ) -> Status:
-    """Go on where a run stopped, with the minions that it had unless `listen`, `minions` or `rig` differ."""
+    """Go on where a run stopped, with the minions that it had unless `listen`, `minions`, `rig` or `ray` differ."""
     folder = Run.open(run)
     for key in overrides or {}:
         if not key.startswith(_CHANGEABLE_ON_RESUME):
             raise XilrlError(f"{key} cannot change within a run: start a new one with `--from {run}@last`")
-    if listen and (minions is not None or rig):
-        raise XilrlError(f"give --listen or {'--rig' if rig else '--minions'}, not both")
+    if listen and (minions is not None or rig or ray):
+        raise XilrlError(f"give --listen or {'--rig' if rig else '--ray' if ray else '--minions'}, not both")
     with folder.locked(), ExitStack() as stack:
         config, info = folder.config(overrides), folder.info()
         last = History(folder).last()  # A damaged checkpoint is reported before anything is written.
         if last and last.algorithm == "clone":
             raise XilrlError(f"{run} holds a cloned controller: train it with `xilrl train CONFIG --from {run}`")
-        launch = Launch(minions=minions, rig=_absolute(rig) or info.launch.rig)
-        if minions is None and rig is None:
+        launch = Launch(minions=minions, rig=_absolute(rig) or info.launch.rig, ray=ray)
+        if minions is None and rig is None and ray is None:
             launch = info.launch.replace(listen=listen or info.launch.listen, keys=_absolute(keys) or info.launch.keys)
+            launch = launch.replace(ray=None) if listen else launch
         if info.launch.listen and config.stage == "hil" and not (launch.listen or launch.rig):
             raise XilrlError(f"{run} was trained on invited rigs: go on with --listen, or with --rig on this machine")
         info = info.replace(launch=launch)
@@ -88,9 +96,17 @@ def resume(
         return crew.train(watch)
 
 
-def _start(config: Config, run: Run, launch: Launch, source: str | Path | None, watch: Watch | None) -> Status:
-    """Everything that can be refused is checked before the folder gets its first file."""
-    run.check_vacant()
+class Blueprint(NamedTuple):
+    """What `Run.create` needs."""
+
+    info: RunInfo
+    config: Config
+    files: dict[str, bytes]
+    parent: Checkpoint | None
+
+
+def prepare(config: Config, launch: Launch, source: str | Path | None) -> Blueprint:
+    """Check a new run, which starts from the checkpoint `source`, without writing anything."""
     origin, parent = find_checkpoint(source) if source else (None, None)
     config, signature = resolve(config, parent)
     if parent:
@@ -100,12 +116,18 @@ def _start(config: Config, run: Run, launch: Launch, source: str | Path | None, 
     files |= bequest(origin, parent) if origin and parent else {}
     lineage = f"{origin.folder.absolute()}@{parent.progress.cycle}" if origin and parent else None
     info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, parent=lineage, launch=launch)
-    info = info.replace(trained=bool(parent and parent.trained))
+    return Blueprint(info.replace(trained=bool(parent and parent.trained)), config, files, parent)
+
+
+def _start(config: Config, run: Run, launch: Launch, source: str | Path | None, watch: Watch | None) -> Status:
+    """Everything that can be refused is checked before the folder gets its first file."""
+    run.check_vacant()
+    blueprint = prepare(config, launch, source)
     with ExitStack() as stack:
-        crew = Crew(stack, run, config, info)
+        crew = Crew(stack, run, blueprint.config, blueprint.info)
         run.folder.mkdir(parents=True, exist_ok=True)
         stack.enter_context(run.locked())
-        run.create(info, config, files, parent)
+        run.create(*blueprint)
         return crew.train(watch)
 
 

@@ -1,0 +1,75 @@
+"""What of a user's plant travels to the nodes of a cluster. Drive cycles need not: they are part of each job."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from xilrl.errors import XilrlError
+from xilrl.plants.catalogue import plant_file
+from xilrl.protocol.ticket import TICKET_HEADING
+
+MAX_FILES, MAX_BYTES = 5000, 200 * 2**20
+_MARKS_OF_FOLDERS_THAT_STAY = {"run.json", "sweep.json", "keys.toml", "pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
+
+
+class Luggage(NamedTuple):
+    """The folder of a plant's file, because a plant may import or read its neighbours."""
+
+    folder: Path
+    files: list[Path]
+
+    @classmethod
+    def of(cls, plant: str | None) -> Self | None:
+        """None for a plant that is installed."""
+        if plant is None or (file := plant_file(plant)) is None:
+            return None
+        files, size = [], 0
+        for path in _belongings(file.parent):
+            files.append(path.relative_to(file.parent))
+            size += path.stat().st_size
+            if len(files) > MAX_FILES or size > MAX_BYTES:
+                raise XilrlError(
+                    f"--ray sends the plant's folder to the cluster, and {file.parent} has more than {MAX_FILES} files "
+                    f"or {MAX_BYTES // 2**20} MB. Move {file.name} and what it needs into a folder of their own"
+                )
+        luggage = cls(file.parent, files)
+        if file.suffix.lower() == ".toml":
+            luggage._require_fmu(file)
+        return luggage
+
+    def name_on_node(self, plant: str) -> str:
+        """A process on a node works in its copy of the folder."""
+        if not Path(plant).is_relative_to(self.folder):
+            raise XilrlError(f"--ray sends one folder to the cluster, and {plant} is not in {self.folder}")
+        return Path(plant).relative_to(self.folder).as_posix()
+
+    def pack(self, into: Path) -> Path:
+        for file in self.files:
+            (into / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(self.folder / file, into / file)
+        return into
+
+    def _require_fmu(self, description: Path) -> None:
+        from xilrl.plants.fmu.description import read_description
+
+        fmu = Path(read_description(description).fmu)
+        if not fmu.is_absolute() and fmu not in self.files:
+            raise XilrlError(f"--ray sends only {self.folder} to the cluster: move {fmu} into it")
+
+
+def _belongings(folder: Path) -> Iterator[Path]:
+    """Without hidden files, runs, sweeps, environments, caches, keys and tickets."""
+    for parent, folders, files in os.walk(folder):
+        if Path(parent) != folder and _MARKS_OF_FOLDERS_THAT_STAY.intersection([*folders, *files]):
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if not name.startswith((".", "__pycache__"))]
+        paths = (Path(parent, name) for name in files if not name.startswith("."))
+        yield from (path for path in paths if path.is_file() and not _is_secret(path))
+
+
+def _is_secret(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix == ".ticket" or path.name == "keys.toml" or file.readline(200) == TICKET_HEADING.encode()
