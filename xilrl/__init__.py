@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from xilrl.workflows.fleet import run_minion as run_minion
     from xilrl.workflows.fleet import status as status
     from xilrl.workflows.pretraining import pretrain as pretrain
+    from xilrl.workflows.reporting import report as report
     from xilrl.workflows.rigs import check_rig as check_rig
     from xilrl.workflows.rigs import release_rig as release_rig
     from xilrl.workflows.rigs import run_virtual_rig as run_virtual_rig
@@ -64,6 +65,7 @@ _MODULES = {
     "workflows.evaluation": ("check", "evaluate", "make_env", "simulate"),
     "workflows.fleet": ("invite", "pause", "revoke", "run_minion", "status"),
     "workflows.pretraining": ("pretrain",),
+    "workflows.reporting": ("report",),
     "workflows.rigs": ("check_rig", "release_rig", "run_virtual_rig", "virtual_rig"),
     "workflows.templates": ("init",),
     "workflows.training": ("resume", "run_master", "train"),

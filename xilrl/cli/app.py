@@ -15,6 +15,7 @@ import xilrl
 from xilrl.cli import display
 from xilrl.cli import options as o
 from xilrl.cli.pretrain import pretrain
+from xilrl.cli.report import report
 from xilrl.cli.rig import app as rig_commands
 from xilrl.errors import RunStoppedError, XilrlError
 
@@ -209,6 +210,7 @@ def export(
         print(f"Wrote {path}")
 
 
+app.command()(report)
 app.add_typer(rig_commands, name="rig")
 
 

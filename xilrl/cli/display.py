@@ -124,7 +124,9 @@ class Training:
     """A live view on a terminal, and a line now and then in a log."""
 
     def __init__(self, run: Path) -> None:
-        self._run = run
+        from xilrl.runs.folder import Run
+
+        self._run, self._report = run, Run(run).report_file
         self._console = plain_console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._incidents_shown = 0
@@ -139,6 +141,8 @@ class Training:
             self._console.print(f"Stopped. Go on with: xilrl resume {self._run}", soft_wrap=True)
 
     def __call__(self, status: Status) -> None:
+        if self._next_line is None:
+            self._console.print(f"The report grows with the run: {self._report}", soft_wrap=True)
         self._show_incidents(status)
         if self._console.is_terminal:
             self._next_line = 0.0
@@ -164,6 +168,8 @@ class Training:
             show_comparison(Comparison(agent=progress.best, reference=progress.reference, cycle=progress.best_cycle))
         else:
             print(f"No validation ended without failure. `xilrl evaluate {self._run}@last` shows why.")
+        if self._report.exists():
+            print(f"Report: {self._report}")
 
     def _show_incidents(self, status: Status) -> None:
         for incident in status.incidents:

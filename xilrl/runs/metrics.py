@@ -17,6 +17,9 @@ from xilrl.runs.score import Score
 Columns = dict[str, list[float | None]]
 """The numbers of `metrics.csv` by heading. None stands for an empty cell."""
 
+_ROUNDING = 1e-9
+"""A controller that runs along a limit is corrected in the last digit."""
+
 
 def validation_cells(score: Score | None, signature: Signature, factors: Floats) -> dict[str, float | None]:
     """A validation that failed gives no figures: it would look better than one that drove to the end."""
@@ -38,7 +41,7 @@ def safety_cells(episodes: Sequence[Episode], signature: Signature) -> dict[str,
         "interruptions": sum(episode.ending == "interrupted" for episode in episodes),
     }
     if (column := signature.correction_column) is not None:
-        corrected = sum(int((episode.terms[:, column] > 0).sum()) for episode in episodes)
+        corrected = sum(int((episode.terms[:, column] > _ROUNDING).sum()) for episode in episodes)
         cells["corrected_share"] = corrected / sum(episode.steps for episode in episodes)
     return cells
 

@@ -12,6 +12,11 @@ def episode_return(episode: Episode, factors: Floats) -> float:
     return float(episode.terms.sum(axis=0) @ factors)
 
 
+def relative_change(agent: float | None, reference: float | None) -> float | None:
+    """Positive where the agent's figure is the higher, whatever their sign."""
+    return (agent - reference) / abs(reference) if agent is not None and reference else None
+
+
 class Score(Record):
     """Means over a set of validation episodes."""
 

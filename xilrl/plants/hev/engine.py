@@ -4,7 +4,7 @@ import math
 
 from xilrl.jit import kernel
 from xilrl.plants.memory import Fields
-from xilrl.plants.vehicle.motion import RPM, clamp
+from xilrl.plants.vehicle.motion import RPM
 
 HEATING_VALUE = 43.0e6  # J/kg
 FUEL_KG_PER_L = 0.745
@@ -18,7 +18,7 @@ def full_load_torque(engine: Fields, speed: float) -> float:
     """Rises from idle to the peak, and falls with the rated power. Nothing outside the speed range."""
     if not engine.idle_rpm * RPM <= speed <= engine.highest_rpm * RPM:
         return 0.0
-    boost = clamp((speed / RPM - engine.idle_rpm) / (engine.peak_torque_rpm - engine.idle_rpm), 0.0, 1.0)
+    boost = min((speed / RPM - engine.idle_rpm) / (engine.peak_torque_rpm - engine.idle_rpm), 1.0)
     share = engine.idle_torque_share + (1 - engine.idle_torque_share) * boost
     return float(min(engine.peak_torque_nm * share, engine.rated_power_kw * 1000 / speed))
 

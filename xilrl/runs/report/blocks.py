@@ -1,0 +1,57 @@
+"""What a page is made of. All text in here is plain, and the template escapes it."""
+
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import Any, Literal, NamedTuple
+
+Figure = dict[str, Any]
+"""Plotly's `data` and `layout`."""
+
+Tone = Literal["", "good", "bad"]
+
+
+class Cell(NamedTuple):
+    text: str
+    note: str = ""
+    """A smaller second line."""
+    tone: Tone = ""
+    value: float | None = None
+    """What it is sorted by. A cell that has one is set as a number."""
+
+
+class Table(NamedTuple):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    caption: str = ""
+
+
+class Section(NamedTuple):
+    title: str
+    text: str = ""
+    figures: Mapping[str, Figure] = {}
+    """Several become tabs with these names."""
+    tables: Sequence[Table] = ()
+    notes: Sequence[str] = ()
+
+
+def number(value: float, digits: int = 4) -> str:
+    """Digits before the point are never rounded away."""
+    if abs(value) >= 10 ** (digits - 1):
+        return f"{value:,.0f}" if abs(value) < 1e9 else f"{value:.{digits}g}"
+    return str(round(value)) if value == round(value) else f"{value:#.{digits}g}".removesuffix(".")
+
+
+def percent(change: float) -> str:
+    return f"{change * 100:+,.1f}\N{NO-BREAK SPACE}%"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def spread(values: Sequence[float], digits: int = 4) -> Cell:
+    """The median, over the range where seeds differ."""
+    if not values:
+        return Cell("")
+    low, high = number(min(values), digits), number(max(values), digits)
+    return Cell(number(median(values), digits), f"{low} to {high}" if low != high else "", value=median(values))

@@ -1,0 +1,89 @@
+"""A run as a report sees it. Everything comes from its folder."""
+
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from xilrl.errors import XilrlError
+from xilrl.protocol.record import Floats
+from xilrl.protocol.timing import RigTime
+from xilrl.runs.checkpoint import Checkpoint, Progress
+from xilrl.runs.drives import Driven, DriveStore
+from xilrl.runs.folder import Run
+from xilrl.runs.history import History
+from xilrl.runs.lineage import Leg, ancestors
+from xilrl.runs.score import Score
+from xilrl.runs.signals import term_signal
+
+RETURN = "return"
+
+
+class Subject:
+    def __init__(self, run: Run, name: str) -> None:
+        self.run, self.name = run, name
+        self.info, self.config, self.status = run.info(), run.config(), run.status()
+        self.signature = self.info.signature
+        self.last = History(run).last()
+        self.progress = self.last.progress if self.last else Progress()
+        self.legs = (*ancestors(run), Leg.of(run, self.progress))
+        """Its own comes last."""
+
+    @property
+    def agent(self) -> Score | None:
+        return self.progress.best
+
+    @property
+    def reference(self) -> Score | None:
+        """Only one that finished is a yardstick."""
+        return finished(self.progress.reference)
+
+    @cached_property
+    def best(self) -> Checkpoint | None:
+        with suppress(XilrlError):
+            return History(self.run).find(str(self.progress.best_cycle))
+        return None
+
+    @property
+    def rig_time(self) -> RigTime:
+        """With that of the runs that it was started from."""
+        return sum((leg.progress.rig_time or RigTime() for leg in self.legs), RigTime())
+
+    @property
+    def rig_hours_to_best(self) -> float | None:
+        if self.best is None:
+            return None
+        later, until = (progress.rig_time or RigTime() for progress in (self.progress, self.best.progress))
+        return (self.rig_time.total_s - later.total_s + until.total_s) / 3600
+
+    def figures(self, score: Score | None) -> dict[str, float]:
+        """The plant's metrics, each reward term's integral over time, and the return."""
+        if score is None:
+            return {}
+        terms = zip(self.signature.rewards, score.terms, strict=False)
+        integrals = {term_signal(term.name): total * self.signature.sample_time_s for term, total in terms}
+        return score.metrics | integrals | {RETURN: score.mean_return}
+
+    def figure_by_cycle(self, leg: Leg, name: str) -> Floats:
+        """One of `figures` for each row of `leg`, and NaN where there was no validation."""
+        for term, factor in zip(self.signature.rewards, self.signature.reward_factors(leg.reward), strict=True):
+            if name == term_signal(term.name) and factor:
+                return column(leg, f"validation_return_{term.name}") * float(self.signature.sample_time_s / factor)
+        return column(leg, f"validation_{name}")
+
+    def drives(self) -> list[tuple[Driven, Driven | None]]:
+        """The best agent's validation drives, each with the reference controller's."""
+        if self.progress.best_cycle is None:
+            return []
+        store = DriveStore(self.run.drive_folder)
+        agent, reference = store.read(self.progress.best_cycle), store.read(None)
+        return list(zip(agent, reference if len(reference) == len(agent) else [None] * len(agent), strict=True))
+
+
+def finished(score: Score | None) -> Score | None:
+    return score if score and not score.problem else None
+
+
+def column(leg: Leg, name: str) -> Floats:
+    """NaN stands for an empty cell, and for a column that the run did not log."""
+    return np.array(leg.columns.get(name) or [None] * len(leg.columns.get("cycle", ())), np.float64)

@@ -1,0 +1,226 @@
+"""The first screen: whether the agent is better than the reference, by how much, and at what cost."""
+
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import NamedTuple
+
+from xilrl.runs.report.blocks import Cell, Table, Tone, counted, number, percent, spread
+from xilrl.runs.report.groups import Group, Study, setting_text
+from xilrl.runs.report.subject import RETURN, Subject, finished
+from xilrl.runs.report.view import HIGHER, PlantView, Quantity
+from xilrl.runs.score import relative_change
+from xilrl.runs.signals import term_signal
+
+_MOST_CARDS, _MOST_KEYS, _MOST_ROWS = 4, 6, 40
+_NEGLIGIBLE = 0.0005
+"""A change that rounds to 0.0 % is neither good nor bad."""
+_RETURN = Quantity("Validation return", better=HIGHER)
+
+
+class Card(NamedTuple):
+    title: str
+    figure: str
+    detail: str
+    note: str = ""
+    tone: Tone = ""
+
+
+class Summary(NamedTuple):
+    verdict: str
+    tone: Tone
+    basis: str
+    cards: Sequence[Card]
+    table: Table
+    caveats: Sequence[str]
+
+
+class _Outcome(NamedTuple):
+    """One quantity over the seeds of a group."""
+
+    quantity: Quantity
+    agent: list[float]
+    reference: list[float]
+    changes: list[float]
+
+    @classmethod
+    def of(cls, group: Group, name: str, view: PlantView) -> "_Outcome":
+        pairs = [(run.figures(run.agent).get(name), run.figures(run.reference).get(name)) for run in group.runs]
+        return cls(
+            _RETURN if name == RETURN else view.quantity(name),
+            [agent for agent, _ in pairs if agent is not None],
+            [reference for _, reference in pairs if reference is not None],
+            [change for pair in pairs if (change := relative_change(*pair)) is not None],
+        )
+
+    @property
+    def change(self) -> Cell:
+        if not self.changes:
+            return Cell("")
+        middle, low, high = median(self.changes), percent(min(self.changes)), percent(max(self.changes))
+        gain = middle * self.quantity.better
+        tone: Tone = "good" if gain > _NEGLIGIBLE else "bad" if gain < -_NEGLIGIBLE else ""
+        return Cell(percent(middle), f"{low} to {high}" if low != high else "", tone, middle)
+
+    def with_unit(self, values: Sequence[float]) -> str:
+        return f"{number(median(values))} {self.quantity.unit}".strip()
+
+
+def quantity_names(study: Study, view: PlantView) -> list[str]:
+    """The plant's metrics and those reward terms that the view names, as far as any run has them."""
+    found = {name: None for run in study.runs for score in (run.agent, run.reference) for name in run.figures(score)}
+    hidden = {RETURN, *(term_signal(term.name) for term in study.runs[0].signature.rewards)}
+    metrics = [name for name in found if name not in hidden and name not in view.quantities]
+    return [*(name for name in view.quantities if name in found), *metrics]
+
+
+def headline_names(study: Study, view: PlantView) -> list[str]:
+    names = quantity_names(study, view)
+    return [name for name in view.headline if name in names] or names[:_MOST_CARDS]
+
+
+def summarise(study: Study, view: PlantView) -> Summary:
+    leader, headline = study.groups[0], headline_names(study, view)
+    outcomes = [_Outcome.of(leader, name, view) for name in (RETURN, *headline)]
+    caveats = list(dict.fromkeys(_caveats(study)))
+    if not study.compares:
+        cards = [*(_card(outcome) for outcome in outcomes if outcome.agent), _cost(leader)]
+        return Summary(*_verdict(leader, outcomes), _basis(leader), cards, _figures(study, view), caveats)
+    table = _ranking(study, view, headline)
+    verdict = f"{len(study.groups)} configurations in {counted(len(study.runs), 'run')}"
+    if any(run.reference for run in study.runs):
+        better = sum(map(_leads, study.groups))
+        verdict = f"{better} of {len(study.groups)} configurations beat{'s' * (better == 1)} the reference"
+    if not study.ranked or not outcomes[0].agent:
+        return Summary(verdict, "", "They stand in the order in which they were given.", [], table, caveats)
+    basis = f"The best by validation return is {leader.label}. {_basis(leader)}"
+    cards = [*(_card(outcome) for outcome in outcomes if outcome.agent), _cost(leader)]
+    return Summary(verdict, "", basis, cards, table, caveats)
+
+
+def _wins(run: Subject) -> bool:
+    return bool(run.agent and run.reference and run.agent.beats(run.reference))
+
+
+def _leads(group: Group) -> bool:
+    references = [run.reference.mean_return for run in group.runs if run.reference]
+    return bool(references) and group.median_return > median(references)
+
+
+def _verdict(group: Group, outcomes: Sequence[_Outcome]) -> tuple[str, Tone]:
+    runs, wins = group.runs, sum(map(_wins, group.runs))
+    if not any(run.agent for run in runs):
+        return "No agent has completed a validation", "bad" if any(
+            run.last and run.last.validation for run in runs
+        ) else ""
+    if not any(run.reference for run in runs):
+        return "There is no reference to compare the agent with", ""
+    if wins == 0:
+        return f"The agent is not better than the reference{' in any seed' * (len(runs) > 1)}", "bad"
+    seeds = f" in {wins} of {len(runs)} seeds" if len(runs) > 1 else ""
+    worse = [outcome.quantity.label for outcome in outcomes[1:] if outcome.change.tone == "bad"]
+    if worse:
+        return f"The agent's return beats the reference's{seeds}, but it is worse in: {'; '.join(worse)}", ""
+    return f"The agent is better than the reference{seeds}", "good" if wins == len(runs) else ""
+
+
+def _basis(group: Group) -> str:
+    run = group.typical
+    cycles = group.settings["validation.drive_cycles"]
+    task = ", ".join(cycles) if cycles else counted(run.config.validation.episodes, "episode")
+    where = "on the rig" if run.config.stage == "hil" else "in simulation"
+    if not run.agent:
+        return f"It is validated on {task}, {where}."
+    if len(group.runs) > 1:
+        return f"Median and range of the best agents of {len(group.runs)} seeds, validated on {task}, {where}."
+    return (
+        f"The best agent, from cycle {run.progress.best_cycle} of {run.progress.cycle}, validated on {task}, {where}."
+    )
+
+
+def _card(outcome: _Outcome) -> Card:
+    label, agent, change = outcome.quantity.label, spread(outcome.agent), outcome.change
+    against = f"vs {outcome.with_unit(outcome.reference)}" if outcome.reference else ""
+    if not change.text:
+        return Card(label, outcome.with_unit(outcome.agent), against, agent.note)
+    return Card(label, change.text, f"{agent.text} {against}", change.note, change.tone)
+
+
+def _cost(group: Group) -> Card:
+    hours = spread([run.rig_time.total_s / 3600 for run in group.runs], 3)
+    if not hours.value:
+        simulated = median(sum(leg.progress.plant_s for leg in run.legs) / 3600 for run in group.runs)
+        return Card("Rig time", "0 h", f"{number(simulated, 3)} h simulated")
+    to_best = spread([until for run in group.runs if (until := run.rig_hours_to_best) is not None], 3)
+    return Card("Rig time", f"{hours.text} h", to_best.text and f"{to_best.text} h until this agent", hours.note)
+
+
+def _figures(study: Study, view: PlantView) -> Table:
+    """With the agent as it arrived, which shows what this stage's training has added."""
+    group, rows = study.groups[0], []
+    transferred = any(run.info.parent and finished(run.legs[-1].start) for run in group.runs)
+    for name in (RETURN, *quantity_names(study, view)[:_MOST_ROWS]):
+        outcome = _Outcome.of(group, name, view)
+        cells = {"": Cell(outcome.quantity.title), "Reference": spread(outcome.reference)}
+        if transferred:
+            starts = [run.figures(finished(run.legs[-1].start)) for run in group.runs]
+            cells["As transferred"] = spread([start[name] for start in starts if name in start])
+        cells["Agent"] = spread(outcome.agent)
+        if outcome.agent and outcome.reference:
+            difference = median(outcome.agent) - median(outcome.reference)
+            cells["Difference"] = Cell("+" * (difference > 0) + number(difference, 3), value=difference)
+        rows.append(cells | {"Change": outcome.change})
+    headings = [title for title in dict.fromkeys(key for row in rows for key in row) if _filled(rows, title)]
+    return Table(headings, [[row.get(title, Cell("")) for title in headings] for row in rows if len(headings) > 1])
+
+
+def _filled(rows: Sequence[dict[str, Cell]], title: str) -> bool:
+    return any(row[title].text for row in rows if title in row)
+
+
+def _ranking(study: Study, view: PlantView, headline: Sequence[str]) -> Table:
+    rows = []
+    for place, group in enumerate(study.groups, 1):
+        valid = sum(bool(run.agent) for run in group.runs)
+        cells = {"#": Cell(str(place), value=place)}
+        for key in study.keys[:_MOST_KEYS]:
+            value = group.settings.get(key)
+            cells[key] = Cell(setting_text(value), value=value if isinstance(value, int | float) else None)
+        cells["Seeds"] = Cell(str(len(group.runs)), f"{valid} valid" * (valid < len(group.runs)), value=len(group.runs))
+        cells["Cycles"] = spread([run.progress.cycle for run in group.runs])
+        for name in (RETURN, *headline):
+            outcome = _Outcome.of(group, name, view)
+            result, change = spread(outcome.agent), outcome.change
+            note = result.note if name == RETURN and result.note else change.text
+            cells[outcome.quantity.title] = result._replace(note=note, tone=change.tone)
+        if any(run.rig_time.total_s for run in study.runs):
+            cells["Rig time [h]"] = spread([run.rig_time.total_s / 3600 for run in group.runs], 3)
+        rows.append(cells)
+    caption = "Medians of the seeds, each over its range or its change from the reference. Click a heading to sort."
+    return Table(list(rows[0]), [list(row.values()) for row in rows], caption)
+
+
+def _caveats(study: Study) -> Iterator[str]:
+    """What someone who signs this should know."""
+    runs = study.runs
+    if not study.ranked:
+        yield "Plant, validation or reward weights differ, so returns do not compare. Each has its own reference."
+    for state in dict.fromkeys(run.status.state for run in runs if run.status.state != "finished"):
+        some = [run for run in runs if run.status.state == state]
+        who = (
+            "This run is" if len(runs) == 1 else f"{len(some)} of {len(runs)} runs {'is' if len(some) == 1 else 'are'}"
+        )
+        cause = f" ({some[0].status.activity})" if len(runs) == 1 and some[0].status.activity else ""
+        yield f"{who} {state}{cause}, so the figures may change."
+    for run in runs:
+        if (reference := run.progress.reference) and reference.problem:
+            yield f"The reference controller did not finish its validation: {reference.problem}"
+        if run.run.virtual_rig_folder.exists():
+            yield "The rig was xilrl's virtual rig, not hardware."
+    for run in runs if len(runs) <= 5 else ():
+        if run.last and run.last.validation and run.last.validation.problem:
+            yield f"The newest agent of {run.name} did not finish its validation: {run.last.validation.problem}"
+    if any(run.agent for run in runs):
+        settings = study.groups[0].settings
+        trained_on = set(settings["validation.drive_cycles"]) & set(settings["episodes.drive_cycles"])
+        seen = "was trained and chosen on this drive cycle" if trained_on else "was chosen by this same validation"
+        yield f"The agent {seen}. `xilrl evaluate` tries it under other conditions."

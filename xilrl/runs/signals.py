@@ -1,0 +1,57 @@
+"""An episode as named signals over time, for plots and for measurement files."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from xilrl.policies.inputs import network_inputs
+from xilrl.protocol.record import Floats
+from xilrl.protocol.signature import Signature
+from xilrl.runs.drives import Driven
+
+TARGET_SPEED = "target_speed_kmh"
+
+
+class Signal(NamedTuple):
+    unit: str
+    values: Floats
+    first: int = 0
+    """The sample at which it starts. An action stands at the start of its step, and a reward term at the end."""
+
+
+def term_signal(name: str) -> str:
+    """A reward term may have the name of an observation."""
+    return f"reward_{name}"
+
+
+def signals_of(driven: Driven, signature: Signature, trace_units: Mapping[str, str]) -> dict[str, Signal]:
+    signals: dict[str, Signal] = {}
+    for name, signal in _signals(driven, signature, trace_units):
+        while name in signals:
+            name += "_"
+        signals[name] = signal
+    return signals
+
+
+def _signals(driven: Driven, signature: Signature, trace_units: Mapping[str, str]) -> Iterator[tuple[str, Signal]]:
+    episode, drive = driven.episode, driven.scenario.drive
+    measured = iter(episode.observations.T)
+    for observation, seen in zip(signature.observations, _unscaled(signature, episode.observations).T, strict=True):
+        yield observation.name, Signal(observation.unit, seen if observation.derived else next(measured))
+    if episode.has_actions:
+        for action, values in zip(signature.actions, episode.applied.T, strict=True):
+            yield action.name, Signal(action.unit, values)
+    for term, values in zip(signature.rewards, episode.terms.T, strict=True):
+        yield term_signal(term.name), Signal(term.unit, values, first=1)
+    if drive and TARGET_SPEED not in episode.traces:
+        time_s = np.arange(episode.steps + 1) * signature.sample_time_s
+        yield TARGET_SPEED, Signal("km/h", np.interp(time_s, drive.time_s, drive.speed_kmh))
+    for name, values in episode.traces.items():
+        yield name, Signal(trace_units.get(name, ""), values)
+
+
+def _unscaled(signature: Signature, measured: Floats) -> Floats:
+    """All observations, the derived ones included. Without ranges, the network's inputs are in physical units."""
+    unranged = tuple(observation.replace(low=None, high=None) for observation in signature.observations)
+    return network_inputs(signature.replace(observations=unranged), measured).astype(np.float64)
