@@ -41,6 +41,9 @@ if TYPE_CHECKING:
     from xilrl.workflows.rigs import release_rig as release_rig
     from xilrl.workflows.rigs import run_virtual_rig as run_virtual_rig
     from xilrl.workflows.rigs import virtual_rig as virtual_rig
+    from xilrl.workflows.sweeping.commands import resume_sweep as resume_sweep
+    from xilrl.workflows.sweeping.commands import sweep as sweep
+    from xilrl.workflows.sweeping.commands import sweep_status as sweep_status
     from xilrl.workflows.templates import init as init
     from xilrl.workflows.training import resume as resume
     from xilrl.workflows.training import run_master as run_master
@@ -67,6 +70,7 @@ _MODULES = {
     "workflows.pretraining": ("pretrain",),
     "workflows.reporting": ("report",),
     "workflows.rigs": ("check_rig", "release_rig", "run_virtual_rig", "virtual_rig"),
+    "workflows.sweeping.commands": ("resume_sweep", "sweep", "sweep_status"),
     "workflows.templates": ("init",),
     "workflows.training": ("resume", "run_master", "train"),
 }

@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 import xilrl
-from xilrl.cli import display
+from xilrl.cli import display, sweep
 from xilrl.cli import options as o
 from xilrl.cli.pretrain import pretrain
 from xilrl.cli.report import report
@@ -65,6 +65,7 @@ def train(
 
 
 app.command()(pretrain)
+app.command()(sweep.sweep)
 
 
 @app.command()
@@ -89,10 +90,14 @@ def resume(
     minions: o.Minions = None,
     rig: o.Rig = None,
     ray: o.Ray = None,
+    parallel: o.Parallel = None,
     keys: o.Keys = None,
     set_: o.Set = None,
 ) -> None:
-    """Go on where a run stopped. --set stop.cycles=N makes it longer."""
+    """Go on where a run or a sweep stopped. --set stop.cycles=N makes a run longer."""
+    if sweep.is_sweep(run) or parallel is not None:
+        sweep.resume(run, ray, parallel, minions, others=any((listen, rig, keys, set_)))
+        return
     changes = o.overrides(set_)
     with display.Training(run) as shown:
         shown.end(
@@ -112,7 +117,10 @@ def pause(run: o.RunArgument) -> None:
 
 @app.command()
 def status(run: o.RunArgument, as_json: o.Json = False) -> None:
-    """Show a run's progress, minions and errors."""
+    """Show a run's progress, minions and errors, or a sweep's ranking."""
+    if sweep.is_sweep(run):
+        sweep.status(run, as_json)
+        return
     found = xilrl.status(run)
     if as_json:
         print(found.model_dump_json())

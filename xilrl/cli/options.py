@@ -18,6 +18,7 @@ Minions = Annotated[
     Option(metavar="N", help="Minions to start. Default: one per core, up to 8, or one per CPU of the --ray cluster."),
 ]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Ray cluster: its head's HOST:PORT, or auto.")]
+Parallel = Annotated[int | None, Option(metavar="N", help="A sweep's trials at a time. Default: as CPUs allow.")]
 Keys = Annotated[Path | None, Option(metavar="DIR", help="The master's keys. Default: in your config folder.")]
 Rig = Annotated[Path | None, Option("--rig", metavar="RIG.toml", help="The rig file of a HiL rig on this PC.")]
 Cycle = Annotated[str | None, Option(metavar="NAME_OR_FILE", help="Drive this cycle instead of the validation's.")]

@@ -30,6 +30,11 @@ def preset_file(name: str) -> Path:
     return PRESET_FOLDER / f"{name}.toml"
 
 
+def config_path(source: str | Path) -> Path:
+    is_file = isinstance(source, Path) or Path(source).is_file() or source.endswith(".toml")
+    return Path(source) if is_file else preset_file(str(source))
+
+
 def parse_override(text: str) -> tuple[str, Any]:
     """`a.b=VALUE` with a TOML value. Text needs no quotes, which shells would eat."""
     key, equals, value = text.partition("=")
@@ -44,8 +49,7 @@ def parse_override(text: str) -> tuple[str, Any]:
 def load_config(source: str | Path, overrides: Overrides | None = None) -> Config:
     """Files that the config names count from its own folder, and those in `overrides` from the current one."""
     overrides = overrides or {}
-    is_file = isinstance(source, Path) or Path(source).is_file() or source.endswith(".toml")
-    path = Path(source) if is_file else preset_file(str(source))
+    path = config_path(source)
     tree = read_toml(path)
     if str(source).startswith("gym:"):
         tree["plant"] = {"name": source}

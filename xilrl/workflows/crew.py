@@ -20,7 +20,7 @@ from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.status import Status
 from xilrl.workflows.cluster.connection import Cluster, joined
-from xilrl.workflows.cluster.luggage import Luggage
+from xilrl.workflows.cluster.luggage import Luggage, name_on_node
 from xilrl.workflows.experiment import plan_schedule
 from xilrl.workflows.reporting import reported
 from xilrl.workflows.rigs import require_passed, require_usable, virtual_rig
@@ -73,8 +73,8 @@ class Crew:
         stack.callback(self._fleet.close)
 
     def _join(self, stack: ExitStack, address: str) -> Cluster:
-        if (luggage := Luggage.of(self._own_plant)) and self._own_plant:
-            self._own_plant = luggage.name_on_node(self._own_plant)
+        luggage = Luggage.of(self._own_plant) if self._own_plant else None
+        self._own_plant = self._own_plant and name_on_node(self._own_plant)
         return stack.enter_context(joined(address, luggage))
 
     def _own_guests(self) -> Guests:

@@ -21,10 +21,13 @@ class Luggage(NamedTuple):
     files: list[Path]
 
     @classmethod
-    def of(cls, plant: str | None) -> Self | None:
-        """None for a plant that is installed."""
-        if plant is None or (file := plant_file(plant)) is None:
+    def of(cls, *plants: str) -> Self | None:
+        """None where the plants are installed ones."""
+        if not (own := [file for plant in plants if (file := plant_file(plant))]):
             return None
+        file, *others = own
+        if any(other.parent != file.parent for other in others):
+            raise XilrlError(f"--ray sends one folder to the cluster: put all plant files into {file.parent}")
         files, size = [], 0
         for path in _belongings(file.parent):
             files.append(path.relative_to(file.parent))
@@ -35,15 +38,10 @@ class Luggage(NamedTuple):
                     f"or {MAX_BYTES // 2**20} MB. Move {file.name} and what it needs into a folder of their own"
                 )
         luggage = cls(file.parent, files)
-        if file.suffix.lower() == ".toml":
-            luggage._require_fmu(file)
+        for file in own:
+            if file.suffix.lower() == ".toml":
+                luggage._require_fmu(file)
         return luggage
-
-    def name_on_node(self, plant: str) -> str:
-        """A process on a node works in its copy of the folder."""
-        if not Path(plant).is_relative_to(self.folder):
-            raise XilrlError(f"--ray sends one folder to the cluster, and {plant} is not in {self.folder}")
-        return Path(plant).relative_to(self.folder).as_posix()
 
     def pack(self, into: Path) -> Path:
         for file in self.files:
@@ -57,6 +55,11 @@ class Luggage(NamedTuple):
         fmu = Path(read_description(description).fmu)
         if not fmu.is_absolute() and fmu not in self.files:
             raise XilrlError(f"--ray sends only {self.folder} to the cluster: move {fmu} into it")
+
+
+def name_on_node(plant: str) -> str:
+    """A process on a node works in its copy of the plant's folder."""
+    return Path(plant).name if plant_file(plant) else plant
 
 
 def _belongings(folder: Path) -> Iterator[Path]:

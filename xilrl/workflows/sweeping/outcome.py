@@ -1,0 +1,55 @@
+"""What a sweep leaves for its user: the table, the best config and the comparison page."""
+
+import csv
+import io
+import json
+
+import tomli_w
+
+from xilrl.disk import write_atomically
+from xilrl.errors import RunStoppedError
+from xilrl.workflows.sweeping.folder import Sweep
+from xilrl.workflows.sweeping.ranking import Ranking, Spread, Standing, rank
+from xilrl.workflows.sweeping.space import spell
+
+_SETTINGS_ON_PAGE, _RUNS_ON_PAGE = 8, 40
+
+
+def conclude(sweep: Sweep) -> Ranking:
+    ranking = rank(sweep.plan(), sweep.ledger())
+    if all(trial.state == "failed" for trial in ranking.trials):
+        raise RunStoppedError(f"every trial failed. {ranking.trials[0].name}: {ranking.trials[0].problem}")
+    _write_table(sweep, ranking)
+    if ranking.winner:
+        write_atomically(sweep.best_file, _best_config(sweep, ranking, ranking.winner).encode())
+    else:
+        sweep.best_file.unlink(missing_ok=True)
+    return ranking
+
+
+def _write_table(sweep: Sweep, ranking: Ranking) -> None:
+    names = ranking.names
+    headings = [name if part == "median" else f"{name}_{part}" for name in names for part in Spread._fields]
+    rows: list[list[object]] = [["rank", "setting", *ranking.plan.space, "seeds", "remark", *headings]]
+    for place, standing in enumerate(ranking.standings, 1):
+        values = [value if isinstance(value, int | float) else spell(value) for value in standing.values.values()]
+        figures = [cell for name in names for cell in standing.figures.get(name, (None,) * 3)]
+        rows.append([place, standing.setting, *values, len(standing.trials), standing.remark, *figures])
+    text = io.StringIO()
+    csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
+    write_atomically(sweep.table_file, text.getvalue().encode())
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def _best_config(sweep: Sweep, ranking: Ranking, winner: Standing) -> str:
+    """With the typical seed, so that training it gives that trial again."""
+    trial = ranking.typical_trial(winner)
+    notes = [f"The best setting of its sweep, as in trial {trial.name}: {json.dumps(winner.values)}"]
+    if ranking.plan.parent:
+        notes.append(f"The trials started with --from {json.dumps(ranking.plan.parent)}")
+    config = sweep.run(trial).config().model_dump(exclude_none=True)
+    return "".join(f"# {note}\n" for note in notes) + "\n" + tomli_w.dumps(config)
