@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from xilrl.workflows.deployment import write_service as write_service
     from xilrl.workflows.evaluation import check as check
     from xilrl.workflows.evaluation import evaluate as evaluate
+    from xilrl.workflows.evaluation import evaluate_matrix as evaluate_matrix
     from xilrl.workflows.evaluation import make_env as make_env
     from xilrl.workflows.evaluation import simulate as simulate
     from xilrl.workflows.fleet import invite as invite
@@ -65,7 +66,7 @@ _MODULES = {
         "Signature",
     ),
     "workflows.deployment": ("export", "write_service"),
-    "workflows.evaluation": ("check", "evaluate", "make_env", "simulate"),
+    "workflows.evaluation": ("check", "evaluate", "evaluate_matrix", "make_env", "simulate"),
     "workflows.fleet": ("invite", "pause", "revoke", "run_minion", "status"),
     "workflows.pretraining": ("pretrain",),
     "workflows.reporting": ("report",),

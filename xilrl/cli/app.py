@@ -14,6 +14,7 @@ from typer import Argument, Option
 import xilrl
 from xilrl.cli import display, sweep
 from xilrl.cli import options as o
+from xilrl.cli.evaluate import evaluate
 from xilrl.cli.pretrain import pretrain
 from xilrl.cli.report import report
 from xilrl.cli.rig import app as rig_commands
@@ -176,19 +177,7 @@ def service(
         print(f"Wrote {path}. Copy it to /etc/systemd/system, then:\n  sudo systemctl enable --now {path.name}")
 
 
-@app.command()
-def evaluate(
-    run: o.CheckpointArgument,
-    cycle: o.Cycle = None,
-    rig: o.Rig = None,
-    speed_unit: o.SpeedUnit = None,
-    as_json: o.Json = False,
-    set_: o.Set = None,
-) -> None:
-    """Run a checkpoint's agent beside the reference controller."""
-    with display.stdout_kept_clean():
-        result = xilrl.evaluate(run, cycle=cycle, rig=rig, speed_unit=speed_unit, overrides=o.overrides(set_))
-    print(json.dumps(result.as_dict())) if as_json else display.show_comparison(result)
+app.command()(evaluate)
 
 
 @app.command()

@@ -36,13 +36,14 @@ class Section(NamedTuple):
 
 def number(value: float, digits: int = 4) -> str:
     """Digits before the point are never rounded away."""
+    value = round(value, 14)  # What is left of a zero after rounding errors.
     if abs(value) >= 10 ** (digits - 1):
         return f"{value:,.0f}" if abs(value) < 1e9 else f"{value:.{digits}g}"
     return str(round(value)) if value == round(value) else f"{value:#.{digits}g}".removesuffix(".")
 
 
 def percent(change: float) -> str:
-    return f"{change * 100:+,.1f}\N{NO-BREAK SPACE}%"
+    return f"{change * 100:+z,.1f}\N{NO-BREAK SPACE}%"
 
 
 def counted(count: float, noun: str) -> str:

@@ -136,6 +136,7 @@ def _traces(study: Study, number: int, stretch: _Stretch) -> list[plots.Trace]:
         name = f"Agent, {where}" if stretch.is_own else f"Before the transfer, {where}"
         colour, dash = plots.AGENT if stretch.is_own else plots.PARENT, "solid"
     trace = plots.line(name, curve.x, curve.median, colour, dash=dash) | {"legendrank": number}
+    trace["showlegend"] = dash == "solid"
     if colour == plots.CROWD:
         return [trace | {"showlegend": False, "legendgroup": "crowd"}]
     if len(curve.x) <= 40:

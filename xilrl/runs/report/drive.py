@@ -84,7 +84,7 @@ def _in_time(pair: _Pair, lanes: list[Lane], samples: int) -> Figure:
     panels = []
     for lane in lanes:
         if lines := _lane_signals(lane, pair):
-            traces = [_over_time(*line, pair.sample_time_s, samples) for line in lines]
+            traces = [_over_time(*line, pair.sample_time_s, samples, held=lane.held) for line in lines]
             axis: dict[str, object] = {"zeroline": bool(lane.balance_unit), "zerolinecolor": plots.REFERENCE}
             axis |= {"autorangeoptions": {"include": lane.reach}} if lane.reach else {}
             title = Quantity(lane.label, lines[-1][1].unit).title
@@ -112,12 +112,15 @@ def _lane_signals(lane: Lane, pair: _Pair) -> list[tuple[str, Signal, str]]:
     return lines
 
 
-def _over_time(name: str, signal: Signal, colour: str, sample_time_s: float, samples: int) -> plots.Trace:
+def _over_time(
+    name: str, signal: Signal, colour: str, sample_time_s: float, samples: int, *, held: bool
+) -> plots.Trace:
     values, step_s = signal.values, sample_time_s
     if len(values) > samples:
         stretch = -(-2 * len(values) // samples)
         values, step_s = _extremes(values, stretch), sample_time_s * stretch / 2
-    trace = plots.line(name, [], values, colour, width=1.1, dash="dot" if name == "Target" else "solid")
+    style = {"width": 1.1, "dash": "dot" if name == "Target" else "solid", "shape": "hv" if held else "linear"}
+    trace = plots.line(name, [], values, colour, **style)
     del trace["x"]
     return trace | {"x0": signal.first * sample_time_s, "dx": step_s, "legendrank": 1 if name == "Agent" else 2}
 

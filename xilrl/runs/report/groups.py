@@ -11,7 +11,7 @@ from xilrl.runs.report.subject import Subject
 Settings = dict[str, Any]
 """A config by dotted key."""
 
-_ORIGIN = "started from"
+_ORIGIN = "from"
 _TELLING_KEYS = ("stage", _ORIGIN, "algorithm.name")
 _TASK_KEYS = ("stage", "plant.", "reward.", "validation.drive_cycles", "validation.episodes")
 _KEYS_IN_A_LABEL = 3
@@ -71,7 +71,7 @@ def settings_of(run: Subject) -> Settings:
     tree["validation"]["drive_cycles"] = run.config.validation.drive_cycles or run.config.episodes.drive_cycles
     for section in ("episodes", "validation"):
         tree[section]["drive_cycles"] = [Path(name).name for name in tree[section].get("drive_cycles") or []]
-    return dict(_flattened(tree)) | {_ORIGIN: "a checkpoint" if run.info.parent else "scratch"}
+    return dict(_flattened(tree)) | {_ORIGIN: "checkpoint" if run.info.parent else "scratch"}
 
 
 def origin_of(run: Subject) -> str:
@@ -118,8 +118,11 @@ def _differing_keys(groups: Sequence[Group]) -> list[str]:
 
 
 def _label(number: int, group: Group, keys: Sequence[str]) -> str:
-    parts = [f"{key.rpartition('.')[2]}={setting_text(group.settings.get(key))}" for key in keys[:_KEYS_IN_A_LABEL]]
-    return f"#{number} {', '.join(parts)}{', …' if len(keys) > len(parts) else ''}"
+    """A key goes by its last word, unless another key ends in the same."""
+    words = [key.removesuffix(".name").rpartition(".")[2] for key in keys]
+    names = [word if words.count(word) == 1 else key for key, word in zip(keys, words, strict=True)]
+    parts = [f"{name}={setting_text(group.settings.get(key))}" for key, name in zip(keys, names, strict=True)]
+    return f"#{number} {', '.join(parts[:_KEYS_IN_A_LABEL])}{', …' * (len(parts) > _KEYS_IN_A_LABEL)}"
 
 
 def _flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -31,7 +31,7 @@ def learning_section(study: Study, view: PlantView, headline: Sequence[str]) -> 
         Measure("Training return", lambda run, leg: _return_by_cycle(run, leg, "train_return", "return_")),
         curves.logged("entropy", "Entropy of the exploration [nat]"),
         *(_validated(name, view) for name in headline[:3]),
-        *map(_term, active[:_MOST_TERMS]),
+        *map(_term, active[:_MOST_TERMS] if len(active) > 1 else ()),  # A single term is the training return.
     ]
     figures = {}
     tabs = [(title, clock, True) for title, clock in _CLOCKS.items()]

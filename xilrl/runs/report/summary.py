@@ -11,7 +11,7 @@ from xilrl.runs.report.view import HIGHER, PlantView, Quantity
 from xilrl.runs.score import relative_change
 from xilrl.runs.signals import term_signal
 
-_MOST_CARDS, _MOST_KEYS, _MOST_ROWS = 4, 6, 40
+_MOST_CARDS, _MOST_KEYS, _MOST_ROWS = 4, 5, 40
 _NEGLIGIBLE = 0.0005
 """A change that rounds to 0.0 % is neither good nor bad."""
 _RETURN = Quantity("Validation return", better=HIGHER)

@@ -31,6 +31,8 @@ class Lane(NamedTuple):
     """With this, the lane shows the integral of agent minus reference, which has this unit."""
     actuator: bool = False
     """How far an actuator travels in all tells of its wear, and of a controller that chatters."""
+    held: bool = False
+    """Whether the signal keeps its value for a step, as an action does."""
     reach: float | None = None
     """The axis goes at least this far, so that rounding errors do not look like events."""
 
@@ -72,7 +74,7 @@ def view_from_signature(signature: Signature, weights: Mapping[str, float]) -> P
     return PlantView(
         quantities=integrals,
         lanes=(
-            *(Lane(action.name, f"Action: {action.name}", actuator=True) for action in signature.actions),
+            *(Lane(action.name, f"Action: {action.name}", actuator=True, held=True) for action in signature.actions),
             *(Lane(term_signal(term.name), f"Reward term: {term.name}") for term in terms),
             *(Lane(term_signal(term.name), "Correction by the limits", reach=1e-3) for term in corrections),
             Lane(TARGET_SPEED, "Speed of the drive cycle"),

@@ -1,0 +1,70 @@
+"""The `evaluate` command."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+import xilrl
+from xilrl.cli import display
+from xilrl.cli import options as o
+from xilrl.errors import XilrlError
+
+
+def evaluate(
+    run: o.CheckpointArgument,
+    cycle: Annotated[
+        list[str] | None,
+        Option(metavar="NAME_OR_FILE", help="Drive this cycle instead of the validation's. May be repeated."),
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=A,B,...", help="Drive each cycle with each of these config values. May be repeated."),
+    ] = None,
+    traces: Annotated[Path | None, Option(metavar="DIR", help="Save every signal of every drive here.")] = None,
+    trace_format: Annotated[Literal["csv", "mdf4"] | None, Option("--format", help="Default: csv.")] = None,
+    rig: o.Rig = None,
+    speed_unit: o.SpeedUnit = None,
+    as_json: o.Json = False,
+    set_: o.Set = None,
+) -> None:
+    """Run a checkpoint's agent beside the reference controller."""
+    if trace_format and not traces:
+        raise XilrlError("--format is that of the traces: say where they go with --traces DIR")
+    with display.stdout_kept_clean():
+        matrix = xilrl.evaluate_matrix(
+            run,
+            cycles=cycle or (),
+            vary=_axes(vary or []),
+            traces=traces,
+            trace_format=trace_format or "csv",
+            rig=rig,
+            speed_unit=speed_unit,
+            overrides=o.overrides(set_),
+        )
+    if vary or len(matrix.cases) > 1:
+        print(json.dumps(matrix.as_dict())) if as_json else display.show_matrix(matrix)
+    else:
+        comparison = matrix.cases[0].comparison
+        print(json.dumps(comparison.as_dict())) if as_json else display.show_comparison(comparison)
+    if traces and not as_json:
+        print(f"The traces are in {traces}")
+
+
+def _axes(assignments: list[str]) -> dict[str, list[Any]]:
+    """`KEY=[A, B]` is TOML, and `KEY=A,B` spares the brackets and the quotes."""
+    from xilrl.runs.config_file import parse_override
+
+    axes: dict[str, list[Any]] = {}
+    for text in assignments:
+        key, _, listed = map(str.strip, text.partition("="))
+        if not key or not listed:
+            raise XilrlError(f"--vary {text}: write KEY=A,B, such as plant.parameters.ambient.temperature_c=-7,23,40")
+        if key in axes:
+            raise XilrlError(f"--vary {key} is given twice: list all its values in one")
+        values = parse_override(f"{key}={listed}")[1]
+        if not isinstance(values, list):
+            values = parse_override(f"{key}=[{listed}]")[1]
+        axes[key] = values if isinstance(values, list) else [parse_override(f"{key}={v}")[1] for v in listed.split(",")]
+    return axes

@@ -1,0 +1,121 @@
+"""An evaluation's signals as CSV or MDF 4 files, for calibration tools."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from xilrl.disk import write_atomically
+from xilrl.errors import XilrlError, suggest
+from xilrl.protocol.episode import Episode
+from xilrl.protocol.job import Job
+from xilrl.protocol.policy import Policy
+from xilrl.protocol.record import Floats
+from xilrl.runs.drives import Driven
+from xilrl.runs.matrix import Case
+from xilrl.runs.signals import Signal, signals_of
+
+TraceFormat = Literal["csv", "mdf4"]
+
+INDEX_NAME = "traces.json"
+VERSION = 1
+
+_SUFFIXES = {"csv": ".csv", "mdf4": ".mf4"}
+
+
+class TraceFolder:
+    """Each episode is saved as it ends, so that a fault in a later one costs no rig time."""
+
+    def __init__(self, folder: Path, format: TraceFormat, policy: Policy, units: Mapping[str, str]) -> None:
+        """Refuses now what would otherwise be refused after the first drive."""
+        if format not in _SUFFIXES:
+            raise XilrlError(f"unknown trace format '{format}': {suggest(format, _SUFFIXES)}")
+        if format == "mdf4" and not find_spec("asammdf"):
+            raise XilrlError("writing MDF files needs asammdf: install xilrl with its extra, as `xilrl[mdf]`")
+        if folder.is_file() or any(folder.glob("*")):
+            raise XilrlError(f"{folder} exists and is not an empty folder: choose another --traces")
+        self._folder, self._format, self._policy, self._units = folder, format, policy, units
+        self._files: list[dict[str, Any]] = []
+        with self._writing():
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / INDEX_NAME).touch()
+            (folder / INDEX_NAME).unlink()
+
+    def add(self, case: Case, job: Job, episode: Episode) -> None:
+        signature = self._policy.signature
+        controller, drive = "agent" if job.policy else "reference", job.scenario.drive
+        number = 1 + sum(file["controller"] == controller for file in self._files)
+        settings = [f"{key.rpartition('.')[2]}={value}" for key, value in case.settings.items()]
+        conditions = [drive.name, *settings] if drive else settings
+        path = self._folder / (_file_name(number, conditions, controller) + _SUFFIXES[self._format])
+        facts = {
+            "file": path.name,
+            "controller": controller,
+            "cycle": drive and drive.name,
+            "settings": case.settings,
+            "seed": job.scenario.seed,
+            "ending": episode.ending,
+            "cause": episode.cause,
+            "metrics": episode.metrics,
+        }
+        head = {"format": "xilrl traces", "version": VERSION, "policy_hash": self._policy.hash}
+        time_s = np.round(np.arange(episode.steps + 1) * signature.sample_time_s, 9)
+        signals = signals_of(Driven(scenario=job.scenario, episode=episode), signature, self._units)
+        content = _csv(time_s, signals) if self._format == "csv" else _mdf(time_s, signals, head | facts)
+        self._files.append(facts)
+        with self._writing():
+            write_atomically(path, content)
+            write_atomically(self._folder / INDEX_NAME, json.dumps(head | {"files": self._files}, indent=1).encode())
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise XilrlError(f"cannot write to {self._folder}: {error.strerror}. Choose another --traces") from None
+
+
+def _file_name(number: int, conditions: Sequence[str], controller: str) -> str:
+    """An agent's file and the reference's have the same number, and stand side by side in a listing."""
+    words = re.sub(r"[^A-Za-z0-9.=+-]+", "_", "_".join(conditions))[:120].strip("_")
+    return "_".join(filter(None, [f"{number:03d}", words, controller]))
+
+
+def _csv(time_s: Floats, signals: Mapping[str, Signal]) -> bytes:
+    """A cell is empty where a signal has no sample: a reward term in the first row, an action in the last."""
+    headings = ["time [s]", *(f"{name} [{signal.unit}]" if signal.unit else name for name, signal in signals.items())]
+    columns = [[None] * signal.first + signal.values.tolist() + [None] for signal in signals.values()]
+    text = io.StringIO()
+    csv.writer(text).writerows([map(_no_formula, headings), *zip(time_s.tolist(), *columns, strict=False)])
+    # Without the byte order mark, Excel misreads a unit such as °C.
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", errors="replace")
+
+
+def _no_formula(heading: str) -> str:
+    """A spreadsheet runs a cell that starts with one of these. In some countries, a semicolon starts a cell."""
+    return re.sub(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])", r"\1'", heading)
+
+
+def _mdf(time_s: Floats, signals: Mapping[str, Signal], facts: Mapping[str, Any]) -> bytes:
+    """Signals with the same samples in time form a channel group."""
+    import asammdf
+
+    groups: dict[tuple[int, int], list[asammdf.Signal]] = {}
+    for name, (unit, values, first) in signals.items():
+        samples = values[: len(time_s) - first]
+        channel = asammdf.Signal(samples, time_s[first : first + len(samples)], name=name, unit=unit)
+        groups.setdefault((first, len(samples)), []).append(channel)
+    file = io.BytesIO()
+    with asammdf.MDF(version="4.10") as mdf:
+        mdf.header.description = json.dumps(facts)
+        for channels in groups.values():
+            mdf.append(channels, common_timebase=True)
+        mdf.save(file)
+        return file.getvalue()
