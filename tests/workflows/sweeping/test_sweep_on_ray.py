@@ -40,6 +40,7 @@ def test_a_killed_sweep_resumes_stops_a_poor_setting_and_names_a_config_that_tra
 
     best, *_, worst = read_rows(folder / "ranking.csv")
     assert (worst["algorithm.lr"], worst["remark"]) == ("0", "stopped early")
+    assert "lr=0.005" in (folder / "report.html").read_text()
     again = xilrl.train(folder / "best.toml", tmp_path / "again", minions=1)
     assert again.progress.best.mean_return == pytest.approx(float(best["return"]))
     assert_same_checkpoint(tmp_path / "again", folder / "trials" / f"00{best['setting']}-seed0")

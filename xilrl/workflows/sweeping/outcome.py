@@ -3,16 +3,20 @@
 import csv
 import io
 import json
+import logging
 
 import tomli_w
 
 from xilrl.disk import write_atomically
-from xilrl.errors import RunStoppedError
+from xilrl.errors import RunStoppedError, XilrlError
+from xilrl.workflows.reporting import report
 from xilrl.workflows.sweeping.folder import Sweep
 from xilrl.workflows.sweeping.ranking import Ranking, Spread, Standing, rank
 from xilrl.workflows.sweeping.space import spell
 
-_SETTINGS_ON_PAGE, _RUNS_ON_PAGE = 8, 40
+log = logging.getLogger(__name__)
+
+_SETTINGS_ON_PAGE, _RUNS_ON_PAGE = 12, 60
 
 
 def conclude(sweep: Sweep) -> Ranking:
@@ -24,6 +28,7 @@ def conclude(sweep: Sweep) -> Ranking:
         write_atomically(sweep.best_file, _best_config(sweep, ranking, ranking.winner).encode())
     else:
         sweep.best_file.unlink(missing_ok=True)
+    _write_page(sweep, ranking)
     return ranking
 
 
@@ -43,6 +48,16 @@ def _write_table(sweep: Sweep, ranking: Ranking) -> None:
 def _inert(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def _write_page(sweep: Sweep, ranking: Ranking) -> None:
+    """Of the best settings, each with all its seeds that did not fail."""
+    shown = ranking.standings[: min(max(_RUNS_ON_PAGE // len(ranking.plan.seeds), 1), _SETTINGS_ON_PAGE)]
+    trials = [trial for standing in shown for trial in standing.trials if trial.share_done and trial.state != "failed"]
+    try:
+        report([sweep.run(trial).folder for trial in trials], out=sweep.page_file)
+    except XilrlError as error:
+        log.warning("The comparison page was not written: %s", error)
 
 
 def _best_config(sweep: Sweep, ranking: Ranking, winner: Standing) -> str:

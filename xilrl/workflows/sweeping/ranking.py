@@ -75,10 +75,10 @@ class Ranking(NamedTuple):
         return list(dict.fromkeys([*self.plan.yardstick.names, "return", *others]))
 
     def typical_trial(self, standing: Standing) -> Trial:
-        """The median seed, or the better of the two middle ones. The luckiest would promise too much."""
+        """The median seed, or the worse of the two middle ones. The luckiest would promise too much."""
         merits = {trial.name: self.plan.yardstick.merit(trial.figures) for trial in standing.trials}
         ordered = sorted(_with_result(standing.trials, self.plan.yardstick), key=lambda trial: merits[trial.name] or 0)
-        return ordered[len(ordered) // 2]
+        return ordered[(len(ordered) - 1) // 2]
 
     def as_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
