@@ -29,9 +29,9 @@ from xilrl.runs.tensorboard import EventLog
 PICTURE = ROOT / "docs" / "images" / "report.png"
 # The verdict, the first two rows of learning curves, and the drive over the WLTC's fastest part, as far as the soot.
 CROP = """
-document.querySelectorAll("#summary .table, .notes, .caveats, .modebar-container").forEach(part => part.remove());
+document.querySelectorAll("#summary .table, .notes, .modebar-container").forEach(part => part.remove());
 const [learning, drive] = document.querySelectorAll("figure:not([hidden])");
-learning.style.cssText = "height: 530px; overflow: hidden";
+learning.style.cssText = "height: 512px; overflow: hidden";
 await Plotly.relayout(drive, {"xaxis.range": [1450, 1650]});
 return drive.getBoundingClientRect().top + 890;
 """

@@ -81,10 +81,6 @@ class Crew:
         return self._guests
 
     def train(self, watch: Watch | None) -> Status:
-        with reported(self._run):
-            return self._train_on_plant(watch)
-
-    def _train_on_plant(self, watch: Watch | None) -> Status:
         if not self._virtual:
             return self._train(self._rig, watch)
         log.warning("No --rig was given, so this run uses the unpaced virtual rig, not hardware.")
@@ -96,8 +92,10 @@ class Crew:
         run = self._run
         run.pause_file.unlink(missing_ok=True)
         # The minions set up their plants while this process imports RLlib.
-        with self._fleet, self._own_minions(rig) as minions:
+        with ExitStack() as afterwards, self._fleet, self._own_minions(rig) as minions:
             from xilrl.master.trainer import Trainer
+
+            afterwards.enter_context(reported(run))  # The last report is written once the minions are free.
 
             def attend(status: Status) -> None:
                 minions.supervise(status.progress.cycle)

@@ -17,8 +17,8 @@ from xilrl.runs.signals import Signal, signals_of
 
 _TITLE = "Validation drive"
 _MOST_TABS, _MOST_GROUPS, _MOST_LANES = 6, 3, 16
-_MOST_SAMPLES = 400_000
-"""Of all lines together. They take about 2 MB of the page."""
+_MOST_SAMPLES = 470_000
+"""Of all lines together. They take 2.5 MB of the page."""
 _MOST_DOTS = 4000
 
 
@@ -86,7 +86,7 @@ def _in_time(pair: _Pair, lanes: list[Lane], samples: int) -> Figure:
         if lines := _lane_signals(lane, pair):
             traces = [_over_time(*line, pair.sample_time_s, samples, held=lane.held) for line in lines]
             axis: dict[str, object] = {"zeroline": bool(lane.balance_unit), "zerolinecolor": plots.REFERENCE}
-            axis |= {"autorangeoptions": {"include": lane.reach}} if lane.reach else {}
+            axis |= {"autorangeoptions": {"include": lane.reach}, "rangemode": "nonnegative"} if lane.reach else {}
             title = Quantity(lane.label, lines[-1][1].unit).title
             panels.append(plots.Panel(title, traces, y=axis, remark=_travel(lines) if lane.actuator else ""))
     panels[-1] = panels[-1]._replace(x=plots.titled("Time [s]"))

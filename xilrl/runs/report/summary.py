@@ -82,8 +82,8 @@ def summarise(study: Study, view: PlantView) -> Summary:
     leader, headline = study.groups[0], headline_names(study, view)
     outcomes = [_Outcome.of(leader, name, view) for name in (RETURN, *headline)]
     caveats = list(dict.fromkeys(_caveats(study)))
+    cards = [*(_card(outcome) for outcome in outcomes if outcome.agent), _cost(leader)]
     if not study.compares:
-        cards = [*(_card(outcome) for outcome in outcomes if outcome.agent), _cost(leader)]
         return Summary(*_verdict(leader, outcomes), _basis(leader), cards, _figures(study, view), caveats)
     table = _ranking(study, view, headline)
     verdict = f"{len(study.groups)} configurations in {counted(len(study.runs), 'run')}"
@@ -93,7 +93,6 @@ def summarise(study: Study, view: PlantView) -> Summary:
     if not study.ranked or not outcomes[0].agent:
         return Summary(verdict, "", "They stand in the order in which they were given.", [], table, caveats)
     basis = f"The best by validation return is {leader.label}. {_basis(leader)}"
-    cards = [*(_card(outcome) for outcome in outcomes if outcome.agent), _cost(leader)]
     return Summary(verdict, "", basis, cards, table, caveats)
 
 
@@ -109,9 +108,8 @@ def _leads(group: Group) -> bool:
 def _verdict(group: Group, outcomes: Sequence[_Outcome]) -> tuple[str, Tone]:
     runs, wins = group.runs, sum(map(_wins, group.runs))
     if not any(run.agent for run in runs):
-        return "No agent has completed a validation", "bad" if any(
-            run.last and run.last.validation for run in runs
-        ) else ""
+        tried = any(run.last and run.last.validation for run in runs)
+        return "No agent has completed a validation", "bad" if tried else ""
     if not any(run.reference for run in runs):
         return "There is no reference to compare the agent with", ""
     if wins == 0:
@@ -132,9 +130,8 @@ def _basis(group: Group) -> str:
         return f"It is validated on {task}, {where}."
     if len(group.runs) > 1:
         return f"Median and range of the best agents of {len(group.runs)} seeds, validated on {task}, {where}."
-    return (
-        f"The best agent, from cycle {run.progress.best_cycle} of {run.progress.cycle}, validated on {task}, {where}."
-    )
+    best, last = run.progress.best_cycle, run.progress.cycle
+    return f"The best agent, from cycle {best} of {last}, validated on {task}, {where}."
 
 
 def _card(outcome: _Outcome) -> Card:

@@ -34,7 +34,7 @@ class Lane(NamedTuple):
     held: bool = False
     """Whether the signal keeps its value for a step, as an action does."""
     reach: float | None = None
-    """The axis goes at least this far, so that rounding errors do not look like events."""
+    """The axis then goes from 0 at least this far, so that rounding errors do not look like events."""
 
 
 class OperatingMap(NamedTuple):
