@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -32,11 +32,13 @@ def evaluate(
     """Run a checkpoint's agent beside the reference controller."""
     if trace_format and not traces:
         raise XilrlError("--format is that of the traces: say where they go with --traces DIR")
+    from xilrl.runs.config_file import parse_values
+
     with display.stdout_kept_clean():
         matrix = xilrl.evaluate_matrix(
             run,
             cycles=cycle or (),
-            vary=_axes(vary or []),
+            vary={key: parse_values(text) for key, text in o.variations(vary).items()},
             traces=traces,
             trace_format=trace_format or "csv",
             rig=rig,
@@ -50,21 +52,3 @@ def evaluate(
         print(json.dumps(comparison.as_dict())) if as_json else display.show_comparison(comparison)
     if traces and not as_json:
         print(f"The traces are in {traces}")
-
-
-def _axes(assignments: list[str]) -> dict[str, list[Any]]:
-    """`KEY=[A, B]` is TOML, and `KEY=A,B` spares the brackets and the quotes."""
-    from xilrl.runs.config_file import parse_override
-
-    axes: dict[str, list[Any]] = {}
-    for text in assignments:
-        key, _, listed = map(str.strip, text.partition("="))
-        if not key or not listed:
-            raise XilrlError(f"--vary {text}: write KEY=A,B, such as plant.parameters.ambient.temperature_c=-7,23,40")
-        if key in axes:
-            raise XilrlError(f"--vary {key} is given twice: list all its values in one")
-        values = parse_override(f"{key}={listed}")[1]
-        if not isinstance(values, list):
-            values = parse_override(f"{key}=[{listed}]")[1]
-        axes[key] = values if isinstance(values, list) else [parse_override(f"{key}={v}")[1] for v in listed.split(",")]
-    return axes

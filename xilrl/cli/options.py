@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from xilrl.errors import XilrlError
+
 ConfigArgument = Annotated[str, Argument(metavar="CONFIG", help="A TOML file, a preset's name or gym:ID.")]
 RunArgument = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 CheckpointArgument = Annotated[str, Argument(metavar="RUN", help="RUN (its best), RUN@best, RUN@last or RUN@N.")]
@@ -34,3 +36,16 @@ def overrides(assignments: list[str] | None) -> dict[str, Any]:
     from xilrl.runs.config_file import parse_override
 
     return dict(map(parse_override, assignments or []))
+
+
+def variations(assignments: list[str] | None) -> dict[str, str]:
+    """What each `--vary` says after its key."""
+    found: dict[str, str] = {}
+    for text in assignments or []:
+        key, _, values = map(str.strip, text.partition("="))
+        if not (key and values):
+            raise XilrlError(f"--vary {text}: write KEY=A,B, such as reward.nox=0.1,0.2")
+        if key in found:
+            raise XilrlError(f"--vary {key} is given twice: list all its values in one")
+        found[key] = values
+    return found

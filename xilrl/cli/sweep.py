@@ -40,7 +40,7 @@ def sweep(
         ranking = xilrl.sweep(
             config,
             out,
-            vary=_axes(vary or []),
+            vary=o.variations(vary),
             seeds=seeds,
             samples=samples,
             rank_by=rank_by,
@@ -72,15 +72,3 @@ def resume(folder: Path, ray: str | None, parallel: int | None, minions: int | N
 
 def status(folder: Path, as_json: bool) -> None:
     Sweeping(folder, as_json=as_json).end(xilrl.sweep_status(folder))
-
-
-def _axes(assignments: list[str]) -> dict[str, str]:
-    axes: dict[str, str] = {}
-    for text in assignments:
-        key, equals, values = (part.strip() for part in text.partition("="))
-        if not (key and equals):
-            raise XilrlError(f"--vary {text}: write KEY=VALUES, such as algorithm.lr=0.001,0.003")
-        if key in axes:
-            raise XilrlError(f"--vary names {key} twice: list its values once, with commas between them")
-        axes[key] = values
-    return axes

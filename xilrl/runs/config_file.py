@@ -36,14 +36,27 @@ def config_path(source: str | Path) -> Path:
 
 
 def parse_override(text: str) -> tuple[str, Any]:
-    """`a.b=VALUE` with a TOML value. Text needs no quotes, which shells would eat."""
+    """`a.b=VALUE`."""
     key, equals, value = text.partition("=")
     if not equals or not key.strip():
         raise XilrlError(f"--set {text}: write KEY=VALUE, such as algorithm.lr=1e-4")
+    return key.strip(), parse_value(value)
+
+
+def parse_value(text: str) -> Any:
+    """A TOML value. Text needs no quotes, which shells would eat."""
     try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+        return tomllib.loads(f"value = {text}")["value"]
     except (tomllib.TOMLDecodeError, RecursionError):
-        return key.strip(), value.strip()
+        return text.strip()
+
+
+def parse_values(text: str) -> list[Any]:
+    """A TOML array, with or without its brackets and quotes."""
+    for attempt in (text, f"[{text}]"):
+        if isinstance(values := parse_value(attempt), list):
+            return values
+    return [parse_value(word) for word in re.sub(r"^\[(.*)]$", r"\1", text.strip()).split(",")]
 
 
 def load_config(source: str | Path, overrides: Overrides | None = None) -> Config:

@@ -65,7 +65,7 @@ class Crew:
             if self._rig or self._virtual:
                 _check_rig(config, info)
             else:
-                check_local(config, info.launch)
+                _check_local(config, info.launch)
             guests = self._own_guests
         self._cluster = self._join(stack, info.launch.ray) if info.launch.ray else None
         address = info.launch.listen or f"{self._cluster.host if self._cluster else '127.0.0.1'}:0"
@@ -127,7 +127,7 @@ class Crew:
         return tickets
 
 
-def check_local(config: Config, launch: Launch) -> None:
+def _check_local(config: Config, launch: Launch) -> None:
     if launch.minions is not None and not 1 <= launch.minions <= MAX_LOCAL_MINIONS:
         raise XilrlError(f"--minions must be between 1 and {MAX_LOCAL_MINIONS}, not {launch.minions}")
     if config.plant.name is None:

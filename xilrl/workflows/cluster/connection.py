@@ -75,6 +75,14 @@ def connected(address: str, **options: Any) -> Iterator[Cluster]:
         ray.shutdown()
 
 
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """Among Ray's own files on this node, so that what a kill leaves is cleared away with those."""
+    import ray
+
+    context = ray.get_runtime_context()
+    return tempfile.TemporaryDirectory(prefix="xilrl-", dir=Path(context.get_temp_dir(), context.get_session_name()))
+
+
 @contextmanager
 def _own_signals() -> Iterator[None]:
     """Ray replaces the handler with which a terminated command ends in good order."""

@@ -1,7 +1,6 @@
 """A run's minions as Ray tasks. Ray only places them: jobs and episodes take the usual encrypted link."""
 
 import logging
-import tempfile
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -11,6 +10,7 @@ import ray
 from xilrl.errors import XilrlError
 from xilrl.minion.local import GRACE_S, OwnMinions
 from xilrl.protocol.ticket import Ticket
+from xilrl.workflows.cluster.connection import scratch_folder
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ def _serve(ticket: str, plant: str | None) -> str:
     """On a node. Returns why the minion gave up."""
     from xilrl.minion.serve import serve
 
-    with tempfile.TemporaryDirectory(prefix="xilrl-spool-") as spool:
+    with scratch_folder() as spool:
         try:
             serve(Ticket.model_validate_json(ticket), plant, Path(spool), Event())
         except XilrlError as error:

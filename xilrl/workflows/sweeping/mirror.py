@@ -13,6 +13,8 @@ Files = Mapping[str, bytes]
 """By their path in the run folder."""
 
 _NEVER_SENT_HOME = ("config.toml", "run.json", "master.lock", "pause")
+_SENT_LAST = ("status.json", "report.html")
+"""At home a running run would look killed, since no master holds its lock. And the page is large."""
 
 
 class Depot:
@@ -40,8 +42,7 @@ class Mirror:
         self._sent = _stamps(folder)
 
     def send_home(self, *, last: bool) -> None:
-        """The status goes only with the `last`: at home, a running run without its master looks killed."""
-        held_back = (*_NEVER_SENT_HOME, *(() if last else ("status.json",)))
+        held_back = (*_NEVER_SENT_HOME, *(() if last else _SENT_LAST))
         stamps = {name: stamp for name, stamp in _stamps(self._folder).items() if name not in held_back}
         changed = {}
         for name, stamp in stamps.items():

@@ -49,13 +49,15 @@ def plan_sweep(
     parent: str | Path | None,
     placement: Placement,
 ) -> tuple[Plan, Ledger]:
+    if both := vary.keys() & overrides.keys():
+        raise XilrlError(f"{min(both)} is both varied and fixed: leave it out of --set or of --vary")
     base = load_config(source, overrides)
     space = {key: _typed(source, overrides, key, parse_axis(key, given)) for key, given in vary.items()}
     seed_list = _seeds(space.pop("seed", None), seeds, base.seed)
     searching = _is_search(space, samples, len(seed_list))
     require_simulated(base)
     base = resolve(base).config
-    overrides = {key: plain(key, value) for key, value in overrides.items() if key not in space} | _pinned(base, space)
+    overrides = {key: plain(key, value) for key, value in overrides.items()} | _pinned(base, space)
     yardstick = Yardstick.read(rank_by, require, base.reward)
     parent = _pinned_checkpoint(parent) if parent else None
 

@@ -12,7 +12,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from xilrl.errors import XilrlError
 from xilrl.protocol.record import Record
-from xilrl.runs.config_file import parse_override
+from xilrl.runs.config_file import parse_value, parse_values
 
 MAX_VALUES = 1000
 _NUMBER = r"\s*([-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)\s*"
@@ -50,7 +50,7 @@ def parse_axis(key: str, given: object) -> Axis:
         return _range(key, *match.groups())
     if isinstance(given, Sized) and not isinstance(given, str):
         _require_few(key, given)
-    values = _listed(given) if isinstance(given, str) else plain(key, given)
+    values = parse_values(given) if isinstance(given, str) else plain(key, given)
     if not isinstance(values, list) or not values or "" in values or any(map(_is_broken_range, values)):
         raise XilrlError(f"--vary {key}: give values such as 0.1,0.2 or a range such as 0.1..0.4 or 1e-4..1e-2:log")
     _require_few(key, values)
@@ -104,26 +104,13 @@ def _extremes(axis: Axis) -> Sequence[JsonValue]:
 
 
 def _range(key: str, low: str, high: str, log: str | None) -> Range:
-    ends = {"low": _value(low), "high": _value(high)}
+    ends = {"low": parse_value(low), "high": parse_value(high)}
     found = Range.parse(ends | {"log": bool(log)}, f"--vary {key}")
     if not -1e15 < found.low < found.high < 1e15:
         raise XilrlError(f"--vary {key}: write the range as LOW..HIGH, with the lower number first and both below 1e15")
     if found.log and found.low <= 0:
         raise XilrlError(f"--vary {key}: a :log range must start above zero")
     return found
-
-
-def _listed(text: str) -> object:
-    """As a TOML array, with or without its brackets. Words need no quotes."""
-    for attempt in (text, f"[{text}]"):
-        if isinstance(values := _value(attempt), list):
-            return values
-    words = text.strip()
-    return [_value(word) for word in (words[1:-1] if words[:1] + words[-1:] == "[]" else words).split(",")]
-
-
-def _value(text: str) -> object:
-    return parse_override(f"value={text}")[1]
 
 
 def _is_broken_range(value: object) -> bool:

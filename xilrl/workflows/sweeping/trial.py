@@ -1,7 +1,6 @@
 """One trial, in a worker process of Ray's: an ordinary run that is resumed, and that reports as it goes."""
 
 import math
-import tempfile
 import time
 import traceback
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from ray import tune
 from xilrl.errors import RunStoppedError, XilrlError
 from xilrl.runs.folder import Run
 from xilrl.runs.status import Status
+from xilrl.workflows.cluster.connection import scratch_folder
 from xilrl.workflows.cluster.luggage import name_on_node
 from xilrl.workflows.sweeping.mirror import Mirror
 from xilrl.workflows.sweeping.planning import require_simulated
@@ -65,7 +65,7 @@ def _workplace(trial: Trial, orders: Orders) -> Iterator[tuple[Run, Mirror | Non
             time.sleep(0.2)
         yield run, None
         return
-    with tempfile.TemporaryDirectory(prefix="xilrl-trial-") as scratch:
+    with scratch_folder() as scratch:
         run = Run(Path(scratch, trial.name))
         files = ray.get(depot.fetch.remote(trial.name))
         mirror = Mirror(run.folder, files, lambda *changes: ray.get(depot.store.remote(trial.name, *changes)))

@@ -1,7 +1,6 @@
 """Ray Tune, led by a campaign."""
 
 import os
-import tempfile
 from contextlib import ExitStack
 from typing import Any
 
@@ -12,7 +11,7 @@ from ray.tune.search import Searcher
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from xilrl.errors import XilrlError
-from xilrl.workflows.cluster.connection import connected, joined
+from xilrl.workflows.cluster.connection import connected, joined, scratch_folder
 from xilrl.workflows.cluster.luggage import Luggage
 from xilrl.workflows.sweeping.campaign import Campaign
 from xilrl.workflows.sweeping.environment import FOR_WORKERS
@@ -47,7 +46,7 @@ def run_trials(campaign: Campaign) -> None:
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
-                storage_path=stack.enter_context(tempfile.TemporaryDirectory(prefix="xilrl-tune-")),
+                storage_path=stack.enter_context(scratch_folder()),
                 failure_config=tune.FailureConfig(max_failures=_RETRIES),
                 verbose=0,
             ),
@@ -96,5 +95,6 @@ def _require_room(cpus: int) -> None:
     largest = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
     if 0 < largest < cpus:
         raise XilrlError(
-            f"a trial with --minions {cpus} needs {cpus} CPUs on one node, and the largest has {largest:g}"
+            f"a trial with --minions {cpus} needs {cpus} CPUs on one node, and the largest has {largest:g}: "
+            "give --ray with fewer --minions"
         )
