@@ -181,7 +181,7 @@ def _distinct(source: str | Path, overrides: Overrides, settings: Iterable[Value
 def _checked(config: Config, values: Values, parent: str | None, yardstick: Yardstick) -> Config:
     try:
         require_simulated(config)
-        if not any(limit for _, limit in config.stop):
+        if not config.stop.share_done(1, 1, 1):
             raise XilrlError("a trial must end: set stop.cycles, stop.steps or stop.plant_hours")
         prepare(config, Launch(), parent).info.signature.reward_factors(yardstick.reward)
     except XilrlError as error:
