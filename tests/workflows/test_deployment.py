@@ -33,7 +33,7 @@ def test_a_trained_controller_acts_the_same_in_rllib_the_minion_and_every_export
     minion = replay(policy, measured)
     assert minion.wanted.std() > 1
 
-    learner = build_learner(run.config(), signature, run.replay_folder)
+    learner = build_learner(run.config(), signature, run)
     learner.restore(checkpoint.learner, checkpoint.progress.cycle)
     assert learner.policy().hash == policy.hash
     inputs = {"obs": torch.from_numpy(network_inputs(signature, measured))}

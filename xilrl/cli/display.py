@@ -60,6 +60,8 @@ def show_comparison(comparison: Comparison) -> None:
     console.print(table)
     for title, problem in problems.items():
         console.print(f"{title} did not finish, so its figures do not compare: {printable(problem)}", style="red")
+    if comparison.reference and comparison.reference.recorded:
+        console.print(f"The reference is the rig's record of {comparison.reference.recorded}.")
 
 
 def show_matrix(matrix: Matrix) -> None:
@@ -186,6 +188,8 @@ class Training:
     def __call__(self, status: Status) -> None:
         if self._next_line is None:
             self._console.print(f"The report grows with the run: {self._report}", soft_wrap=True)
+            for verb, parts in status.inheritance if status.inheritance and status.progress.cycle == 0 else ():
+                self._console.print(printable(f"{verb.capitalize()}: {', '.join(parts) or 'nothing'}."))
         self._show_incidents(status)
         if self._console.is_terminal:
             self._next_line = 0.0
@@ -202,7 +206,8 @@ class Training:
         self._show_incidents(status)
         self._live.stop()
         progress = status.progress
-        print(f"{status.state.capitalize()} after {_clock(progress.wall_s)}: {_headline(status)}.")
+        because = f", because {status.activity}" if status.activity else ""
+        print(f"{status.state.capitalize()} after {_clock(progress.wall_s)}{because}: {_headline(status)}.")
         if rig_time := _rig_time(status):
             print(f"Rig time: {rig_time}.")
         if status.state == "paused":

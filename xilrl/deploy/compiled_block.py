@@ -25,7 +25,7 @@ class CompiledBlock:
         library = load_library(sources, folder, "xilrl_block", [f"-DXILRL_CAPACITY={capacity}u"])
         library.xilrl_block_init.restype = None
         self._step = library.xilrl_block_step
-        self._step.restype = ctypes.c_uint32
+        self._step.restype, self._step.argtypes = ctypes.c_uint32, [ctypes.c_void_p] * 4
 
         record = np.zeros(1, memory_layout(policy, capacity))
         self.variables = record[0]
@@ -36,6 +36,8 @@ class CompiledBlock:
         groups = signature.measured, signature.plant_rewards, signature.actions
         self._signals = [np.zeros(len(group), np.float32) for group in groups]
         self._pointers = [ctypes.c_void_p(array.ctypes.data) for array in (record, *self._signals)]
+        self.native = (self._step, self.memory, *self._signals)
+        """For compiled callers: the C function, and the arrays that are its arguments."""
         library.xilrl_block_init(self._pointers[0])
 
     def step(self, measured: ArrayLike, rewards: ArrayLike) -> tuple[Floats, Flag]:

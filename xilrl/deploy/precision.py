@@ -64,8 +64,8 @@ def round_network(policy: Policy, outputs: int) -> Network32:
 def round_limits(signature: Signature) -> Limits32:
     limits, pivots = plan_limits(signature), _centres(signature)
     names = [action.name for action in signature.actions]
-    half_range = _single((limits.high - limits.low) / 2, "range", names)
-    middle = _single((limits.high + limits.low) / 2, "range", names)
+    half_range, middle = (_single(values, "range", names) for values in (limits.half_range, limits.middle))
+    widest_change = 2 * _single(limits.high - limits.low, "range", names)
     # Inwards, so that no action leaves the declared range by a rounding error.
     low, high = _at_least(limits.low), _at_most(limits.high)
     _refuse(low >= high, "range", names)
@@ -84,7 +84,7 @@ def round_limits(signature: Signature) -> Limits32:
         high=high,
         middle=middle,
         half_range=half_range,
-        largest_change=np.minimum(limits.largest_change, 4 * half_range).astype(np.float32),
+        largest_change=np.minimum(limits.largest_change, widest_change).astype(np.float32),
         fallback=np.clip(np.array([action.rest for action in signature.actions], np.float32), low, high),
         bounds=bounds,
         operands=operands,

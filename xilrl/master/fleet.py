@@ -79,6 +79,11 @@ class Fleet:
             self._dispatcher.paused = paused
             return paused and not any(member.assigned or member.busy for member in self._roster.healthy())
 
+    def note(self, text: str) -> None:
+        """Add something that the master did to the incidents."""
+        with self._changed:
+            self._roster.note("master", text)
+
     def stored_usage(self) -> Usage:
         with self._changed:
             return self._store.usage

@@ -20,6 +20,7 @@ class Paused(Exception):  # noqa: N818  # It is no error.
 class Monitor:
     def __init__(self, run: Run, fleet: Fleet, stop: Stop, watch: Callable[[Status], None]) -> None:
         self._run, self._fleet, self._stop, self._watch = run, fleet, stop, watch
+        self._inheritance = run.info().inheritance
         self.activity = "starting"
         self.train_return: float | None = None
         self._progress = Progress()
@@ -48,11 +49,12 @@ class Monitor:
             activity="waiting for a minion" if running and not minions else activity,
             address=self._fleet.address,
             progress=self._progress,
-            share_done=self._share_done(),
+            share_done=1.0 if state == "finished" else self._share_done(),
             time_left_s=self._time_left_s() if running else None,
             train_return=self.train_return,
             minions=minions if running else (),
             incidents=incidents,
+            inheritance=self._inheritance,
         )
         self._run.write_status(status)
         return status

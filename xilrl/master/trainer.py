@@ -12,6 +12,7 @@ from xilrl.master.fleet import Fleet
 from xilrl.master.learners.learner import Batch, Learner, build_learner
 from xilrl.master.monitor import Monitor, Paused
 from xilrl.master.ranges import lacks_ranges, with_measured_ranges
+from xilrl.master.verdicts import Verdicts
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.signature import Signature
@@ -39,17 +40,19 @@ class Trainer:
         self._drives = DriveStore(run.drive_folder)
         self._monitor = Monitor(run, fleet, config.stop, watch)
         self._collector = Collector(fleet, schedule, self._monitor.attend)
+        self._verdicts = Verdicts(config, schedule)
         self._progress = Progress()
-        self._validated = False
+        self._validation: Score | None = None
+        """Of the last checkpoint."""
         self._saved_at = time.monotonic()
 
     def train(self) -> Status:
-        """Go on from the last checkpoint until a stop limit or a pause. Any other end leaves it resumable."""
+        """Go on from the last checkpoint until a limit, a plateau or a pause. Any other end leaves it resumable."""
         try:
             self._start()
-            while not self._finished():
+            while (reason := self._verdicts.reason_to_stop(self._progress)) is None:
                 self._cycle()
-            if not self._validated:  # A limit was lowered, or was used up before the first cycle.
+            if self._validation is None:  # A limit was lowered, or was used up before the first cycle.
                 self._save(policy := self._learner.policy(), self._validate(policy))
         except Paused:
             return self._monitor.report("paused", "")
@@ -60,24 +63,26 @@ class Trainer:
         except BaseException as error:
             self._monitor.report("stopped", str(error) if isinstance(error, XilrlError) else repr(error))
             raise
-        return self._monitor.report("finished", "")
+        return self._monitor.report("finished", reason)
 
     def _cycle(self) -> None:
         cycle = self._progress.cycle + 1
-        batch = self._collect(self._learner.policy(), cycle, meanwhile=lambda: self._learner.practise(cycle))
+        if self._verdicts.falls_back(self._validation, self._progress.best):
+            self._fall_back()
+        batch = self._collect(self._learner.explorer(), cycle, meanwhile=lambda: self._learner.practise(cycle))
         self._monitor.activity = "learning"
         statistics = self._learner.learn(batch, cycle)
         self._progress = self._progress.replace(cycle=cycle)
         policy = self._learner.policy()
-        due = cycle % self._config.validation.every == 0 or self._finished()
-        validation = self._validate(policy) if due else None
+        validation = self._validate(policy) if self._verdicts.validation_due(self._progress) else None
         self._save(policy, validation, {**self._describe(batch), **statistics})
 
     def _start(self) -> None:
         last = self._history.last()
         keep_rows(self._run.metrics_file, last.progress.cycle if last else 0)
         if last:
-            self._progress, self._validated = last.progress, last.validation is not None
+            self._progress, self._validation = last.progress, last.validation
+            self._count([], steps=0)
             self._monitor.reached(last.progress)
             self._build(last.policy.signature).restore(last.learner, last.progress.cycle)
             return
@@ -96,11 +101,13 @@ class Trainer:
 
     def _build(self, signature: Signature) -> Learner:
         self._monitor.attend()
-        self._learner = build_learner(self._config, signature, self._run.replay_folder)
+        self._learner = build_learner(self._config, signature, self._run)
         return self._learner
 
-    def _finished(self) -> bool:
-        return self._config.stop.share_done(self._progress.cycle, self._progress.steps, self._progress.plant_s) >= 1
+    def _fall_back(self) -> None:
+        self._learner.restore(self._history.find("best").learner, self._progress.cycle)
+        self._progress = self._progress.replace(fall_backs=self._progress.fall_backs + 1)
+        self._fleet.note(f"cycle {self._progress.cycle} validated clearly worse: back to {self._progress.best_cycle}")
 
     def _collect(self, policy: Policy, cycle: int, meanwhile: Callable[[], None] = lambda: None) -> Batch:
         self._monitor.activity = "collecting"
@@ -119,15 +126,15 @@ class Trainer:
 
     def _validate(self, policy: Policy) -> Score:
         score = self._score(policy)
-        if score.beats(self._progress.best):
-            self._progress = self._progress.replace(best=score, best_cycle=self._progress.cycle)
+        self._progress = self._verdicts.after_validation(self._progress, score)
         return score
 
     def _count(self, episodes: Sequence[Episode | None], steps: int) -> None:
         plant_s = self._progress.plant_s + sum(episode.plant_s for episode in episodes if episode)
         self._progress = self._progress.replace(steps=self._progress.steps + steps, plant_s=plant_s)
         if self._config.stage == "hil":  # A rig's hours count even where the episode came too late to be used.
-            self._progress = self._progress.replace(**self._fleet.stored_usage()._asdict())
+            plant_s, rig_time, overruns, self._verdicts.reset_s = self._fleet.stored_usage()
+            self._progress = self._progress.replace(plant_s=plant_s, rig_time=rig_time, overruns=overruns)
 
     def _describe(self, batch: Batch) -> dict[str, float]:
         episodes = batch.whole or batch.episodes
@@ -153,6 +160,8 @@ class Trainer:
                 "policy_hash": policy.hash,
                 **validation_cells(validation, self._signature, self._factors),
             }
+            if self._config.falls_back:
+                row["fall_backs"] = progress.fall_backs
             if progress.rig_time:
                 row |= {f"rig_{purpose}": round(seconds, 3) for purpose, seconds in progress.rig_time}
                 row["overruns"] = progress.overruns
@@ -165,5 +174,5 @@ class Trainer:
             learner=self._learner.state(),
         )
         self._history.add(checkpoint, self._config.checkpoints.every)
-        self._validated = validation is not None
+        self._validation = validation
         self._monitor.reached(progress)

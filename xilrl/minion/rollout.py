@@ -13,6 +13,7 @@ from xilrl.plants.compiled import ENDINGS, FAILED, INTERRUPTED, RUNNING, Compile
 from xilrl.plants.plant import Plant, Values
 from xilrl.plants.values import checked
 from xilrl.policies.controller import Decisions, act, plan_controller, plan_decisions
+from xilrl.policies.terms import reward_terms
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Scenario
 from xilrl.protocol.record import Floats
@@ -82,15 +83,6 @@ def exploration_noise(scenario: Scenario, steps: int, actions: int) -> Floats:
         return np.zeros((steps, actions))
     # A stream of its own, apart from the one that the plant draws from the same seed.
     return np.random.default_rng([scenario.seed, 1]).standard_normal((steps, actions))
-
-
-def reward_terms(signature: Signature, reported: Floats, decisions: Decisions, failed: bool) -> Floats:
-    sources = np.array([term.source for term in signature.rewards])
-    terms = np.zeros((len(reported), len(sources)))
-    terms[:, sources == "plant"] = reported
-    terms[:, sources == "correction"] = np.abs(decisions.wanted - decisions.applied).sum(axis=1, keepdims=True)
-    terms[-1:, sources == "failure"] = failed
-    return terms
 
 
 class _Interpreted:

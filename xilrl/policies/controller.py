@@ -8,7 +8,7 @@ import numpy as np
 from xilrl.jit import entry_point, kernel
 from xilrl.policies.inputs import Inputs, observe, plan_inputs, scale
 from xilrl.policies.limits import Limits, limit, plan_limits, to_range
-from xilrl.policies.network import NO_NETWORK, Network, forward, plan_network
+from xilrl.policies.network import NO_NETWORK, Network, forward, stack_layers
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
@@ -41,7 +41,7 @@ class Decisions(NamedTuple):
 def plan_controller(signature: Signature, policy: Policy | None) -> Controller:
     return Controller(
         inputs=plan_inputs(signature),
-        network=plan_network(policy) if policy else NO_NETWORK,
+        network=stack_layers(policy.layers, policy.activation) if policy else NO_NETWORK,
         limits=plan_limits(signature),
         noise_std=(policy and policy.noise_std) or 0.0,
         observed=np.zeros((2, len(signature.observations))),

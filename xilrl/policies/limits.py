@@ -16,6 +16,9 @@ _OPERAND = np.dtype([("signal", "i8"), ("gain", "f8"), ("above", "f8"), ("below"
 class Limits(NamedTuple):
     low: Floats
     high: Floats
+    middle: Floats
+    half_range: Floats
+    """Of what the network reaches."""
     largest_change: Floats
     bounds: NDArray[np.void]
     """Each bound owns the operands up to its `end`."""
@@ -35,9 +38,12 @@ def plan_limits(signature: Signature) -> Limits:
             operands.append((signals[condition.signal], 0.0, above, below))
         bounds.append((actions[bound.action], bound.side == "upper", bound.offset, len(operands)))
     rates = np.array([action.rate_limit or np.inf for action in signature.actions])
+    least, most = np.array([action.reach for action in signature.actions]).T
     return Limits(
         low=np.array([action.low for action in signature.actions]),
         high=np.array([action.high for action in signature.actions]),
+        middle=(most + least) / 2,
+        half_range=(most - least) / 2,
         largest_change=rates * signature.sample_time_s,
         bounds=np.array(bounds, _BOUND),
         operands=np.array(operands, _OPERAND),
@@ -47,8 +53,7 @@ def plan_limits(signature: Signature) -> Limits:
 @kernel
 def to_range(limits: Limits, index: int, share: float) -> float:
     """An action in its physical unit, from a share of -1 to 1."""
-    low, high = limits.low[index], limits.high[index]
-    return float((high + low) / 2 + share * (high - low) / 2)
+    return float(limits.middle[index] + share * limits.half_range[index])
 
 
 @kernel

@@ -1,13 +1,14 @@
 """The forward pass, in single precision as on an ECU."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from xilrl.jit import kernel
-from xilrl.protocol.policy import Policy
+from xilrl.protocol.policy import Activation, Layer
 from xilrl.protocol.record import Floats32
 
 
@@ -21,10 +22,10 @@ class Network(NamedTuple):
     """Working memory for the inputs and the outputs of all layers, one after the other."""
 
 
-def plan_network(policy: Policy) -> Network:
-    widths = np.array([len(policy.signature.observations), *(len(layer.bias) for layer in policy.layers)])
-    parts = [part for layer in policy.layers for part in (layer.bias, layer.weight.T.ravel())]
-    return Network(widths, np.concatenate(parts), policy.activation == "relu", np.zeros(widths.sum(), np.float32))
+def stack_layers(layers: Sequence[Layer], activation: Activation) -> Network:
+    widths = np.array([layers[0].weight.shape[1], *(len(layer.bias) for layer in layers)])
+    parts = [part for layer in layers for part in (layer.bias, layer.weight.T.ravel())]
+    return Network(widths, np.concatenate(parts), activation == "relu", np.zeros(widths.sum(), np.float32))
 
 
 NO_NETWORK = Network(np.zeros(0, np.int64), np.zeros(0, np.float32), False, np.zeros(0, np.float32))

@@ -63,5 +63,15 @@ def random_segment(drives: Sequence[Drive], duration_s: float, rng: np.random.Ge
     """
     lengths = np.array([drive.duration_s for drive in drives])
     drive = drives[rng.choice(len(drives), p=lengths / lengths.sum())]
-    centre_s = rng.uniform(0, drive.duration_s)
+    return _around(drive, rng.uniform(0, drive.duration_s), duration_s)
+
+
+def segment_at(drives: Sequence[Drive], duration_s: float, place: float) -> Drive:
+    """The same around a `place` from 0 to 1 on all of `drives`, one after the other."""
+    ends_s = np.cumsum([drive.duration_s for drive in drives])
+    number = int(np.searchsorted(ends_s, place * ends_s[-1]))
+    return _around(drives[number], drives[number].duration_s - (ends_s[number] - place * ends_s[-1]), duration_s)
+
+
+def _around(drive: Drive, centre_s: float, duration_s: float) -> Drive:
     return drive.segment(max(min(round(centre_s - duration_s / 2), drive.duration_s - duration_s), 0), duration_s)

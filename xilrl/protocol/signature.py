@@ -63,14 +63,20 @@ class Action(Record):
     """The largest change per second."""
     fallback: float | None = None
     """The safe value, if that is not the value nearest to zero."""
+    span: tuple[float, float] | None = None
+    """What the network's outputs are mapped onto, where it was trained for another range than this."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.low >= self.high:
+        if self.low >= self.high or self.reach[0] >= self.reach[1]:
             raise ValueError(f"'{self.name}' needs low < high")
         if not self.low <= self.rest <= self.high:
             raise ValueError(f"the fallback of '{self.name}' lies outside its range")
         return self
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        return self.span or (self.low, self.high)
 
     @property
     def rest(self) -> float:
@@ -168,9 +174,7 @@ class Signature(Record):
 
     def mismatches(self, offered: "Signature") -> list[str]:
         """Why a plant with the signature `offered` cannot serve a controller with this one."""
-        problems = []
-        if offered.sample_time_s != self.sample_time_s:
-            problems.append(f"the sample time is {offered.sample_time_s} s, expected {self.sample_time_s} s")
+        problems = self._other_sample_time(offered)
         unranged = {signal.name for signal in offered.observations if signal.low is None}
         observations = [
             signal.replace(low=None, high=None) if signal.name in unranged else signal for signal in self.observations
@@ -182,22 +186,48 @@ class Signature(Record):
             problems.append(f"the bounds on action '{differing[0].action}' differ")
         return problems
 
+    def obstacles(self, new: "Signature") -> list[str]:
+        """Why a controller with this signature cannot be carried to a plant with the `new` one."""
+        shared = {term.name for term in self.rewards} & {term.name for term in new.rewards}
+        ours, theirs = ([term for term in signature.rewards if term.name in shared] for signature in (self, new))
+        return [
+            *self._other_sample_time(new),
+            *_compare("observation", self.observations, new.observations, only=("unit", "derived")),
+            *_compare("action", self.actions, new.actions, only=("unit",)),
+            *_compare("reward term", ours, theirs, only=("unit",)),
+        ]
+
+    def carried_to(self, new: "Signature") -> "Signature":
+        """`new`, with what a network of this signature needs there: ranges where it has none, and the same reach."""
+        ranges = {signal.name: {"low": signal.low, "high": signal.high} for signal in self.observations}
+        reach = {action.name: action.reach for action in self.actions}
+        return new.replace(
+            observations=[s.replace(**ranges[s.name]) if s.low is None else s for s in new.observations],
+            actions=[a.replace(span=None if reach[a.name] == (a.low, a.high) else reach[a.name]) for a in new.actions],
+        )
+
+    def _other_sample_time(self, offered: "Signature") -> list[str]:
+        same = offered.sample_time_s == self.sample_time_s
+        return [] if same else [f"the sample time is {offered.sample_time_s} s, expected {self.sample_time_s} s"]
+
 
 _Named = Observation | Action | RewardTerm
+_NOT_THE_PLANTS = ("weight", "span")
 
 
-def _compare(kind: str, expected: Sequence[_Named], offered: Sequence[_Named]) -> list[str]:
+def _compare(kind: str, expected: Sequence[_Named], offered: Sequence[_Named], only: Sequence[str] = ()) -> list[str]:
+    """With `only`, nothing but these keys has to agree, and the order is free."""
     wanted = {item.name: dict(item) for item in expected}
     found = {item.name: dict(item) for item in offered}
     problems = [f"{kind} '{name}' is missing" for name in wanted if name not in found]
     problems += [f"{kind} '{name}' is not expected" for name in found if name not in wanted]
-    if not problems:
+    if not problems and not only:
         moved = [(want, have) for want, have in zip(wanted, found, strict=True) if want != have]
         problems += [f"{kind} '{have}' stands where '{want}' is expected" for want, have in moved[:1]]
     for name in (name for name in wanted if name in found):
         problems += [
-            f"{kind} '{name}' has {key} {found[name][key]!r}, expected {value!r}"
-            for key, value in wanted[name].items()
-            if key != "weight" and found[name][key] != value
+            f"{kind} '{name}' has {key} {found[name][key]!r}, expected {wanted[name][key]!r}"
+            for key in only or wanted[name]
+            if key not in _NOT_THE_PLANTS and found[name][key] != wanted[name][key]
         ]
     return problems

@@ -37,3 +37,5 @@ class Timing(Record):
     """For each deadline, how much later the command had been sent, or was given up."""
     sample_age_s: Vector = Field(default_factory=lambda: np.zeros(0))
     """And how long before that its sample had arrived."""
+    recorded: str | None = Field(default=None, pattern=r"^\d{4}-\d\d-\d\d \d\d:\d\d$")
+    """When the episode was driven, if it comes from the rig's record and has cost no time now."""

@@ -40,7 +40,7 @@ def joined(parts: Iterable[Examples]) -> Examples:
 
 
 def examples_of(recording: Recording, signature: Signature) -> Examples:
-    low, high = np.array([(action.low, action.high) for action in signature.actions]).T
+    low, high = np.array([action.reach for action in signature.actions]).T
     parts = []
     for episode in recording.episodes:
         measured = episode.observations[:-1]

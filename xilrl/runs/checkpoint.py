@@ -21,6 +21,9 @@ class Progress(Record):
     best_cycle: int | None = None
     best: Score | None = None
     reference: Score | None = None
+    stale_validations: int = 0
+    """How many in a row have brought no gain."""
+    fall_backs: int = 0
 
 
 class Checkpoint(Archived):

@@ -31,6 +31,8 @@ class Validation(Settings):
     every: PositiveInt = 5
     episodes: Annotated[int, Field(gt=0, le=10_000)] = 1
     drive_cycles: list[str] | None = None
+    fall_back: bool | None = None
+    tolerance: NonNegativeFloat = 0.05
 
 
 class AlgorithmBase(Settings):
@@ -43,7 +45,7 @@ class AlgorithmBase(Settings):
     lr_half_life_cycles: PositiveFloat | None = None
     gamma: Annotated[float, Field(ge=0, lt=1)] = 0.98
     minibatch: Annotated[int, Field(gt=1, le=2**20)] = 256
-    critic_first_cycles: NonNegativeInt = 5
+    critic_first_cycles: NonNegativeInt | None = None
     compile: bool | None = None
 
     def lr_decay(self, cycle: int) -> float:
@@ -104,10 +106,26 @@ Algorithm = Ppo | OffPolicy
 ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": Ppo, "ddpg": OffPolicy, "td3": Td3}
 
 
+class TwinSettings(Settings):
+    enabled: bool | None = None
+    disturbances: list[str] | None = None
+    exploration: PositiveFloat = 1.5
+    history: Annotated[int, Field(ge=2, le=100)] = 4
+    fit_updates: Annotated[int, Field(gt=0, le=10**6)] = 2000
+    memory_steps: Annotated[int, Field(gt=0, le=2 * 10**6)] = 200_000
+    inherit: bool = True
+    caution: NonNegativeFloat = 1.0
+    rounds: Annotated[int, Field(gt=0, le=10_000)] = 60
+    steps_per_round: Steps | None = None
+    horizon: Steps = 80
+
+
 class Stop(Settings):
     cycles: PositiveInt | None = None
     steps: PositiveInt | None = None
     plant_hours: PositiveFloat | None = None
+    plateau: PositiveInt | None = None
+    plateau_gain: NonNegativeFloat = 0.005
 
     def share_done(self, cycles: int, steps: int, plant_s: float) -> float:
         """How near the nearest limit is. The run is over at 1."""
@@ -134,7 +152,17 @@ class Config(Settings):
     episodes: Episodes = Episodes()
     validation: Validation = Validation()
     algorithm: Algorithm = Ppo()
+    twin: TwinSettings = TwinSettings()
     pretrain: Pretraining = Pretraining()
     stop: Stop = Stop()
     checkpoints: Checkpoints = Checkpoints()
     fleet: FleetSettings = FleetSettings()
+
+    @property
+    def uses_twin(self) -> bool:
+        by_default = self.stage == "hil" and self.algorithm.name == "ppo"
+        return by_default if self.twin.enabled is None else self.twin.enabled
+
+    @property
+    def falls_back(self) -> bool:
+        return self.stage == "hil" if self.validation.fall_back is None else self.validation.fall_back

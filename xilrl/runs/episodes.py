@@ -1,6 +1,6 @@
 """The episodes that a run keeps, because they would be costly to repeat."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -26,10 +26,12 @@ class Usage(NamedTuple):
     plant_s: float = 0.0
     rig_time: RigTime = RigTime()
     overruns: int = 0
+    longest_reset_s: float = 0.0
 
     def including(self, episode: Episode) -> "Usage":
         spent, overruns = (episode.timing.spent, episode.timing.overruns) if episode.timing else (RigTime(), 0)
-        return Usage(self.plant_s + episode.plant_s, self.rig_time + spent, self.overruns + overruns)
+        reset_s = max(self.longest_reset_s, spent.reset_s)
+        return Usage(self.plant_s + episode.plant_s, self.rig_time + spent, self.overruns + overruns, reset_s)
 
 
 class EpisodeStore:
@@ -76,6 +78,16 @@ class EpisodeStore:
 
     def answer(self, job: str) -> Episode | None:
         return StoredEpisode.read(self._answers[job]).episode if job in self._answers else None
+
+    @staticmethod
+    def newest(stores: Iterable["EpisodeStore"], steps: int) -> Iterator[tuple[Path, StoredEpisode]]:
+        """The answers whose actions are known, newest first and store by store, until they have `steps` steps."""
+        for path in (path for store in stores for path in reversed(store._answers.values())):
+            stored = StoredEpisode.read(path)
+            if stored.episode.steps and stored.episode.has_actions:
+                yield path, stored
+                if (steps := steps - stored.episode.steps) <= 0:
+                    return
 
     def _index(self, path: Path) -> None:
         arrival, job, result = path.stem.split("_")[:3]

@@ -18,6 +18,7 @@ from xilrl.runs.archive import check_version
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config
 from xilrl.runs.config_file import Overrides, load_config
+from xilrl.runs.inheritance import Inheritance
 from xilrl.runs.status import Status
 
 VERSION = 1
@@ -41,6 +42,7 @@ class RunInfo(Record):
     id: Id
     signature: Signature
     parent: str | None = None
+    inheritance: Inheritance | None = None
     trained: bool = False
     """Whether the parent's policy had learned anything."""
     launch: Launch
@@ -51,6 +53,7 @@ class Run:
         self.folder = Path(folder)
         self.metrics_file = self.folder / "metrics.csv"
         self.episode_folder = self.folder / "episodes"
+        self.inherited_folder = self.folder / "inherited"
         self.drive_folder = self.folder / "drives"
         self.report_file = self.folder / "report.html"
         self.tensorboard_folder = self.folder / "tensorboard"

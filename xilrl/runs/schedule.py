@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xilrl.protocol.drive import Drive, random_segment
+from xilrl.protocol.drive import Drive, random_segment, segment_at
 from xilrl.protocol.job import Job, Scenario
 from xilrl.protocol.policy import Policy
 
 VALIDATION_SEED = 1_000_000
 """The same for all runs, so that their validations compare."""
+
+_GOLDEN = (5**0.5 - 1) / 2  # Its multiples lie more evenly between whole numbers than those of any other.
 
 
 class Schedule(NamedTuple):
@@ -24,12 +26,13 @@ class Schedule(NamedTuple):
     """This many training episodes in a row drive the same segment, each with its own seed."""
     validation_drives: Sequence[Drive]
     validation_episodes: int
+    spread_over: int | None = None
+    """With this many segments to a cycle, they are spread evenly: a few random ones would leave gaps."""
 
     def training_job(self, policy: Policy | None, cycle: int, index: int, max_steps: int) -> Job:
         seed, drive = int(np.random.default_rng([self.seed, cycle, index, 0]).integers(2**32)), None
         if self.training_drives:
-            rng = np.random.default_rng([self.seed, cycle, index // self.repeats, 1])
-            drive = random_segment(self.training_drives, max_steps * self.sample_time_s, rng)
+            drive = self._segment(cycle, index // self.repeats, max_steps * self.sample_time_s)
             max_steps = drive.steps(self.sample_time_s)
         return self._job(policy, f"{cycle}-train-{index}", Scenario(seed=seed, purpose="train", drive=drive), max_steps)
 
@@ -43,6 +46,21 @@ class Schedule(NamedTuple):
                 job = self._job(policy, f"{cycle}-validate-{len(jobs)}", scenario, steps)
                 jobs.append(job.replace(traces=start == 0))
         return jobs
+
+    def plant_s(self, steps: int, validations: int, reset_s: float) -> float:
+        """The plant's time for a cycle of `steps` and for `validations`, if no episode ends early."""
+        length = min([self.episode_steps, *(drive.steps(self.sample_time_s) for drive in self.training_drives)])
+        training_s = max(steps, length) * self.sample_time_s + -(-steps // length) * reset_s
+        drives_s = [drive.duration_s for drive in self.validation_drives] or [self.episode_steps * self.sample_time_s]
+        return training_s + validations * self.validation_episodes * sum(drive_s + reset_s for drive_s in drives_s)
+
+    def _segment(self, cycle: int, number: int, duration_s: float) -> Drive:
+        if self.spread_over is None:
+            return random_segment(
+                self.training_drives, duration_s, np.random.default_rng([self.seed, cycle, number, 1])
+            )
+        place = np.random.default_rng(self.seed).random() + (cycle * self.spread_over + number) * _GOLDEN
+        return segment_at(self.training_drives, duration_s, place % 1)
 
     def _job(self, policy: Policy | None, place: str, scenario: Scenario, max_steps: int) -> Job:
         # The id pins the content. A resumed run finds its stored episodes by it, and an episode from any

@@ -26,6 +26,8 @@ class Score(Record):
     """The sum of each reward term over an episode, unweighted."""
     problem: str | None = None
     """Why the score does not count. An agent that fails at once collects less cost than one that finishes."""
+    recorded: str | None = None
+    """When it was driven, if it comes from a rig's record."""
 
     @classmethod
     def of(cls, episodes: Sequence[Episode | None], factors: Floats) -> Self:
@@ -38,6 +40,7 @@ class Score(Record):
             mean_return=fmean([episode_return(episode, factors) for episode in run] or [0.0]),
             metrics={name: fmean(episode.metrics[name] for episode in run) for name in names},
             terms=tuple(map(fmean, zip(*(episode.terms.sum(axis=0) for episode in run), strict=True))),
+            recorded=next((e.timing.recorded for e in run if e.timing and e.timing.recorded), None),
             problem=problems[0] if problems else None,
         )
 

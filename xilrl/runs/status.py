@@ -4,6 +4,7 @@ from typing import Literal
 
 from xilrl.protocol.record import Record
 from xilrl.runs.checkpoint import Progress
+from xilrl.runs.inheritance import Inheritance
 
 State = Literal["running", "pausing", "paused", "finished", "stopped"]
 
@@ -26,7 +27,7 @@ class Incident(Record):
 class Status(Record):
     state: State = "stopped"
     activity: str = ""
-    """What a running master is busy with, or why it stopped."""
+    """What a running master is busy with, or why it stopped or finished."""
     address: str | None = None
     progress: Progress = Progress()
     share_done: float = 0.0
@@ -34,3 +35,4 @@ class Status(Record):
     train_return: float | None = None
     minions: tuple[MinionStatus, ...] = ()
     incidents: tuple[Incident, ...] = ()
+    inheritance: Inheritance | None = None

@@ -69,7 +69,8 @@ class Crew:
             guests = self._own_guests
         self._cluster = self._join(stack, info.launch.ray) if info.launch.ray else None
         address = info.launch.listen or f"{self._cluster.host if self._cluster else '127.0.0.1'}:0"
-        self._fleet = Fleet(address, guests, task, config.fleet, EpisodeStore(run.episode_folder))
+        fleet = config.fleet.replace(spool_after_s=0.0) if config.uses_twin else config.fleet  # It needs all episodes.
+        self._fleet = Fleet(address, guests, task, fleet, EpisodeStore(run.episode_folder))
         stack.callback(self._fleet.close)
 
     def _join(self, stack: ExitStack, address: str) -> Cluster:

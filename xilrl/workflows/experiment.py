@@ -56,16 +56,20 @@ def resolve(config: Config, parent: Checkpoint | None = None) -> Experiment:
     if config.episodes.steps is None:
         raise XilrlError("a config without plant.name needs episodes.steps")
     if parent:
-        require_match(parent.policy.signature, signature, "the checkpoint in --from does not suit this plant")
-        signature = signature.replace(observations=parent.policy.signature.observations)
+        _refuse(parent.policy.signature.obstacles(signature), "the checkpoint in --from does not suit this plant")
+        signature = parent.policy.signature.carried_to(signature)
     signature.reward_factors(config.reward)
     weights = {term.name: term.weight for term in signature.rewards} | config.reward
     return Experiment(config.replace(reward=weights), signature)
 
 
 def require_match(expected: Signature, offered: Signature, complaint: str) -> None:
-    if mismatches := expected.mismatches(offered):
-        raise XilrlError("\n  ".join([f"{complaint}:", *mismatches[:20]]))
+    _refuse(expected.mismatches(offered), complaint)
+
+
+def _refuse(problems: list[str], complaint: str) -> None:
+    if problems:
+        raise XilrlError("\n  ".join([f"{complaint}:", *problems[:20]]))
 
 
 def with_plant_defaults(config: Config, plant: Plant) -> Config:
@@ -83,6 +87,7 @@ def plan_schedule(config: Config, signature: Signature, run_id: str) -> Schedule
 
     assert config.episodes.steps
     training = drives(config.episodes.drive_cycles)
+    segments = -(-config.algorithm.steps_per_cycle // (config.episodes.steps * config.episodes.repeats))
     return Schedule(
         run=run_id,
         seed=config.seed,
@@ -92,6 +97,7 @@ def plan_schedule(config: Config, signature: Signature, run_id: str) -> Schedule
         repeats=config.episodes.repeats,
         validation_drives=drives(config.validation.drive_cycles) or training,
         validation_episodes=config.validation.episodes,
+        spread_over=segments if config.uses_twin else None,
     )
 
 

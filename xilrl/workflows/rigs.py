@@ -71,6 +71,11 @@ def require_usable(rig: str | Path, config: Config, signature: Signature, *, tra
         file.cycle_number(name)
     if settings.policy_on == "target" and settings.block and settings.block.hidden != config.algorithm.hidden:
         raise XilrlError(f"the RL block of {rig} needs algorithm.hidden = {settings.block.hidden}, or a new build")
+    if settings.policy_on == "target" and signature.actions != file.signature.actions:
+        raise XilrlError(
+            f"the agent was trained for other action ranges, and the RL block of {rig} has them built in: give the rig "
+            'file the agent\'s [signature] with its `span` and build the block anew, or use policy_on = "pc"'
+        )
     Logbook(file).require_permission(trained=trained)
     return file
 

@@ -7,16 +7,18 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from xilrl.errors import XilrlError
+from xilrl.errors import XilrlError, suggest
+from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config
 from xilrl.runs.config_file import Overrides, load_config
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import History, find_checkpoint
-from xilrl.runs.lineage import bequest
+from xilrl.runs.schedule import Schedule
 from xilrl.runs.status import Status
 from xilrl.workflows.crew import Crew, Watch
 from xilrl.workflows.experiment import plan_schedule, require_match, resolve, with_own_cycles
+from xilrl.workflows.transfer import plan_transfer
 
 _UPDATES_THAT_REPAY_COMPILING = 60_000
 _CHANGEABLE_ON_RESUME = ("stop.", "fleet.", "checkpoints.", "validation.every", "algorithm.compile")
@@ -38,7 +40,7 @@ def train(
     `parent` is a checkpoint to start from, `rig` a rig file.
     """
     launch = Launch(minions=minions, rig=_absolute(rig), ray=ray)
-    return _start(load_config(config, overrides), Run(out), launch, parent, watch)
+    return _start(config, overrides, Run(out), launch, parent, watch)
 
 
 def run_master(
@@ -52,7 +54,7 @@ def run_master(
     watch: Watch | None = None,
 ) -> Status:
     """Train with the invited minions that connect to `listen`."""
-    return _start(load_config(config, overrides), Run(out), Launch(listen=listen, keys=_absolute(keys)), parent, watch)
+    return _start(config, overrides, Run(out), Launch(listen=listen, keys=_absolute(keys)), parent, watch)
 
 
 def resume(
@@ -105,24 +107,37 @@ class Blueprint(NamedTuple):
     parent: Checkpoint | None
 
 
-def prepare(config: Config, launch: Launch, source: str | Path | None) -> Blueprint:
-    """Check a new run, which starts from the checkpoint `source`, without writing anything."""
+def prepare(config: Config, launch: Launch, source: str | Path | None, overrides: Overrides | None = None) -> Blueprint:
+    """Check a new run, which starts from the checkpoint `source`, without writing anything.
+
+    `overrides` are those that `config` already has.
+    """
     origin, parent = find_checkpoint(source) if source else (None, None)
     config, signature = resolve(config, parent)
-    if parent:
-        _check_network(config, parent)
-    plan_schedule(config, signature, "check")
-    config, files = with_own_cycles(_with_compile_choice(config))
-    files |= bequest(origin, parent) if origin and parent else {}
-    lineage = f"{origin.folder.absolute()}@{parent.progress.cycle}" if origin and parent else None
-    info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, parent=lineage, launch=launch)
-    return Blueprint(info.replace(trained=bool(parent and parent.trained)), config, files, parent)
+    _check_twin(config, signature)
+    _check_budget(config, plan_schedule(config, signature, "check"), transferred=parent is not None)
+    info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, launch=launch)
+    files: dict[str, bytes] = {}
+    if origin and parent:
+        info = info.replace(parent=f"{origin.folder.absolute()}@{parent.progress.cycle}", trained=parent.trained)
+        parent, inheritance, files = plan_transfer(origin, parent, config, signature, overrides or {})
+        info = info.replace(inheritance=inheritance)
+    config, cycles = with_own_cycles(_with_compile_choice(config))
+    return Blueprint(info, config, files | cycles, parent)
 
 
-def _start(config: Config, run: Run, launch: Launch, source: str | Path | None, watch: Watch | None) -> Status:
+def _start(
+    config: str | Path,
+    overrides: Overrides | None,
+    run: Run,
+    launch: Launch,
+    source: str | Path | None,
+    watch: Watch | None,
+) -> Status:
     """Everything that can be refused is checked before the folder gets its first file."""
+    settings = load_config(config, overrides)
     run.check_vacant()
-    blueprint = prepare(config, launch, source)
+    blueprint = prepare(settings, launch, source, overrides)
     with ExitStack() as stack:
         crew = Crew(stack, run, blueprint.config, blueprint.info)
         run.folder.mkdir(parents=True, exist_ok=True)
@@ -135,14 +150,32 @@ def _absolute(path: str | Path | None) -> str | None:
     return str(Path(path).absolute()) if path else None
 
 
-def _check_network(config: Config, parent: Checkpoint) -> None:
-    theirs = {
-        "hidden": [len(layer.bias) for layer in parent.policy.layers[:-1]],
-        "activation": parent.policy.activation,
-    }
-    for key, value in theirs.items():
-        if getattr(config.algorithm, key) != value:
-            raise XilrlError(f"the checkpoint in --from needs algorithm.{key} = {value!r}")
+def _check_twin(config: Config, signature: Signature) -> None:
+    if not config.uses_twin:
+        return
+    if config.algorithm.name != "ppo":
+        raise XilrlError(f"the twin is for PPO: {config.algorithm.name} replays episodes itself. Remove twin.enabled")
+    measured, disturbances = [signal.name for signal in signature.measured], config.twin.disturbances
+    if disturbances is None and config.episodes.drive_cycles:
+        raise XilrlError(
+            "set twin.disturbances to the signals that the driver decides and the controller hardly moves, "
+            f"out of {', '.join(measured)}. Or set twin.enabled = false"
+        )
+    for name in disturbances or []:
+        if name not in measured:
+            raise XilrlError(f"twin.disturbances: '{name}' is no measured observation: {suggest(name, measured)}")
+    if set(measured) <= set(disturbances or []):
+        raise XilrlError("twin.disturbances lists every observation: leave out those that the actions move")
+
+
+def _check_budget(config: Config, schedule: Schedule, *, transferred: bool) -> None:
+    validations, hours = 2 + transferred, config.stop.plant_hours
+    needed_h = schedule.plant_s(config.algorithm.steps_per_cycle, validations, reset_s=0) / 3600
+    if config.stage == "hil" and hours and hours < needed_h:
+        raise XilrlError(
+            f"stop.plant_hours = {hours:g} leaves no time to learn: one cycle and the {validations} validations around "
+            f"it take {needed_h:.3g} h, and the resets more. Raise it, or shorten the validation"
+        )
 
 
 def _with_compile_choice(config: Config) -> Config:

@@ -18,6 +18,7 @@ from xilrl.minion.rollout import run_job
 from xilrl.policies.controller import replay
 from xilrl.runs.checkpoint import Checkpoint, Progress
 from xilrl.runs.config_file import load_config
+from xilrl.runs.folder import Run
 from xilrl.runs.replay import ReplayLog
 
 SMALL = {"hidden": [16], "critic_hidden": [32], "minibatch": 32, "steps_per_cycle": 100, "gamma": 0.8, "lr": 0.005}
@@ -26,7 +27,7 @@ SMALL |= {"warm_up_steps": 100, "updates_per_step": 1.0, "tau": 0.05}
 
 def learner_for(folder, name, reward=1.0, **settings):
     config = load_config("pendulum", {"algorithm.name": name, "algorithm": settings})
-    return build_learner(config.replace(reward={"distance": reward}), SIGNATURE, folder)
+    return build_learner(config.replace(reward={"distance": reward}), SIGNATURE, Run(folder))
 
 
 def teach(learner, cycles):

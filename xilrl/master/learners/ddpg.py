@@ -12,8 +12,8 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from xilrl.master.learners.ddpg_module import DdpgModule
 from xilrl.master.learners.fused import Adam
 from xilrl.master.learners.fused_ddpg import FusedDdpgLearner
-from xilrl.master.learners.layers import copy_actor, linear_layers, read_layers
-from xilrl.master.learners.learner import Batch
+from xilrl.master.learners.layers import convert_critic, copy_actor, linear_layers, read_layers
+from xilrl.master.learners.learner import Batch, Learner
 from xilrl.master.learners.replay_buffer import ReplayBuffer
 from xilrl.master.learners.rewards import updated_scale
 from xilrl.master.learners.rllib import build_seeded
@@ -22,6 +22,7 @@ from xilrl.protocol.record import Floats32
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config, OffPolicy
+from xilrl.runs.inheritance import critic_fits, critic_only_cycles
 from xilrl.runs.replay import ReplayLog
 
 _WARM_UP_NOISE_STD = 1.0  # Clipped to the range, it covers all of it.
@@ -35,11 +36,12 @@ class DdpgConfig(AlgorithmConfig):  # type: ignore[misc]
         return FusedDdpgLearner
 
 
-class DdpgLearner:
+class DdpgLearner(Learner):
     def __init__(self, config: Config, signature: Signature, replay_folder: Path) -> None:
         assert isinstance(config.algorithm, OffPolicy)
         settings = config.algorithm
         self._settings, self._seed, self._signature = settings, config.seed, signature
+        self._config = config
         self._factors = signature.reward_factors(config.reward)
         self._log = ReplayLog(replay_folder, settings.replay_steps)
         self.buffer = ReplayBuffer(signature, self._factors, settings.gamma, settings.horizon, settings.replay_steps)
@@ -96,7 +98,7 @@ class DdpgLearner:
             **rllib.critics.arrays("critics_"),
             "target_actor": rllib.target_actor.numpy().copy(),
             "target_critics": rllib.target_critics.numpy().copy(),
-            "critic_shape": self._critic_shape(),
+            "critic_shape": np.array([self._settings.critics, *self._settings.critic_hidden], np.float32),
             "reward_scale": np.array([self._reward_scale], np.float32),
             "warm_up_steps": np.array([self._warm_up_steps], np.float32),
             "critic_only_cycles": np.array([self._critic_only_cycles], np.float32),
@@ -116,16 +118,15 @@ class DdpgLearner:
 
     def adopt(self, parent: Checkpoint) -> None:
         rllib, self._warm_up_steps = self.rllib, 0
-        copy_actor(parent.policy, self._actor)
+        copy_actor(parent.policy, self._signature, self._actor)
         rllib.target_actor = rllib.flat_actor.vector()
         # In the hybrid paper's HDDPG only the target actor is pretrained, and it drifts to the fresh actor.
-        if not (self._settings.target_acts and parent.algorithm == "clone"):
+        if not (self._settings.target_acts and parent.algorithm == "clone" and self._settings.lr):
             rllib.actor = Adam.start(rllib.target_actor)
-        if np.array_equal(parent.learner.get("critic_shape", []), self._critic_shape()):
-            rllib.target_critics = torch.tensor(parent.learner["critics_parameters"])
+        if critic_fits(parent, self._config):
+            rllib.flat_critics.load(torch.tensor(parent.learner["critics_parameters"]))
+            for critic in rllib.networks.critics:
+                convert_critic(critic, parent.policy.signature, self._signature)
+            rllib.target_critics = rllib.flat_critics.vector()
             rllib.critics = Adam.start(rllib.target_critics)
-        else:
-            self._critic_only_cycles = self._settings.critic_first_cycles
-
-    def _critic_shape(self) -> Floats32:
-        return np.array([self._settings.critics, *self._settings.critic_hidden], np.float32)
+        self._critic_only_cycles = critic_only_cycles(parent, self._config)

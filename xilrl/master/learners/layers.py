@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
+from xilrl.policies.conversion import converted, converted_input_layer
 from xilrl.protocol.policy import Activation, Layer, Policy
+from xilrl.protocol.signature import Signature
 
 
 def perceptron(linears: Sequence[nn.Linear], activation: Activation) -> nn.Sequential:
@@ -25,11 +27,18 @@ def read_layers(linears: Sequence[nn.Linear]) -> tuple[Layer, ...]:
     )
 
 
-def copy_actor(policy: Policy, linears: Sequence[nn.Linear]) -> None:
+def copy_actor(policy: Policy, signature: Signature, linears: Sequence[nn.Linear]) -> None:
     """Take over what `policy` does. PPO's log standard deviations come along only where both sides have them."""
     with torch.no_grad():
-        for source, target in zip(policy.layers, linears, strict=True):
+        for source, target in zip(converted(policy, signature).layers, linears, strict=True):
             outputs = min(len(source.bias), target.out_features)
             target.weight[outputs:] = 0
             target.weight[:outputs] = torch.from_numpy(source.weight[:outputs])
             target.bias[:outputs] = torch.from_numpy(source.bias[:outputs])
+
+
+def convert_critic(critic: nn.Module, old: Signature, new: Signature) -> None:
+    first = linear_layers(critic)[0]
+    layer = converted_input_layer(read_layers([first])[0], old, new)
+    with torch.no_grad():
+        first.weight[:], first.bias[:] = torch.from_numpy(layer.weight), torch.from_numpy(layer.bias)

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from xilrl.master.learners.advantages import value_targets, without_the_road
 from xilrl.master.learners.fused import Adam
 from xilrl.master.learners.fused_ppo import FusedPpoLearner
-from xilrl.master.learners.layers import copy_actor, linear_layers, read_layers
-from xilrl.master.learners.learner import Batch
+from xilrl.master.learners.layers import convert_critic, copy_actor, linear_layers, read_layers
+from xilrl.master.learners.learner import Batch, Learner
 from xilrl.master.learners.rewards import updated_scale, weighted_rewards
 from xilrl.master.learners.rllib import build_seeded
 from xilrl.policies.inputs import network_inputs
@@ -25,6 +25,7 @@ from xilrl.protocol.record import Floats, Floats32
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config, Ppo
+from xilrl.runs.inheritance import critic_fits, critic_only_cycles
 
 
 def rllib_config(settings: Ppo) -> Any:
@@ -52,10 +53,11 @@ def rllib_config(settings: Ppo) -> Any:
     )
 
 
-class PpoLearner:
+class PpoLearner(Learner):
     def __init__(self, config: Config, signature: Signature) -> None:
         assert isinstance(config.algorithm, Ppo)
         self._settings, self._seed, self._signature = config.algorithm, config.seed, signature
+        self._config = config
         self._factors = signature.reward_factors(config.reward)
         self._reward_scale = 0.0
         self._critic_only_cycles = 0
@@ -78,20 +80,21 @@ class PpoLearner:
     def policy(self) -> Policy:
         return Policy(signature=self._signature, layers=read_layers(self._actor), activation=self._settings.activation)
 
-    def practise(self, cycle: int) -> None:
-        """PPO learns only from the episodes of its current policy."""
-
     def learn(self, batch: Batch, cycle: int) -> dict[str, float]:
+        rng, decay = np.random.default_rng([self._seed, cycle, 0, 2]), self._settings.lr_decay(cycle)
+        return self.update(batch, rng, decay, actor_learns=cycle > self._critic_only_cycles)
+
+    def update(self, batch: Batch, rng: np.random.Generator, decay: float, *, actor_learns: bool) -> dict[str, float]:
+        """`decay` is the factor on the learning rate."""
         settings = self._settings
         self._reward_scale = updated_scale(self._reward_scale, batch.episodes, self._factors)
         columns = self.columns(batch)
         # As in RLlib, minibatches run on from one shuffled epoch into the next.
-        steps, rng = len(columns[Columns.OBS]), np.random.default_rng([self._seed, cycle, 0, 2])
+        steps = len(columns[Columns.OBS])
         rows = math.ceil(settings.epochs * steps / settings.minibatch) * settings.minibatch
         order = np.concatenate([rng.permutation(steps) for _ in range(math.ceil(rows / steps))])[:rows]
         minibatches = torch.from_numpy(order).view(-1, settings.minibatch)
-        learning = self._in_critic | (cycle > self._critic_only_cycles)
-        statistics = self.rllib.fit(columns, minibatches, learning * settings.lr * settings.lr_decay(cycle))
+        statistics = self.rllib.fit(columns, minibatches, (self._in_critic | actor_learns) * settings.lr * decay)
         return statistics | {"kl_coeff": float(self.rllib.kl_coeff)}
 
     @torch.no_grad()
@@ -137,12 +140,12 @@ class PpoLearner:
         self._critic_only_cycles = int(state["critic_only_cycles"][0])
 
     def adopt(self, parent: Checkpoint) -> None:
-        if parent.algorithm == "ppo":
-            self._load(Adam.start(torch.tensor(parent.learner["parameters"])))
-        else:
-            copy_actor(parent.policy, self._actor)
-            self._load(Adam.start(self.rllib.flattened.vector()))
-            self._critic_only_cycles = self._settings.critic_first_cycles
+        if critic_fits(parent, self._config):
+            self.rllib.flattened.load(torch.tensor(parent.learner["parameters"]))
+            convert_critic(self.module.encoder.critic_encoder, parent.policy.signature, self._signature)
+        copy_actor(parent.policy, self._signature, self._actor)
+        self._load(Adam.start(self.rllib.flattened.vector()))
+        self._critic_only_cycles = critic_only_cycles(parent, self._config)
 
     def _load(self, adam: Adam) -> None:
         self.rllib.adam = adam

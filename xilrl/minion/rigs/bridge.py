@@ -17,8 +17,8 @@ from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.session import Connect, Session
 from xilrl.minion.rigs.take import Take
 from xilrl.minion.rigs.wiring import InterruptionError
-from xilrl.minion.rollout import reward_terms
 from xilrl.policies.controller import Decisions
+from xilrl.policies.terms import reward_terms
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Task
 from xilrl.protocol.timing import RigTime, Timing
@@ -53,6 +53,8 @@ class Bridge:
     def run(self, job: Job) -> Episode:
         self._admit(job)
         self._logbook.require_ready()
+        if recorded := self._logbook.references.recall(job):
+            return recorded
         self._make_ready()
         self._logbook.require_released()
         started = self._clock.now()
@@ -61,7 +63,9 @@ class Bridge:
         if take.code:
             self._logbook.may_clear(take.code)  # One that is not listed stops the rig now, not at the next job.
         self._logbook.end_episode(take.cause or None)
-        return self._episode(take, spent, self._clock.now() - started)
+        episode = self._episode(take, spent, self._clock.now() - started)
+        self._logbook.references.keep(job, episode)
+        return episode
 
     def close(self) -> None:
         with self._lock:

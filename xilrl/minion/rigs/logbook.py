@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from xilrl.disk import write_atomically
 from xilrl.errors import XilrlError
+from xilrl.minion.rigs.references import References
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.protocol.record import Record
 
@@ -37,6 +38,7 @@ class Logbook:
         if self._safety.state_folder:
             folder = file.path.parent / self._safety.state_folder
         self._path = folder / f"{file.settings.name}.json"
+        self.references = References(folder / f"{file.settings.name}.references", file.digest)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -74,6 +76,8 @@ class Logbook:
             )
 
     def note_check(self, *, passed: bool) -> None:
+        """People check a rig when they have changed it, so what its controller did before no longer counts."""
+        self.references.forget()
         others = [digest for digest in self._read().checked[-20:] if digest != self._file.digest]
         self._change(checked=(*others, *([self._file.digest] if passed else [])))
 

@@ -31,7 +31,7 @@ def blank_policy(signature: Signature, hidden: Sequence[int]) -> Policy:
 def resting_policy(file: RigFile) -> Policy:
     """Holds the fallback actions, and explores around them by each action's `probe`."""
     signature, hidden = file.signature, file.settings.block.hidden if file.settings.block else []
-    low, high, rest = np.array([(action.low, action.high, action.rest) for action in signature.actions]).T
+    low, high, rest = np.array([(*action.reach, action.rest) for action in signature.actions]).T
     share = np.clip(2 * (rest - low) / (high - low) - 1, -0.9, 0.9)  # At an end of the range, tanh leaves no room.
     std = np.array([actuator.probe for actuator in file.actuators]) / ((high - low) / 2 * (1 - share**2))
     blank, bias = blank_policy(signature, hidden), np.concatenate([np.arctanh(share), np.log(std)])

@@ -1,6 +1,7 @@
 """The simulated diesel's physics between a real valve, real sensors and a series ECU."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ from xilrl.plants.egr.state import MEMORY, TICK_S
 from xilrl.plants.memory import Fields, fill, layout, states
 from xilrl.plants.vehicle.motion import RPM, clamp, follow_trace, lag
 from xilrl.protocol.job import Scenario
-from xilrl.protocol.record import Floats
+from xilrl.protocol.record import Floats, Floats32
 
 EXCESSIVE_EGR, UNDERBOOST, STALL = 0x0402, 0x0299, 0x0506
 
@@ -27,6 +28,7 @@ _SOURCES = "plants/egr/*.py", "plants/vehicle/*.py", "minion/rigs/virtual/gap.py
 _BOOST, _VALVE = SIGNALS.index("boost"), SIGNALS.index("valve_position")
 _LINE = round(LONGEST_DELAY_S / TICK_S) + 1
 _LARGEST_DROP = 80 * KPA
+_NOISE_SAMPLES = 10_007  # Then the noise repeats.
 _RIG = np.dtype(
     [
         ("hardware", layout(Hardware)),
@@ -34,8 +36,9 @@ _RIG = np.dtype(
         ("ecu", states("boost_integral", "lean_s", "underboost_s", "code")),
         ("counted", states("nox", "soot", "boost_deficit")),
         *((name, np.float64, _LINE) for name in ("bus_line", "valve_line")),
-        *((name, np.float64, len(SIGNALS)) for name in ("sensor_lag_s", "sensed")),
+        *((name, np.float64, len(SIGNALS)) for name in ("sensor_lag_s", "noise", "resolution", "sensed")),
         ("tick", np.int64),
+        ("measurements", np.int64),
     ]
 )
 
@@ -130,6 +133,40 @@ def _sample(engine: NDArray[np.uint8], rig: NDArray[np.uint8], rewards: Floats) 
     return int(r.ecu.code)
 
 
+@entry_point(*_SOURCES)
+def _measure(rig: NDArray[np.uint8], draws: Floats, measured: Floats32) -> None:
+    r = rig.view(_RIG)[0]
+    for index in range(len(measured)):
+        noisy = r.sensed[index] + r.noise[index] * draws[r.measurements % len(draws), index]
+        measured[index] = np.rint(noisy / r.resolution[index]) * r.resolution[index]
+    r.measurements += 1
+
+
+@entry_point(*_SOURCES)
+def _cruise(
+    engine: NDArray[np.uint8],
+    rig: NDArray[np.uint8],
+    course: Floats,
+    draws: Floats,
+    block: Any,
+    periods: int,
+    ours: bool,
+) -> int:
+    step, memory, measured, terms, action = block
+    rewards = np.zeros(len(terms))
+    for period in range(1, periods):
+        _run(engine, rig, course, TICKS, np.float64(action[0]), ours)
+        if rig.view(_RIG)[0].ecu.code:
+            return period
+        _sample(engine, rig, rewards)
+        _measure(rig, draws, measured)
+        for index in range(len(terms)):
+            terms[index] = rewards[index]
+        step(memory.ctypes.data, measured.ctypes.data, terms.ctypes.data, action.ctypes.data)
+    _run(engine, rig, course, TICKS, np.float64(action[0]), ours)
+    return periods
+
+
 class Diesel:
     """One drive. It starts settled under the series ECU, and one scenario always gives the same start."""
 
@@ -143,7 +180,11 @@ class Diesel:
         """The measured observations after their lags, live."""
         self.rewards = np.zeros(len(self._plant.signature.plant_rewards))
         self.sensed[:] = reading[: len(SIGNALS)]
-        self._record["sensor_lag_s"] = [getattr(gap.sensors, name).lag_s for name in SIGNALS]
+        sensors = [getattr(gap.sensors, name) for name in SIGNALS]
+        self._record["sensor_lag_s"] = [sensor.lag_s for sensor in sensors]
+        self._record["noise"] = [sensor.noise for sensor in sensors]
+        self._record["resolution"] = [sensor.resolution or 2**-20 for sensor in sensors]
+        self._draws = np.random.default_rng([scenario.seed, 3]).standard_normal((_NOISE_SAMPLES, len(SIGNALS)))
         opening = max(self.sensed[_VALVE] - gap.valve.offset_percent, 0.0)
         self._record["valve_line"], self._record["valve"] = opening, (opening, opening, opening, 0.0)
         held, coolant = self._plant.held_course(self._course), state["engine"]["coolant_temperature"]
@@ -157,6 +198,20 @@ class Diesel:
     def run(self, ticks: int, velocity: float | None) -> None:
         """With a `velocity` in %/s, the valve follows that instead of the series ECU."""
         _run(self._engine, self._rig, self._course, ticks, velocity or 0.0, velocity is not None)
+
+    def cruise(self, block: Any, periods: int, *, ours: bool) -> int:
+        """Run up to `periods` sample times with a `CompiledBlock.native` in the loop, and without Python.
+
+        It stops early at a trouble code. The last sample is left to the caller. Returns the periods that have passed.
+        """
+        return _cruise(self._engine, self._rig, self._course, self._draws, block, periods, ours)
+
+    def measure(self, measured: Floats32) -> None:
+        """What the sensors give."""
+        _measure(self._rig, self._draws, measured)
+
+    def rewind_noise(self) -> None:
+        self._record["measurements"] = 0
 
     def sample(self) -> int:
         """Call once per sample time. Renews `rewards`, and returns a trouble code that has been set since, or 0."""

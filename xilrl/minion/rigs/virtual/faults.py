@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from xilrl.minion.rigs.virtual.gap import SIGNALS, Fault
 from xilrl.plants.egr.state import TICK_S
-from xilrl.protocol.record import Floats
+from xilrl.protocol.record import Floats32
 
 
 class Faults:
@@ -15,7 +15,7 @@ class Faults:
         self.resets = 0
         self._pending, self._note = list(faults), note
         self._active: list[tuple[Fault, int]] = []
-        self._last = np.zeros(len(SIGNALS))
+        self._last = np.zeros(len(SIGNALS), np.float32)
         self._weights: NDArray[np.uint32] | None = None
 
     def strike(self, drive_ticks: int, ticks: int) -> int:
@@ -30,16 +30,18 @@ class Faults:
         self._begin(due, ticks)
         return next((fault.code for fault in due if fault.kind == "trouble_code"), 0)
 
+    def over(self, ticks: int) -> bool:
+        return not self._pending and all(end <= ticks for _, end in self._active)
+
     def silent(self, ticks: int) -> bool:
         return bool(self._lasting("silent_bus", ticks))
 
-    def spoil(self, measured: Floats, ticks: int) -> Floats:
+    def spoil(self, measured: Floats32, ticks: int) -> None:
         for fault in self._lasting("frozen_sensor", ticks):
             measured[SIGNALS.index(fault.signal)] = self._last[SIGNALS.index(fault.signal)]
         self._last = measured.copy()
         for fault in self._lasting("nan", ticks):
             measured[SIGNALS.index(fault.signal)] = np.nan
-        return measured
 
     def corrupt(self, calibration: NDArray[np.uint32], ticks: int) -> None:
         """Flip a bit in the weights that have just been written."""

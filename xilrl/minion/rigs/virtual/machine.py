@@ -26,7 +26,7 @@ from xilrl.plants.egr.state import TICK_S
 from xilrl.protocol.job import Scenario
 
 CAPACITY = 2000
-BURST_STEPS = 100
+BURST_STEPS = 500
 """An unpaced rig runs this far ahead at each sign of life."""
 
 Note = Callable[..., None]
@@ -46,9 +46,6 @@ class Machine:
         first = [variable.name for variable in VARIABLES].index(MEASURED[0])
         self._floats = record.view("<f4")[first : first + len(MEASURED) + len(METRICS)]
         self._measured, self._rewards, self._metrics = np.split(self._floats, [len(SIGNALS), len(MEASURED)])
-        sensors = [getattr(gap.sensors, name) for name in SIGNALS]
-        self._noise = np.array([sensor.noise for sensor in sensors])
-        self._resolution = np.array([sensor.resolution or 2**-20 for sensor in sensors])
         self.faults = Faults(gap.faults, self._event)
         self.on_sample: Callable[[], None] = lambda: None
         self.ticks = 0
@@ -97,10 +94,31 @@ class Machine:
         block = self.block.variables
         while self._reset_left or block["load_request"] != block["load_done"]:
             self._advance(TICKS - self.ticks % TICKS)
-        for _ in range(BURST_STEPS if fed else 0):
-            if not self.runs_ahead:
-                break
-            self._advance(TICKS - self.ticks % TICKS, watched=False)
+        until = (self.ticks // TICKS + BURST_STEPS * fed) * TICKS
+        while self.ticks < until and self.runs_ahead:
+            if (periods := min(self._uneventful_periods(), (until - self.ticks) // TICKS)) > 1:
+                self._cruise(periods)
+            else:
+                self._advance(TICKS - self.ticks % TICKS, watched=False)
+
+    def _uneventful_periods(self) -> int:
+        """How far the block's episode can go before it ends, its buffer fills, or a fault may strike."""
+        block = self.block.variables
+        running = block["phase"] == Phase.RUNNING.value and block["episode_request"] == block["episode"]
+        if not (running and self._driving and self.faults.over(self.ticks)) or self.ticks % TICKS:
+            return 0
+        return int(min(block["max_steps"], block["rows_fetched"] + CAPACITY)) - int(block["rows"])
+
+    def _cruise(self, periods: int) -> None:
+        """As `_advance` for each period, several times as fast."""
+        block, ours = self.block.variables, self._command() is not None
+        first = int(block["rows"])
+        ticks = TICKS * self._diesel.cruise(self.block.native, periods, ours=ours)
+        if ours:  # A row ends with the action that was applied.
+            applied = block["experience"][np.arange(first - 1, block["rows"]) % CAPACITY, -1]
+            self._note_commands(float(applied.min()), float(applied.max()))
+        self._drive_ticks, self.ticks = self._drive_ticks + ticks, self.ticks + ticks
+        self._sample()
 
     def _advance(self, ticks: int, *, watched: bool = True) -> None:
         """No further than to the next sample."""
@@ -120,8 +138,11 @@ class Machine:
             return None
         velocity = float(v["valve_velocity"]) if v["enable"] == Enable.FROM_PC.value else self._block_action
         if velocity is not None:
-            self._commands = [min(self._commands[0], velocity), max(self._commands[1], velocity)]
+            self._note_commands(velocity, velocity)
         return velocity
+
+    def _note_commands(self, lowest: float, highest: float) -> None:
+        self._commands = [min(self._commands[0], lowest), max(self._commands[1], highest)]
 
     def _watch(self, elapsed_s: float) -> None:
         v = self.variables
@@ -165,8 +186,8 @@ class Machine:
         self.on_sample()
 
     def _measure(self) -> None:
-        noisy = self._diesel.sensed + self._noise * self._random.standard_normal(len(SIGNALS))
-        self._measured[:] = self.faults.spoil(np.rint(noisy / self._resolution) * self._resolution, self.ticks)
+        self._diesel.measure(self._measured)
+        self.faults.spoil(self._measured, self.ticks)
         self._rewards[:] = self._diesel.rewards
 
     def _set_code(self, code: int) -> None:
@@ -181,13 +202,11 @@ class Machine:
         v = self.variables
         cycle = load_cycle(BUILT_IN_CYCLES[min(int(v["cycle"]), len(BUILT_IN_CYCLES) - 1)])
         start_s = min(max(float(np.nan_to_num(v["start_s"])), 0.0), cycle.duration_s - 1)
-        self._seed = int(v["seed"])
-        self._diesel = Diesel(self._gap, Scenario(seed=self._seed, drive=cycle.segment(start_s, cycle.duration_s)))
-        self._random = np.random.default_rng([self._seed, 2])
+        self._diesel = Diesel(self._gap, Scenario(seed=int(v["seed"]), drive=cycle.segment(start_s, cycle.duration_s)))
         self._waiting, self._driving, self._counting, self._drive_ticks = True, False, True, 0
 
     def _start_drive(self) -> None:
-        self._random = np.random.default_rng([self._seed, 3])
+        self._diesel.rewind_noise()
         self._waiting, self._driving = False, True
 
     def _event(self, name: str, **details: object) -> None:

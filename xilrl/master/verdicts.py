@@ -1,0 +1,51 @@
+"""What a run concludes from its validations and its budget."""
+
+from xilrl.runs.checkpoint import Progress
+from xilrl.runs.config import Config
+from xilrl.runs.schedule import Schedule
+from xilrl.runs.score import Score
+
+_HEADROOM = 1.01  # A rig drives a few steps more than it is asked to.
+
+
+class Verdicts:
+    def __init__(self, config: Config, schedule: Schedule) -> None:
+        self._config, self._schedule = config, schedule
+        self.reset_s = 0.0
+        """What a reset of the rig has been seen to cost."""
+
+    def after_validation(self, progress: Progress, score: Score) -> Progress:
+        best = progress.best
+        gained = score.beats(best) and (best is None or _gain(score, best) > self._config.stop.plateau_gain)
+        progress = progress.replace(stale_validations=0 if gained else progress.stale_validations + 1)
+        return progress.replace(best=score, best_cycle=progress.cycle) if score.beats(best) else progress
+
+    def falls_back(self, score: Score | None, best: Score | None) -> bool:
+        if not (self._config.falls_back and score and best):
+            return False
+        return score.problem is not None or _gain(score, best) < -self._config.validation.tolerance
+
+    def validation_due(self, progress: Progress) -> bool:
+        """One that would leave the rest of the budget unused waits for the end."""
+        periodic = progress.cycle % self._config.validation.every == 0 and self._affords(progress, validations=2)
+        return periodic or self.reason_to_stop(progress) is not None
+
+    def reason_to_stop(self, progress: Progress) -> str | None:
+        """Empty where a limit was simply reached."""
+        stop = self._config.stop
+        if stop.share_done(progress.cycle, progress.steps, progress.plant_s) >= 1:
+            return ""
+        if stop.plateau and progress.stale_validations >= stop.plateau:
+            return f"{progress.stale_validations} validation(s) in a row brought no gain"
+        return None if self._affords(progress, validations=1) else "another cycle would pass stop.plant_hours"
+
+    def _affords(self, progress: Progress, validations: int) -> bool:
+        """A rig is booked by the hour, so no cycle is begun unless it fits, with the validations that go with it."""
+        if self._config.stage != "hil" or self._config.stop.plant_hours is None:
+            return True
+        needed_s = self._schedule.plant_s(self._config.algorithm.steps_per_cycle, validations, self.reset_s)
+        return progress.plant_s + _HEADROOM * needed_s <= self._config.stop.plant_hours * 3600
+
+
+def _gain(score: Score, best: Score) -> float:
+    return (score.mean_return - best.mean_return) / max(abs(best.mean_return), 1e-12)
