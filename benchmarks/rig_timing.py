@@ -42,6 +42,7 @@ class Loop:
         steps = round(EPISODE_S / self.period_s)
         changes = {"episodes.steps": steps, "algorithm.steps_per_cycle": steps, "algorithm.minibatch": 128}
         changes |= {"validation.every": 10**6, "fleet.max_failures": 1000, "algorithm.lr": 1e-4}
+        changes |= {"twin.enabled": False, "stop.plant_hours": 1e4}
         xilrl.train("egr-hil", self.run, overrides=changes | {"stop.cycles": 1})
         self._earlier = len(EpisodeStore(self.run / "episodes"))
         self.rig = stack.enter_context(xilrl.virtual_rig(folder / "rig", speed=speed)).with_name(name)

@@ -1,6 +1,6 @@
 """Calibrate the virtual rig's series EGR controller as the MiL reference was: with the same search and budget.
 
-It is tuned on the default gap and for the HiL reward, which is what agents on the rig are compared by.
+It is tuned on the default gap and for the reward of the transfer paper's HiL stage.
 """
 
 import numpy as np
@@ -12,11 +12,10 @@ from xilrl.plants.cycles.library import load_cycle
 from xilrl.plants.egr.model import TICKS
 from xilrl.plants.egr.parameters import Reference
 from xilrl.protocol.job import Scenario
-from xilrl.runs.config_file import load_config
 
 # Within the MiL ranges, the best calibration lies at the end of these two.
 WIDER = {"nox_set_point_g_per_kg": (0.2, 20), "set_point_speed_exponent": (-1, 4)}
-WEIGHTS = np.array([load_config("egr-hil").reward[term] for term in ("nox", "soot", "boost")])
+WEIGHTS = np.array([0.38, 1.42, 0.00016])  # Of NOx, soot and boost
 
 
 def drive_wltc(calibration: Reference) -> tuple[float, dict[str, float]]:

@@ -111,6 +111,7 @@ class Campaign:
             plant={"name": SLIDER + "Rig", "parameters": {"episode_s": 0.05}},
             algorithm={"hidden": [8], "steps_per_cycle": 80, "minibatch": 40, "epochs": 2},
             validation={"every": 2},
+            twin={"enabled": False},
             fleet={"timeout_s": 3.0},
             stop={},
         )

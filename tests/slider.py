@@ -49,3 +49,15 @@ class SliderRig(Slider):
 
 class SliderInInches(Slider):
     signature = SIGNATURE.replace(observations=(Observation(name="position", unit="in", low=-2, high=2),))
+
+
+class SliderOnASlope(Slider):
+    def step(self, action):
+        return super().step(action + 1.2)
+
+
+class SliderWider(Slider):
+    signature = SIGNATURE.replace(
+        observations=(Observation(name="position", unit="m", low=-1, high=7),),
+        actions=(Action(name="speed", unit="m/s", low=-3, high=5),),
+    )

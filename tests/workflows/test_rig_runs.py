@@ -9,6 +9,7 @@ from tests.samples import XILRL, column
 from xilrl.runs.folder import Run
 
 SMALL = {"algorithm.steps_per_cycle": 200, "episodes.steps": 100, "episodes.drive_cycles": ["us06"], "stop.cycles": 1}
+SMALL |= {"twin.fit_updates": 20, "twin.rounds": 2}
 
 
 def test_from_the_automatic_virtual_rig_to_a_named_one(tmp_path, caplog):
@@ -33,6 +34,7 @@ def test_from_the_automatic_virtual_rig_to_a_named_one(tmp_path, caplog):
         assert not (second / "virtual-rig").exists()
         command = [*XILRL, "evaluate", f"{second}@last", "--rig", rig, "--json"]
         result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+        assert "record" in subprocess.run(command[:-1], capture_output=True, check=True, text=True).stdout
         assert result.keys() == {"agent", "reference"}
         if not status.progress.reference.problem:  # A busy machine may have interrupted it.
             assert result["reference"] == status.progress.reference.as_dict() or "problem" in result["reference"]

@@ -256,7 +256,7 @@ def test_a_rig_campaign_from_a_mil_checkpoint_can_be_watched_paused_and_resumed(
     run, address, stop = tmp_path / "hil", free_address(), threading.Event()
     # The master has no plant: the signature comes from the parent.
     plant, episodes = {"parameters": {"episode_s": 0.05}}, {"steps": 20}
-    config = slider_config(tmp_path, stage="hil", plant=plant, episodes=episodes, stop={})
+    config = slider_config(tmp_path, stage="hil", plant=plant, episodes=episodes, stop={}, twin={"enabled": False})
     xilrl.invite("rig", address, tmp_path / "ticket")
     with ThreadPoolExecutor() as pool:
         try:

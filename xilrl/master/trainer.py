@@ -107,7 +107,7 @@ class Trainer:
     def _fall_back(self) -> None:
         self._learner.restore(self._history.find("best").learner, self._progress.cycle)
         self._progress = self._progress.replace(fall_backs=self._progress.fall_backs + 1)
-        self._fleet.note(f"cycle {self._progress.cycle} validated clearly worse: back to {self._progress.best_cycle}")
+        self._fleet.note(f"the last validation was clearly worse: back to cycle {self._progress.best_cycle}")
 
     def _collect(self, policy: Policy, cycle: int, meanwhile: Callable[[], None] = lambda: None) -> Batch:
         self._monitor.activity = "collecting"

@@ -30,6 +30,7 @@ from xilrl.workflows.experiment import (
     with_plant_defaults,
 )
 from xilrl.workflows.rigs import require_usable
+from xilrl.workflows.transfer import carried_policy
 
 if TYPE_CHECKING:
     from xilrl.minion.environment import PlantEnvironment
@@ -89,6 +90,8 @@ def evaluate_matrix(
     """
     folder, checkpoint = find_checkpoint(run)
     policy, overrides = checkpoint.policy, overrides or {}
+    if rig:
+        policy = carried_policy(policy, RigFile.read(rig).signature, f"the checkpoint does not suit {rig}")
     plans = [
         _Plan(case, folder.config(_with_cycle({**overrides, **case.settings}, case.drive_cycle, speed_unit)))
         for case in _cases(cycles, vary or {}, overrides)

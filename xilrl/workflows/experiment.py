@@ -56,8 +56,7 @@ def resolve(config: Config, parent: Checkpoint | None = None) -> Experiment:
     if config.episodes.steps is None:
         raise XilrlError("a config without plant.name needs episodes.steps")
     if parent:
-        _refuse(parent.policy.signature.obstacles(signature), "the checkpoint in --from does not suit this plant")
-        signature = parent.policy.signature.carried_to(signature)
+        signature = carried(parent.policy.signature, signature, "the checkpoint in --from does not suit this plant")
     signature.reward_factors(config.reward)
     weights = {term.name: term.weight for term in signature.rewards} | config.reward
     return Experiment(config.replace(reward=weights), signature)
@@ -65,6 +64,11 @@ def resolve(config: Config, parent: Checkpoint | None = None) -> Experiment:
 
 def require_match(expected: Signature, offered: Signature, complaint: str) -> None:
     _refuse(expected.mismatches(offered), complaint)
+
+
+def carried(old: Signature, new: Signature, complaint: str) -> Signature:
+    _refuse(old.obstacles(new), complaint)
+    return old.carried_to(new)
 
 
 def _refuse(problems: list[str], complaint: str) -> None:

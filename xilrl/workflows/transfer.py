@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from xilrl.errors import XilrlError
+from xilrl.protocol.policy import Policy
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config, Ppo
@@ -11,6 +12,7 @@ from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Run
 from xilrl.runs.inheritance import Inheritance, describe_inheritance
 from xilrl.runs.lineage import bequest
+from xilrl.workflows.experiment import carried
 
 
 class Transfer(NamedTuple):
@@ -35,6 +37,15 @@ def plan_transfer(
         parent, before, config, signature, explores_anew=bool(std), episodes=len(episodes)
     )
     return Transfer(start, inheritance, bequest(origin, parent) | episodes)
+
+
+def carried_policy(policy: Policy, signature: Signature, complaint: str) -> Policy:
+    """`policy` for a plant whose signals may have another order and other ranges."""
+    if not policy.signature.mismatches(signature):
+        return policy
+    from xilrl.policies.conversion import converted
+
+    return converted(policy, carried(policy.signature, signature, complaint))
 
 
 def _check_network(config: Config, parent: Checkpoint) -> None:

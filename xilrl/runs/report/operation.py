@@ -24,6 +24,8 @@ def safety_section(study: Study) -> Section | None:
         return None
     counts = {"episodes": "Training episodes"} | _FAULTS
     facts = {title: _total(name) for name, title in counts.items()}
+    if any(run.config.falls_back for run in study.runs):
+        facts["Fall-backs to the best agent"] = lambda run: run.progress.fall_backs
     facts["Steps limited in training [%]"] = _limited_in_training
     facts["Steps limited in the last cycle [%]"] = _limited_in_last_cycle
     measures = [curves.logged("corrected_share", "Training steps in which a limit acted [%]", 100)]

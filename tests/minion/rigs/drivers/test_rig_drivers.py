@@ -23,6 +23,7 @@ def test_training_through_the_driver(live_rig, tmp_path, name):
     rig = approve(edited(live_rig / name, {"scenario.cycles.short": 0}, f"short-{name}"))
     algorithm = {"hidden": HIDDEN, "steps_per_cycle": 3, "minibatch": 2, "epochs": 1}
     changes = {"algorithm": algorithm, "episodes.drive_cycles": [str(cycle)], "episodes.steps": 3, "stop.cycles": 1}
+    changes |= {"twin.fit_updates": 1, "twin.rounds": 1}
     # A busy machine may interrupt episodes, which the run then makes up for.
     status = xilrl.train("egr-hil", tmp_path / "run", rig=rig, overrides=changes | {"fleet.max_failures": 20})
     assert status.state == "finished"

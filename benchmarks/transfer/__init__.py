@@ -1,0 +1,1 @@
+"""The study behind docs/transfer.md: `python -m benchmarks.transfer [FOLDER]`."""

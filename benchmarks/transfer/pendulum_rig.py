@@ -1,0 +1,21 @@
+"""The pendulum as a rig: heavier than its model, and with actions that arrive a step late."""
+
+import numpy as np
+
+from xilrl.plants.gym import Pendulum
+
+
+class PendulumRig(Pendulum):
+    stage = "hil"
+
+    def __init__(self):
+        super().__init__()
+        self._environment.unwrapped.m = 1.5
+
+    def reset(self, scenario):
+        self._on_its_way = np.zeros(1)
+        return super().reset(scenario)
+
+    def step(self, action):
+        arrived, self._on_its_way = self._on_its_way, action
+        return super().step(arrived)
