@@ -29,6 +29,21 @@ app = typer.Typer(
 )
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"xilrl {version('xilrl')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version and exit.")] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def init(
     preset: Annotated[str, Argument(metavar="PRESET", help="A preset's name, such as egr or own-plant, or gym:ID.")],

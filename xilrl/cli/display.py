@@ -214,6 +214,8 @@ class Training:
             print(f"Go on with: xilrl resume {self._run}")
         elif progress.best:
             show_comparison(Comparison(agent=progress.best, reference=progress.reference, cycle=progress.best_cycle))
+            if progress.best_cycle == 0 < progress.cycle:
+                print("No validation beat the agent that this run started from, so that is still its best.")
         else:
             print(f"No validation ended without failure. `xilrl evaluate {self._run}@last` shows why.")
         if self._report.exists():

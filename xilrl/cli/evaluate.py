@@ -1,6 +1,7 @@
 """The `evaluate` command."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -33,6 +34,7 @@ def evaluate(
     if trace_format and not traces:
         raise XilrlError("--format is that of the traces: say where they go with --traces DIR")
     from xilrl.runs.config_file import parse_values
+    from xilrl.runs.history import find_checkpoint
 
     with display.stdout_kept_clean():
         matrix = xilrl.evaluate_matrix(
@@ -50,5 +52,7 @@ def evaluate(
     else:
         comparison = matrix.cases[0].comparison
         print(json.dumps(comparison.as_dict())) if as_json else display.show_comparison(comparison)
+    if not rig and find_checkpoint(run)[0].config().stage == "hil":
+        print("These figures are the model's, not the rig's. --rig RIG.toml drives a rig.", file=sys.stderr)
     if traces and not as_json:
         print(f"The traces are in {traces}")
