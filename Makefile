@@ -7,7 +7,7 @@ PIP := bin/python -m pip install --quiet --constraint constraints.txt
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint docs bench
 
 install: .venv/master-installed
 
@@ -23,6 +23,10 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The key tables of docs/config.md, from the schema.
+docs: install
+	$(BIN)/python -m docs.config_reference
+
 # Takes about 20 minutes, and needs the machine to itself.
 bench: .venv/dev-installed .venv/peers/installed
 	$(BIN)/python -m benchmarks.speed .venv/peers/bin/python
@@ -35,7 +39,7 @@ define install-into
 	@$1/$(PIP) --no-deps --no-index '$(TORCH)+cpu' 2>/dev/null \
 		|| $1/$(PIP) --no-deps --retries 1 --index-url $(TORCH_CPU_INDEX) '$(TORCH)' \
 		|| echo "No CPU build of torch was found, so the default build is used."
-	$1/$(PIP) --editable '.[master]' $2
+	$1/$(PIP) --editable '.[master,xcp]' $2
 	touch $@
 endef
 
