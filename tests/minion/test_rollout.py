@@ -5,7 +5,8 @@ from gymnasium.utils.env_checker import check_env
 import xilrl
 from tests.samples import constant_policy, job, random_policy
 from tests.slider import SIGNATURE, Slider
-from xilrl import Plant, Scenario, Step, XilrlError
+from xilrl import Plant, RewardTerm, Scenario, Step, XilrlError
+from xilrl.minion.environment import PlantEnvironment
 from xilrl.minion.rollout import run_job
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.plants.egr.plant import EgrPlant
@@ -83,6 +84,21 @@ def test_the_gymnasium_environment_is_the_task_that_minions_run():
     )
     np.testing.assert_allclose(rewards, episode.terms @ EgrPlant.signature.reward_factors({"nox": 0.38}), atol=1e-9)
     assert (any(terminated), truncated.index(True)) == (False, 299)
+
+
+def test_the_environment_weighs_corrections_and_failures_wherever_they_stand_and_keeps_to_a_span():
+    plant, weights = Slider(cliff=1.5), {"failure": 7.0, "correction": 3.0}
+    distance, failure = plant.signature.rewards
+    plant.signature = plant.signature.replace(
+        actions=[plant.signature.actions[0].replace(span=(-1, 5))],
+        rewards=[failure, distance, RewardTerm(name="correction", unit="m/s", source="correction")],
+    )
+    environment = PlantEnvironment(plant, weights, [], 20)
+    environment.reset()
+    plant.position = 1.2
+    # The share 0.5 asks for 3.5 m/s, of which the range leaves 2.
+    steps = [environment.step(np.array([0.5]))[1:3] for _ in range(2)]
+    assert steps == [(pytest.approx(-1.4 - 3 * 1.5), False), (pytest.approx(-1.6 - 3 * 1.5 - 7), True)]
 
 
 @pytest.mark.parametrize(("metrics", "kept"), [(lambda: {"a": 1, "b": np.nan}, {"a": 1}), (lambda: 1 / 0, {})])

@@ -10,6 +10,7 @@ from xilrl.jit import entry_point
 from xilrl.plants.plant import Plant, Values
 from xilrl.policies.inputs import Inputs, observe, plan_inputs, scale
 from xilrl.policies.limits import Limits, limit, plan_limits, to_range
+from xilrl.policies.terms import source_columns
 from xilrl.protocol.drive import Drive, random_segment
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats, Floats32
@@ -25,9 +26,8 @@ class PlantEnvironment(gymnasium.Env[Floats32, Floats32]):
         self.plant, self._drives, self._episode_steps = plant, drives, steps
         signature = plant.signature
         self._inputs, self._limits = plan_inputs(signature), plan_limits(signature)
-        factors, sources = signature.reward_factors(weights), np.array([term.source for term in signature.rewards])
-        self._plant_factors = factors[sources == "plant"]
-        self._per_correction, self._per_failure = (factors[sources == s].sum() for s in ("correction", "failure"))
+        self._sources = np.zeros(len(signature.plant_rewards) + 2)
+        self._factors = np.bincount(source_columns(signature), signature.reward_factors(weights), len(self._sources))
         self._observed = np.zeros((2, len(signature.observations)))
         largest = np.finfo(np.float32).max  # Values beyond a signal's range are not clipped.
         self.observation_space = gymnasium.spaces.Box(-largest, largest, (len(signature.observations),))
@@ -52,9 +52,8 @@ class PlantEnvironment(gymnasium.Env[Floats32, Floats32]):
         self._step += 1
         if ending == "interrupted":
             return self._scaled, 0.0, False, True, {"cause": cause}
-        reward = self._plant_factors.dot(rewards) + self._per_correction * correction
-        if ending == "failed":
-            reward += self._per_failure
+        self._sources[:-2], self._sources[-2], self._sources[-1] = rewards, correction, ending == "failed"
+        reward = self._factors.dot(self._sources)
         terminated = ending in ("failed", "terminated")
         truncated = not terminated and (ending is not None or self._step == self._last_step)
         info = self.plant.metrics() if terminated or truncated else {}
