@@ -47,6 +47,11 @@ BUSY = Signature(
     rewards=(RewardTerm(name="fuel", unit="g/s"), RewardTerm(name="failure", unit="", source="failure")),
 )
 
+# As after a transfer: the network reaches beyond one range, only a part of the next, and past one end of the last.
+CARRIED = BUSY.replace(
+    actions=[a.replace(span=span) for a, span in zip(BUSY.actions, [(-120, 300), (0.2, 0.7), (0, 80)], strict=True)]
+)
+
 BARE = Signature(
     sample_time_s=1,
     observations=(Observation(name="x", unit=""),),
@@ -93,6 +98,7 @@ POLICIES = {
     "egr-ddpg": make_policy(EGR, (16, 16, 16), "relu", noise_std=0.1),
     "busy-ppo": make_policy(BUSY, (37, 5), "relu"),
     "busy-td3": make_policy(BUSY, (64, 64), noise_std=0.3),
+    "carried": make_policy(CARRIED, (37, 5), "relu"),
     "bare": make_policy(BARE, ()),
     "odd": make_policy(ODD, (3,)),
 }

@@ -210,6 +210,8 @@ def test_nothing_is_written_without_permission(bench):
             bridge.run(rig_job(policy=random_policy(wider)))
         with pytest.raises(XilrlError, match="hidden layers"):
             bridge.run(rig_job(policy=random_policy(SIGNATURE, [5])))
+        with pytest.raises(XilrlError, match="trained for other action ranges"):
+            bridge.run(rig_job(policy=POLICY.replace(signature=wider.carried_to(SIGNATURE))))
     with (rig.path.parent / "rig.a2l").open("a") as a2l:
         a2l.write("/* another build */")
     with pytest.raises(XilrlError, match="--actuate"):

@@ -34,12 +34,17 @@ class RemoteBlock:
             )
 
     def require_fit(self, policy: Policy) -> None:
-        if layout_id(policy) != self._layout:
-            hidden = [len(layer.bias) for layer in policy.layers[:-1]]
+        if layout_id(policy) == self._layout:
+            return
+        if (hidden := [len(layer.bias) for layer in policy.layers[:-1]]) != list(self._settings.hidden):
             raise XilrlError(
                 f"the policy has the hidden layers {hidden} and the rig's RL block {self._settings.hidden}: "
                 "set algorithm.hidden to that, or build the block anew"
             )
+        raise XilrlError(
+            "the policy was trained for other action ranges, and the rig's RL block has them built in: give the rig "
+            'file the agent\'s [signature] with its `span` and build the block anew, or use policy_on = "pc"'
+        )
 
     def load(self, policy: Policy | None) -> None:
         """Without a policy any will do, because the block then only records."""
