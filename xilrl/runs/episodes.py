@@ -1,6 +1,6 @@
 """The episodes that a run keeps, because they would be costly to repeat."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -80,9 +80,11 @@ class EpisodeStore:
         return StoredEpisode.read(self._answers[job]).episode if job in self._answers else None
 
     @staticmethod
-    def newest(stores: Iterable["EpisodeStore"], steps: int) -> Iterator[tuple[Path, StoredEpisode]]:
+    def newest(
+        stores: Iterable["EpisodeStore"], steps: int, skips: Callable[[Id], bool] = lambda job: False
+    ) -> Iterator[tuple[Path, StoredEpisode]]:
         """The answers whose actions are known, newest first and store by store, until they have `steps` steps."""
-        for path in (path for store in stores for path in reversed(store._answers.values())):
+        for path in (path for store in stores for job, path in reversed(store._answers.items()) if not skips(job)):
             stored = StoredEpisode.read(path)
             if stored.episode.steps and stored.episode.has_actions:
                 yield path, stored

@@ -1,6 +1,7 @@
 """Which episodes a run asks for. That follows from its config alone, never from its minions."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -68,3 +69,9 @@ class Schedule(NamedTuple):
         content = f"{policy.hash if policy else 'reference'} {scenario.seed} {max_steps}"
         digest = hashlib.sha256(content.encode()).hexdigest()[:8]
         return Job(id=f"{self.run}-{place}-{digest}", policy=policy, scenario=scenario, max_steps=max_steps)
+
+
+def follows_learning(job: str, run: str, cycle: int) -> bool:
+    """Whether `run` asks for the job with this id only after it has learned from the training episodes of `cycle`."""
+    place = re.match(rf"{run}-(\d+)-(train|validate)-", job)
+    return place is not None and (int(place[1]), place[2] == "validate") > (cycle, False)

@@ -1,5 +1,7 @@
 """PPO for plants whose time is dear: after each cycle it fits a twin to all stored episodes, and learns in that."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -17,6 +19,7 @@ from xilrl.protocol.signature import Signature
 from xilrl.runs.config import Config
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Run
+from xilrl.runs.schedule import follows_learning
 
 _HALVINGS = 3  # Of the learning rate within a cycle, so that the policy for the plant is a settled one.
 _ROUNDS_PER_REHEARSAL = 10
@@ -37,7 +40,7 @@ class TwinPpoLearner(PpoLearner):
         rng, rounds = np.random.default_rng([self._seed, cycle, 0, 3]), self._twin_settings.rounds
         steps = self._twin_settings.steps_per_round or 2 * self._settings.steps_per_cycle
         generator = torch.Generator().manual_seed(int(rng.integers(2**32)))
-        twin = Twin(self._signature, self._twin_settings, *self._recorded(), generator)
+        twin = Twin(self._signature, self._twin_settings, *self._recorded(cycle), generator)
 
         def rehearsed() -> tuple[float, dict[str, Floats32]]:
             episodes = twin.rehearsal(self.policy(), 2 * steps)
@@ -61,9 +64,15 @@ class TwinPpoLearner(PpoLearner):
         self._load(Adam.start(self.rllib.flattened.vector()))
         self.rllib.kl_coeff.data.fill_(self._settings.kl_coeff)
 
-    def _recorded(self) -> tuple[list[Episode], list[Episode]]:
-        """This run's episodes and the inherited ones, in an order that does not depend on who delivered first."""
+    def _recorded(self, cycle: int) -> tuple[list[Episode], list[Episode]]:
+        """This run's episodes and the inherited ones, in an order that does not depend on who delivered first.
+
+        A run that was stopped in this cycle's validation has stored some of that. With it, the twin would teach
+        another policy than before, and the rig would have to validate all over.
+        """
         stores = EpisodeStore(self._run.episode_folder), EpisodeStore(self._run.inherited_folder)
-        found = sorted(EpisodeStore.newest(stores, self._twin_settings.memory_steps), key=lambda pair: pair[1].job)
+        too_new = partial(follows_learning, run=self._run.info().id, cycle=cycle)
+        newest = EpisodeStore.newest(stores, self._twin_settings.memory_steps, skips=too_new)
+        found = sorted(newest, key=lambda pair: pair[1].job)
         own = [stored.episode for path, stored in found if path.parent == self._run.episode_folder]
         return own, [stored.episode for path, stored in found if path.parent != self._run.episode_folder]
