@@ -1,10 +1,7 @@
 """The training cycle: collect, learn, validate, save."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
-from statistics import fmean
-
-import numpy as np
+from collections.abc import Callable, Sequence
 
 from xilrl.errors import RunStoppedError, XilrlError
 from xilrl.master.collector import Collector
@@ -20,10 +17,10 @@ from xilrl.runs.checkpoint import Checkpoint, Progress
 from xilrl.runs.config import Config
 from xilrl.runs.drives import DriveStore
 from xilrl.runs.folder import Run
-from xilrl.runs.history import History
-from xilrl.runs.metrics import append_row, keep_rows, safety_cells, validation_cells
+from xilrl.runs.journal import Journal
+from xilrl.runs.metrics import Cells, training_cells
 from xilrl.runs.schedule import Schedule
-from xilrl.runs.score import Score, episode_return
+from xilrl.runs.score import Score
 from xilrl.runs.status import Status
 
 
@@ -36,7 +33,7 @@ class Trainer:
         self._run, self._config, self._fleet = run, config, fleet
         self._signature = run.info().signature
         self._factors = self._signature.reward_factors(config.reward)
-        self._history = History(run)
+        self._journal = Journal(run, config, self._signature)
         self._drives = DriveStore(run.drive_folder)
         self._monitor = Monitor(run, fleet, config.stop, watch)
         self._collector = Collector(fleet, schedule, self._monitor.attend)
@@ -49,7 +46,10 @@ class Trainer:
     def train(self) -> Status:
         """Go on from the last checkpoint until a limit, a plateau or a pause. Any other end leaves it resumable."""
         try:
-            self._start()
+            if last := self._journal.reopen():
+                self._resume(last)
+            else:
+                self._begin()
             while (reason := self._verdicts.reason_to_stop(self._progress)) is None:
                 self._cycle()
             if self._validation is None:  # A limit was lowered, or was used up before the first cycle.
@@ -75,17 +75,20 @@ class Trainer:
         self._progress = self._progress.replace(cycle=cycle)
         policy = self._learner.policy()
         validation = self._validate(policy) if self._verdicts.validation_due(self._progress) else None
-        self._save(policy, validation, {**self._describe(batch), **statistics})
+        cells = training_cells(batch.episodes, batch.whole, self._signature, self._factors)
+        self._monitor.train_return = cells["train_return"]
+        self._save(policy, validation, {**cells, **statistics})
 
-    def _start(self) -> None:
-        last = self._history.last()
-        keep_rows(self._run.metrics_file, last.progress.cycle if last else 0)
-        if last:
-            self._progress, self._validation = last.progress, last.validation
-            self._count([], steps=0)
-            self._monitor.reached(last.progress)
-            self._build(last.policy.signature).restore(last.learner, last.progress.cycle)
-            return
+    def _resume(self, last: Checkpoint) -> None:
+        """Rig hours since `last` are not counted yet. They are part of the next cycle, which must not pay twice."""
+        self._progress, self._validation = last.progress, last.validation
+        if self._config.stage == "hil":
+            self._verdicts.reset_s = self._fleet.stored_usage().longest_reset_s
+        self._monitor.reached(last.progress)
+        self._build(last.policy.signature).restore(last.learner, last.progress.cycle)
+
+    def _begin(self) -> None:
+        """Up to checkpoint 0."""
         parent = Checkpoint.read(self._run.parent_file) if self._run.parent_file.exists() else None
         self._build(self._signature)
         if parent:
@@ -105,7 +108,7 @@ class Trainer:
         return self._learner
 
     def _fall_back(self) -> None:
-        self._learner.restore(self._history.find("best").learner, self._progress.cycle)
+        self._learner.restore(self._journal.best().learner, self._progress.cycle)
         self._progress = self._progress.replace(fall_backs=self._progress.fall_backs + 1)
         self._fleet.note(f"the last validation was clearly worse: back to cycle {self._progress.best_cycle}")
 
@@ -136,43 +139,17 @@ class Trainer:
             plant_s, rig_time, overruns, self._verdicts.reset_s = self._fleet.stored_usage()
             self._progress = self._progress.replace(plant_s=plant_s, rig_time=rig_time, overruns=overruns)
 
-    def _describe(self, batch: Batch) -> dict[str, float]:
-        episodes = batch.whole or batch.episodes
-        self._monitor.train_return = fmean(episode_return(episode, self._factors) for episode in episodes)
-        terms = np.mean([episode.terms.sum(axis=0) for episode in episodes], axis=0) * self._factors + 0.0
-        return {
-            "train_return": self._monitor.train_return,
-            "episodes": len(batch.episodes),
-            **safety_cells(batch.episodes, self._signature),
-            **{f"return_{term.name}": float(part) for term, part in zip(self._signature.rewards, terms, strict=True)},
-        }
-
-    def _save(self, policy: Policy, validation: Score | None, statistics: Mapping[str, object] | None = None) -> None:
-        """The row goes first: resuming drops a row that has no checkpoint, but could not make one up."""
+    def _save(self, policy: Policy, validation: Score | None, cells: Cells | None = None) -> None:
+        """`cells` tell of the cycle that has just been trained, if one has."""
         elapsed, self._saved_at = time.monotonic() - self._saved_at, time.monotonic()
-        self._progress = progress = self._progress.replace(wall_s=self._progress.wall_s + elapsed)
-        if statistics:
-            row = {
-                "cycle": progress.cycle,
-                "steps": progress.steps,
-                "wall_s": round(progress.wall_s, 3),
-                "plant_s": round(progress.plant_s, 3),
-                "policy_hash": policy.hash,
-                **validation_cells(validation, self._signature, self._factors),
-            }
-            if self._config.falls_back:
-                row["fall_backs"] = progress.fall_backs
-            if progress.rig_time:
-                row |= {f"rig_{purpose}": round(seconds, 3) for purpose, seconds in progress.rig_time}
-                row["overruns"] = progress.overruns
-            append_row(self._run.metrics_file, {**row, **statistics})
+        self._progress = self._progress.replace(wall_s=self._progress.wall_s + elapsed)
         checkpoint = Checkpoint(
-            progress=progress,
+            progress=self._progress,
             policy=policy,
             validation=validation,
             algorithm=self._config.algorithm.name,
             learner=self._learner.state(),
         )
-        self._history.add(checkpoint, self._config.checkpoints.every)
+        self._journal.add(checkpoint, cells)
         self._validation = validation
-        self._monitor.reached(progress)
+        self._monitor.reached(self._progress)

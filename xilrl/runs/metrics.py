@@ -6,13 +6,19 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
+
+import numpy as np
 
 from xilrl.disk import write_atomically
 from xilrl.errors import XilrlError
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
-from xilrl.runs.score import Score
+from xilrl.runs.score import Score, episode_return
+
+Cells = Mapping[str, float | None]
+"""Some of one row's numbers, by heading."""
 
 Columns = dict[str, list[float | None]]
 """The numbers of `metrics.csv` by heading. None stands for an empty cell."""
@@ -34,7 +40,21 @@ def validation_cells(score: Score | None, signature: Signature, factors: Floats)
     }
 
 
-def safety_cells(episodes: Sequence[Episode], signature: Signature) -> dict[str, float]:
+def training_cells(
+    episodes: Sequence[Episode], whole: Sequence[Episode], signature: Signature, factors: Floats
+) -> dict[str, float]:
+    """Returns are those of the `whole` episodes, if there are any: one that was cut short has collected less."""
+    counted = whole or episodes
+    parts = np.mean([episode.terms.sum(axis=0) for episode in counted], axis=0) * factors + 0.0
+    return {
+        "train_return": fmean(episode_return(episode, factors) for episode in counted),
+        "episodes": len(episodes),
+        **_safety_cells(episodes, signature),
+        **{f"return_{term.name}": float(part) for term, part in zip(signature.rewards, parts, strict=True)},
+    }
+
+
+def _safety_cells(episodes: Sequence[Episode], signature: Signature) -> dict[str, float]:
     """How often something had to step in during these training episodes."""
     cells: dict[str, float] = {
         "failures": sum(episode.ending == "failed" for episode in episodes),
