@@ -61,3 +61,11 @@ class SliderWider(Slider):
         observations=(Observation(name="position", unit="m", low=-1, high=7),),
         actions=(Action(name="speed", unit="m/s", low=-3, high=5),),
     )
+
+
+class SliderWithEffort(Slider):
+    signature = SIGNATURE.replace(rewards=(RewardTerm(name="effort", unit="m/s"), *SIGNATURE.rewards))
+
+    def step(self, action):
+        step = super().step(action)
+        return step._replace(rewards=[abs(action[0]) + 1, *step.rewards])

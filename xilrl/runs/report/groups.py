@@ -58,7 +58,9 @@ def study_of(runs: Sequence[Subject]) -> Study:
         for seeds in parts
     ]
     keys = _differing_keys(groups)
-    ranked = not any(key.startswith(_TASK_KEYS) for key in keys)
+    # Without a drive cycle, a validation is as long as a training episode.
+    other_lengths = "episodes.steps" in keys and not groups[0].settings["validation.drive_cycles"]
+    ranked = not other_lengths and not any(key.startswith(_TASK_KEYS) for key in keys)
     if ranked:
         groups.sort(key=lambda group: -group.median_return)
     labelled = [group._replace(label=_label(number, group, keys)) for number, group in enumerate(groups, 1)]

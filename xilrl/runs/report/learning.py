@@ -58,8 +58,8 @@ def _validated(name: str, view: PlantView) -> Measure:
     return Measure(
         f"Validation: {view.quantity(name).title}",
         lambda run, leg: run.figure_by_cycle(leg, name),
-        lambda run, leg: run.figures(finished(leg.start)).get(name),
-        lambda run, leg: run.figures(finished(leg.progress.reference)).get(name),
+        lambda run, leg: run.figures(finished(leg.start), leg).get(name),
+        lambda run, leg: run.figures(finished(leg.progress.reference), leg).get(name),
     )
 
 
@@ -72,13 +72,12 @@ def _term(name: str) -> Measure:
 
 def _rescaling(run: Subject, leg: Leg) -> dict[str, float] | None:
     """What turns each term of an ancestor's return into this run's weights. None where its log does not tell."""
-    now, then = (run.signature.reward_factors(weights) for weights in (run.config.reward, leg.reward))
-    if (now == then).all():
+    now, then = run.legs[-1].reward, leg.reward
+    if now == then:
         return {}
-    names = [term.name for term in run.signature.rewards]
-    if now[then == 0].any() or f"validation_return_{names[0]}" not in leg.columns:
-        return None
-    return {name: float(new / old) for name, new, old in zip(names, now, then, strict=True) if old}
+    ratios = {name: weight / then[name] for name, weight in now.items() if then.get(name)}
+    unlogged = any(weight and name not in ratios for name, weight in now.items())
+    return ratios if not unlogged and any(f"validation_return_{name}" in leg.columns for name in ratios) else None
 
 
 def _return_by_cycle(run: Subject, leg: Leg, total: str, parts: str) -> Floats:
@@ -93,7 +92,9 @@ def _return_of(run: Subject, leg: Leg, score: Score | None) -> float | None:
         return None
     if not _rescaling(run, leg):
         return score.mean_return
-    return float(run.signature.reward_factors(run.config.reward) @ score.terms) if score.terms else None
+    totals = dict(zip(leg.reward, score.terms, strict=False))
+    terms = [totals.get(term.name, 0.0) for term in run.signature.rewards]
+    return float(run.signature.reward_factors(run.config.reward) @ terms) if totals else None
 
 
 def _legs(study: Study) -> list[tuple[Subject, Leg]]:
@@ -109,7 +110,7 @@ def _notes(study: Study) -> Iterator[str]:
     if study.compares and any(len(run.legs) > 1 for run in study.runs):
         yield "A dotted line is the run that an agent was started from."
     if any(run.info.parent and len(run.legs) == 1 for run in study.runs):
-        yield "The curves before the transfer are missing: the parent's folder is no longer where it was."
+        yield "The curves before the transfer are missing: the run's folder has no copy of them."
     rescalings = [_rescaling(run, leg) for run, leg in _legs(study) if leg.columns]
     if any(rescalings):
         yield "The reward weights changed at the transfer. Earlier returns are recalculated with the present ones."

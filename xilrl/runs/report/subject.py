@@ -56,17 +56,21 @@ class Subject:
         later, until = (progress.rig_time or RigTime() for progress in (self.progress, self.best.progress))
         return (self.rig_time.total_s - later.total_s + until.total_s) / 3600
 
-    def figures(self, score: Score | None) -> dict[str, float]:
-        """The plant's metrics, each reward term's integral over time, and the return."""
+    def figures(self, score: Score | None, leg: Leg | None = None) -> dict[str, float]:
+        """The plant's metrics, each reward term's integral over time, and the return.
+
+        `leg` is the one that the score is from, if that is not the run's own.
+        """
         if score is None:
             return {}
-        terms = zip(self.signature.rewards, score.terms, strict=False)
-        integrals = {term_signal(term.name): total * self.signature.sample_time_s for term, total in terms}
+        terms = zip((leg or self.legs[-1]).reward, score.terms, strict=False)
+        integrals = {term_signal(name): total * self.signature.sample_time_s for name, total in terms}
         return score.metrics | integrals | {RETURN: score.mean_return}
 
     def figure_by_cycle(self, leg: Leg, name: str) -> Floats:
         """One of `figures` for each row of `leg`, and NaN where there was no validation."""
-        for term, factor in zip(self.signature.rewards, self.signature.reward_factors(leg.reward), strict=True):
+        weights = {term.name: leg.reward.get(term.name, 0.0) for term in self.signature.rewards}
+        for term, factor in zip(self.signature.rewards, self.signature.reward_factors(weights), strict=True):
             if name == term_signal(term.name) and factor:
                 return column(leg, f"validation_return_{term.name}") * float(self.signature.sample_time_s / factor)
         return column(leg, f"validation_{name}")

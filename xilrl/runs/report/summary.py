@@ -211,6 +211,8 @@ def _caveats(study: Study) -> Iterator[str]:
     for run in runs:
         if (reference := run.progress.reference) and reference.problem:
             yield f"The reference controller did not finish its validation: {reference.problem}"
+        if run.reference and run.reference.recorded:
+            yield f"The reference was not driven in this run. The rig recorded it on {run.reference.recorded}."
         if run.run.virtual_rig_folder.exists():
             yield "The rig was xilrl's virtual rig, not hardware."
     for run in runs if len(runs) <= 5 else ():
