@@ -5,8 +5,8 @@ import xilrl
 
 
 def test_what_type_checkers_see_is_what_can_be_imported():
-    tree = ast.parse(Path(xilrl.__file__).read_text())
+    tree = ast.parse(Path(xilrl.__file__).with_suffix(".pyi").read_text())
     declared = {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname}
     imported = {}
     exec("from xilrl import *", imported)
-    assert declared == set(imported) - {"__builtins__"}
+    assert {"train", "Plant"} < declared == set(imported) - {"__builtins__"}

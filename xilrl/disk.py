@@ -23,6 +23,12 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise XilrlError(f"{path} is not valid TOML: {error}") from None
 
 
+def require_empty(folder: Path, option: str, but: Path | None = None) -> None:
+    """Refuse to write among other files. `option` is the one that named `folder`."""
+    if folder.is_file() or any(path != but for path in folder.glob("*")):
+        raise XilrlError(f"{folder} exists and is not an empty folder: choose another {option}")
+
+
 def write_atomically(path: Path, content: bytes, *, durable: bool = True, private: bool = False) -> None:
     """Replace `path`, so that a crash or a full disk leaves the old content or the new.
 

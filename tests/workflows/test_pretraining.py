@@ -58,7 +58,7 @@ def test_a_clone_of_the_reference_is_a_run_like_any_other(config, tmp_path):
     assert xilrl.evaluate(tmp_path / "run") == report.comparison
     status = xilrl.status(tmp_path / "run")
     assert (status.state, status.progress.best) == ("finished", report.comparison.agent)
-    assert json.loads((tmp_path / "run" / "pretraining.json").read_text()) == report.model_dump()
+    assert json.loads((tmp_path / "run" / "pretraining.json").read_text()) == report.model_dump(mode="json")
 
 
 def test_the_seed_decides_the_clone(config, tmp_path):

@@ -23,6 +23,7 @@ from tests.samples import (
     wait_until,
 )
 from xilrl import RunStoppedError, XilrlError
+from xilrl.runs.folder import Run
 from xilrl.runs.history import find_checkpoint
 
 SMALL_EGR = {"stop.cycles": 10, "algorithm.steps_per_cycle": 3200, "algorithm.kl_coeff": 0.2, "checkpoints.every": 5}
@@ -131,6 +132,16 @@ def test_nothing_is_overwritten(egr_run):
     with pytest.raises(XilrlError, match="cannot change within a run"):
         xilrl.resume(egr_run, overrides={"reward.nox": 1})
     assert snapshot(egr_run) == before
+
+
+def test_resuming_a_finished_run_starts_nothing_unless_its_limit_was_raised(tmp_path):
+    xilrl.train(slider_config(tmp_path), run := tmp_path / "run", minions=1)
+    before = snapshot(run)
+    script = "import sys, xilrl; print(xilrl.resume(sys.argv[1]).state, 'torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script, run], text=True).split() == ["finished", "False"]
+    assert snapshot(run) == before
+    Run(run).write_config(Run(run).config({"stop.cycles": 6}))
+    assert xilrl.resume(run).progress.cycle == 6
 
 
 def test_a_damaged_checkpoint_is_reported_and_the_one_before_takes_over(egr_run, tmp_path):
@@ -276,6 +287,23 @@ def test_a_rig_campaign_from_a_mil_checkpoint_can_be_watched_paused_and_resumed(
     assert status.progress.plant_s == pytest.approx(len(stored) * 2.0)
     assert status.progress.steps == 200 * cycles
     assert not any(b"secret" in content for content in snapshot(run).values())
+
+
+def test_a_rig_stage_that_stopped_in_the_last_cycle_of_its_budget_still_learns_from_it(tmp_path):
+    whole, cut, address, stop = tmp_path / "whole", tmp_path / "cut", free_address(), threading.Event()
+    rig = {"stage": "hil", "plant": {"name": SLIDER + "Rig"}, "twin": {"enabled": False}}
+    config = slider_config(tmp_path, **rig, stop={"plant_hours": 60 / 3600})  # A cycle takes 20 s, a validation 8 s.
+    xilrl.invite("rig", address, tmp_path / "ticket")
+    with ThreadPoolExecutor() as pool:
+        try:
+            pool.submit(xilrl.run_minion, tmp_path / "ticket", plant=SLIDER + "Rig", stop=stop)
+            assert xilrl.run_master(config, whole, address).progress.cycle == 2
+            shutil.copytree(whole, cut)
+            (cut / "checkpoints" / "000002.safetensors").unlink()
+            assert xilrl.resume(cut).progress.plant_s == pytest.approx(8 + 2 * 20 + 8)
+        finally:
+            stop.set()
+    assert_same_checkpoint(cut, whole)
 
 
 def test_a_minion_written_from_the_protocol_page_trains(tmp_path):

@@ -9,8 +9,9 @@ from tests.samples import SLIDER, XILRL, assert_same_checkpoint, column, slider_
 from xilrl import XilrlError
 from xilrl.master.learners.learner import build_learner
 from xilrl.runs.config_file import load_config
-from xilrl.runs.folder import Run
+from xilrl.runs.folder import Launch, Run
 from xilrl.runs.history import find_checkpoint
+from xilrl.workflows.blueprint import prepare
 
 TWIN = {"twin.enabled": True, "twin.fit_updates": 300, "twin.rounds": 20, "validation.every": 1, "stop.cycles": 2}
 SLOPE = {"plant.name": f"{SLIDER}OnASlope"}
@@ -48,6 +49,16 @@ def test_a_twin_run_resumes_to_the_same_weights_with_other_minions(config, mil, 
     xilrl.train(config, tmp_path / "run", overrides=TWIN | SLOPE | {"stop.cycles": 1}, parent=mil, minions=2)
     xilrl.resume(tmp_path / "run", overrides={"stop.cycles": 2})
     assert_same_checkpoint(tmp_path / "run", adapted)
+
+
+@pytest.mark.parametrize("lost", [["000002"], ["000001", "000002"]])
+def test_a_twin_run_that_stopped_before_its_checkpoint_learns_the_same_and_repeats_no_episode(adapted, tmp_path, lost):
+    run = shutil.copytree(adapted, tmp_path / "run")
+    for name in lost:
+        (run / "checkpoints" / f"{name}.safetensors").unlink()
+    xilrl.resume(run)
+    assert_same_checkpoint(run, adapted)
+    assert len(list((run / "episodes").iterdir())) == len(list((adapted / "episodes").iterdir()))
 
 
 def test_the_next_stage_has_its_parents_episodes_and_with_no_learning_rate_stays_put(config, adapted, tmp_path):
@@ -128,6 +139,12 @@ def test_a_stage_that_could_not_work_is_refused_before_it_takes_rig_time(tmp_pat
     with pytest.raises(XilrlError, match=complaint):
         xilrl.train(preset, tmp_path / "run", overrides=overrides)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("overrides", [{"algorithm.ppo.initial_std": 1.0}, {"algorithm": {"initial_std": 1.0}}])
+def test_an_initial_std_takes_effect_however_it_is_spelt(config, mil, overrides):
+    blueprint = prepare(load_config(config, overrides), overrides, Launch(), mil)
+    assert "exploration" in blueprint.info.inheritance.reset
 
 
 def test_another_unit_is_refused_by_name(config, mil, tmp_path):

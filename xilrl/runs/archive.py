@@ -1,4 +1,4 @@
-"""A record on disk: arrays as safetensors, the rest as JSON in its header, and a checksum over both."""
+"""Records on disk, each with the version of its format."""
 
 import hashlib
 import json
@@ -17,7 +17,25 @@ from xilrl.protocol.record import Record
 Arrays = dict[str, NDArray[Any]]
 
 
+class Versioned(Record):
+    """Stored as JSON. A subclass gives `version` the default that it writes and reads."""
+
+    version: int
+
+    @classmethod
+    def read(cls, path: Path, comfort: str = "") -> Self:
+        """`comfort` ends the message about a damaged file."""
+        try:
+            fields = json.loads(path.read_bytes())
+            _check_version(path, fields["version"], cls.model_fields["version"].default)
+        except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+            raise XilrlError(f"{path} is damaged ({error}){comfort and '. '}{comfort}") from None
+        return cls.parse(fields, path)
+
+
 class Archived(Record):
+    """Stored with its arrays as safetensors, the rest as JSON in the header, and a checksum over both."""
+
     FORMAT: ClassVar[str]
     VERSION: ClassVar[int]
 
@@ -37,13 +55,13 @@ class Archived(Record):
             raise XilrlError(f"{path} is damaged or unreadable ({error})") from None
         if header.get("format") != cls.FORMAT:
             raise XilrlError(f"{path} is damaged, or not an {cls.FORMAT} file")
-        check_version(path, header.get("version"), cls.VERSION)
+        _check_version(path, header.get("version"), cls.VERSION)
         if header.get("sha256") != _checksum(header.get("fields", ""), arrays):
             raise XilrlError(f"{path} is damaged (its checksum does not match)")
         return cls.parse(_put_arrays(json.loads(header["fields"]), "", arrays), path)
 
 
-def check_version(path: Path, found: object, known: int) -> None:
+def _check_version(path: Path, found: object, known: int) -> None:
     if str(found) != str(known):
         raise XilrlError(f"{path} has format version {found}, and this xilrl reads version {known}: upgrade xilrl")
 

@@ -1,27 +1,24 @@
 """A run's folder. docs/runs.md describes its layout."""
 
-import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Self
 
 import tomli_w
-from filelock import FileLock, Timeout
 
-from xilrl.disk import write_atomically
+from xilrl.disk import require_empty, write_atomically
 from xilrl.errors import XilrlError
+from xilrl.locks import exclusive, is_held
 from xilrl.protocol.job import Id
 from xilrl.protocol.record import Record
 from xilrl.protocol.signature import Signature
-from xilrl.runs.archive import check_version
+from xilrl.runs.archive import Versioned
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config
 from xilrl.runs.config_file import Overrides, load_config
 from xilrl.runs.inheritance import Inheritance
 from xilrl.runs.status import Status
-
-VERSION = 1
 
 
 class Launch(Record):
@@ -36,8 +33,8 @@ class Launch(Record):
     """The Ray cluster on which it starts its own."""
 
 
-class RunInfo(Record):
-    version: int = VERSION
+class RunInfo(Versioned):
+    version: int = 1
     """Of the folder's layout and of its text files."""
     id: Id
     signature: Signature
@@ -56,6 +53,7 @@ class Run:
         self.inherited_folder = self.folder / "inherited"
         self.drive_folder = self.folder / "drives"
         self.report_file = self.folder / "report.html"
+        self.comparison_file = self.folder / "comparison.html"
         self.tensorboard_folder = self.folder / "tensorboard"
         self.replay_folder = self.folder / "replay"
         self.minion_folder = self.folder / "minions"
@@ -64,7 +62,7 @@ class Run:
         self.pause_file = self.folder / "pause"
         self._info_file = self.folder / "run.json"
         self._status_file = self.folder / "status.json"
-        self._lock = FileLock(self.folder / "master.lock")
+        self._lock_file = self.folder / "master.lock"
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
@@ -79,9 +77,7 @@ class Run:
             raise XilrlError(
                 f"{self.folder} already holds a run. Go on with `xilrl resume {self.folder}`, or choose another --out"
             )
-        ours = Path(self._lock.lock_file).name
-        if self.folder.is_file() or any(path.name != ours for path in self.folder.glob("*")):
-            raise XilrlError(f"{self.folder} exists and is not an empty folder: choose another --out")
+        require_empty(self.folder, "--out", but=self._lock_file)
 
     def create(self, info: RunInfo, config: Config, files: Mapping[str, bytes], parent: Checkpoint | None) -> None:
         """`files` are further inputs that the run must not lose, by their path in the folder."""
@@ -95,34 +91,15 @@ class Run:
         self.write_config(config)
         self.write_info(info)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Be the run's only master. The system frees the lock however the process ends."""
-        try:
-            self._lock.acquire(timeout=0.5)  # `status` holds it for an instant.
-        except Timeout:
-            raise XilrlError(f"another master is using {self.folder}: stop it, or `xilrl pause` it") from None
-        try:
-            yield
-        finally:
-            self._lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        """Be the run's only master."""
+        return exclusive(self._lock_file, f"another master is using {self.folder}: stop it, or `xilrl pause` it")
 
     def has_master(self) -> bool:
-        try:
-            with FileLock(self._lock.lock_file, timeout=0):
-                return False
-        except Timeout:
-            return True
-        except PermissionError:  # Someone else's folder, or a read-only copy.
-            return False
+        return is_held(self._lock_file)
 
     def info(self) -> RunInfo:
-        try:
-            fields = json.loads(self._info_file.read_bytes())
-            check_version(self._info_file, fields["version"], VERSION)
-        except (ValueError, KeyError, TypeError) as error:
-            raise XilrlError(f"{self._info_file} is damaged ({error})") from None
-        return RunInfo.parse(fields, self._info_file)
+        return RunInfo.read(self._info_file)
 
     def write_info(self, info: RunInfo) -> None:
         write_atomically(self._info_file, info.model_dump_json(indent=1).encode())

@@ -1,22 +1,19 @@
 """How an agent got where it is: the learning curves of its run, and of the runs that it was started from."""
 
-import json
 from contextlib import suppress
-from pathlib import Path
 from typing import Self
 
 from xilrl.errors import XilrlError
 from xilrl.protocol.job import Stage
 from xilrl.protocol.record import Record
-from xilrl.runs.archive import check_version
+from xilrl.runs.archive import Versioned
 from xilrl.runs.checkpoint import Checkpoint, Progress
 from xilrl.runs.folder import Run
-from xilrl.runs.history import History, find_checkpoint
+from xilrl.runs.history import History
 from xilrl.runs.metrics import Columns, read_columns
 from xilrl.runs.score import Score
 
-FILE_NAME = "lineage.json"
-VERSION = 1
+_FILE_NAME = "lineage.json"
 
 
 class Leg(Record):
@@ -25,6 +22,7 @@ class Leg(Record):
     name: str
     stage: Stage
     reward: dict[str, float]
+    """The weight of each of its terms, in the order of its scores. The next run may have other terms."""
     progress: Progress
     start: Score | None
     """The validation before the first cycle, which only an agent that came from elsewhere has."""
@@ -38,15 +36,15 @@ class Leg(Record):
         return cls(
             name=run.folder.resolve().name,
             stage=config.stage,
-            reward=config.reward,
+            reward={term.name: config.reward.get(term.name, term.weight) for term in run.info().signature.rewards},
             progress=progress,
             start=start,
             columns=read_columns(run.metrics_file, progress.cycle),
         )
 
 
-class Lineage(Record):
-    version: int = VERSION
+class Lineage(Versioned):
+    version: int = 1
     legs: tuple[Leg, ...]
     """The oldest first."""
 
@@ -54,31 +52,11 @@ class Lineage(Record):
 def bequest(origin: Run, parent: Checkpoint) -> dict[str, bytes]:
     """The file that lets a new run continue its parent's curves, whatever becomes of the parent's folder."""
     with suppress(XilrlError, OSError):  # Curves are only for show.
-        return {FILE_NAME: Lineage(legs=_up_to(origin, parent)).model_dump_json().encode()}
+        legs = (*ancestors(origin), Leg.of(origin, parent.progress))
+        return {_FILE_NAME: Lineage(legs=legs).model_dump_json().encode()}
     return {}
 
 
 def ancestors(run: Run) -> tuple[Leg, ...]:
-    """Without a copy of its own, a run has those that are still where they were."""
-    if (path := run.folder / FILE_NAME).exists():
-        return _read(path).legs
-    if parent := run.info().parent:
-        with suppress(XilrlError, OSError):
-            origin, checkpoint = find_checkpoint(parent)
-            same = checkpoint.policy.hash == Checkpoint.read(run.parent_file).policy.hash
-            if same and origin.info().id != run.info().id:
-                return _up_to(origin, checkpoint)
-    return ()
-
-
-def _up_to(run: Run, checkpoint: Checkpoint) -> tuple[Leg, ...]:
-    return (*ancestors(run), Leg.of(run, checkpoint.progress))
-
-
-def _read(path: Path) -> Lineage:
-    try:
-        fields = json.loads(path.read_bytes())
-        check_version(path, fields["version"], VERSION)
-    except (ValueError, KeyError, TypeError) as error:
-        raise XilrlError(f"{path} is damaged ({error})") from None
-    return Lineage.parse(fields, path)
+    path = run.folder / _FILE_NAME
+    return Lineage.read(path).legs if path.exists() else ()

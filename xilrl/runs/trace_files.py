@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from xilrl.disk import write_atomically
+from xilrl.disk import require_empty, write_atomically
 from xilrl.errors import XilrlError, suggest
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job
@@ -39,8 +39,7 @@ class TraceFolder:
             raise XilrlError(f"unknown trace format '{format}': {suggest(format, _SUFFIXES)}")
         if format == "mdf4" and not find_spec("asammdf"):
             raise XilrlError("writing MDF files needs asammdf: install xilrl with its extra, as `xilrl[mdf]`")
-        if folder.is_file() or any(folder.glob("*")):
-            raise XilrlError(f"{folder} exists and is not an empty folder: choose another --traces")
+        require_empty(folder, "--traces")
         self._folder, self._format, self._policy, self._units = folder, format, policy, units
         self._files: list[dict[str, Any]] = []
         with self._writing():

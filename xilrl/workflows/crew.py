@@ -103,7 +103,7 @@ class Crew:
                 if watch:
                     watch(status)
 
-            config, info = run.config(), run.info()
+            config, info = run.config(), run.info()  # With the run's own copies of drive cycles, as on any resume.
             return Trainer(run, config, plan_schedule(config, info.signature, info.id), self._fleet, attend).train()
 
     def _own_minions(self, rig: str | None) -> OwnMinions[Any]:

@@ -6,9 +6,9 @@ from pathlib import Path
 from threading import Event
 
 import platformdirs
-from filelock import FileLock, Timeout
 
 from xilrl.errors import XilrlError
+from xilrl.locks import exclusive
 from xilrl.master.keys import KeyFolder
 from xilrl.protocol.ticket import Ticket
 from xilrl.runs.folder import Run
@@ -38,15 +38,8 @@ def run_minion(
         raise XilrlError("give --plant or --rig, not both")
     credentials = Ticket.read(Path(ticket))
     folder = Path(spool) if spool else _spool_folder(credentials)
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / "minion.lock").acquire(timeout=1)
-    except Timeout:
-        raise XilrlError(
-            f"a minion called '{credentials.name}' is already running with the spool {folder}. "
-            "Each minion needs its own ticket"
-        ) from None
-    with lock:
+    complaint = f"a minion called '{credentials.name}' is already running with the spool {folder}"
+    with exclusive(folder / "minion.lock", f"{complaint}. Each minion needs its own ticket"):
         from xilrl.minion.serve import serve
 
         serve(credentials, plant, folder, stop or Event(), rig)

@@ -26,7 +26,7 @@ from xilrl.runs.history import History
 from xilrl.runs.schedule import Schedule
 from xilrl.runs.score import Comparison
 from xilrl.runs.status import Status
-from xilrl.workflows.evaluation import score
+from xilrl.workflows.bench import Bench
 from xilrl.workflows.experiment import opened_plant, plan_schedule, resolve, with_own_cycles
 from xilrl.workflows.recorded_data import Data, read_recordings
 
@@ -72,9 +72,7 @@ def pretrain(
             policy, report = _clone(settings, signature, recordings, None)
             report = report.replace(notes=notes + report.notes)
         if plant:
-            reference = score(settings, plant, None) if plant.has_reference else None
-            comparison = Comparison(agent=score(settings, plant, policy), reference=reference, cycle=0)
-            report = report.replace(comparison=comparison)
+            report = report.replace(comparison=Bench.of(plant, settings).compare(policy).replace(cycle=0))
     _store(run, settings, policy, report, time.monotonic() - started)
     return report
 
@@ -141,7 +139,6 @@ def _store(run: Run, config: Config, policy: Policy, report: CloneReport, wall_s
     checkpoint = Checkpoint(progress=progress, policy=policy, validation=scores.agent, algorithm="clone", learner={})
     config, files = with_own_cycles(config)
     files[REPORT_FILE] = report.model_dump_json(indent=1).encode()
-    run.folder.mkdir(parents=True, exist_ok=True)
     with run.locked():
         run.create(RunInfo(id=uuid.uuid4().hex[:12], signature=policy.signature, launch=Launch()), config, files, None)
         History(run).add(checkpoint, config.checkpoints.every)

@@ -23,15 +23,16 @@ _REST_PER_WORK = 100
 
 
 def report(runs: str | Path | Sequence[str | Path], *, out: str | Path | None = None) -> Path:
-    """Write one HTML page about these runs, by default as `report.html` in the first, and return its path.
+    """Write one HTML page about these runs, and return its path.
 
+    By default it is the `report.html` of a single run, and `comparison.html` in the first of several.
     Runs that differ only in their seed are shown as median and range, and others side by side.
     """
     folders = [runs] if isinstance(runs, str | Path) else runs
     opened = list({Path(folder).resolve(): Run.open(folder) for folder in folders}.values())
     if not opened:
         raise XilrlError("a report needs at least one run")
-    path = Path(out) if out else opened[0].report_file
+    path = Path(out) if out else opened[0].comparison_file if len(opened) > 1 else opened[0].report_file
     if path.suffix.lower() not in (".html", ".htm"):
         raise XilrlError(f"--out {path}: name an HTML file, such as {path / 'report.html'}")
     _page_writer(opened, path)()

@@ -1,6 +1,6 @@
 """Starting a stage from another run's checkpoint."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from xilrl.errors import XilrlError
@@ -8,6 +8,7 @@ from xilrl.protocol.policy import Policy
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config, Ppo
+from xilrl.runs.config_file import Overrides
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Run
 from xilrl.runs.inheritance import Inheritance, describe_inheritance
@@ -24,11 +25,11 @@ class Transfer(NamedTuple):
 
 
 def plan_transfer(
-    origin: Run, parent: Checkpoint, config: Config, signature: Signature, overridden: Collection[str]
+    origin: Run, parent: Checkpoint, config: Config, signature: Signature, overrides: Overrides
 ) -> Transfer:
     _check_network(config, parent)
     before, start = origin.config(), parent
-    if std := _new_std(before, config, overridden):
+    if std := _new_std(before, config, overrides):
         from xilrl.policies.conversion import with_exploration
 
         start = parent.replace(policy=with_exploration(parent.policy, std))
@@ -48,6 +49,14 @@ def carried_policy(policy: Policy, signature: Signature, complaint: str) -> Poli
     return converted(policy, carried(policy.signature, signature, complaint))
 
 
+def sets_initial_std(overrides: Overrides) -> bool:
+    """By its dotted key, or within a table."""
+    return any(
+        sets_initial_std(value) if isinstance(value, Mapping) else key.rpartition(".")[2] == "initial_std"
+        for key, value in overrides.items()
+    )
+
+
 def _check_network(config: Config, parent: Checkpoint) -> None:
     theirs = {
         "hidden": [len(layer.bias) for layer in parent.policy.layers[:-1]],
@@ -58,13 +67,13 @@ def _check_network(config: Config, parent: Checkpoint) -> None:
             raise XilrlError(f"the checkpoint in --from needs algorithm.{key} = {value!r}")
 
 
-def _new_std(before: Config, after: Config, overridden: Collection[str]) -> float | None:
+def _new_std(before: Config, after: Config, overrides: Overrides) -> float | None:
     """What the parent has learned about exploring is kept, unless the user asks for an `initial_std` of their own."""
     old, new = before.algorithm, after.algorithm
     if not (isinstance(old, Ppo) and isinstance(new, Ppo)):
         return None
     edited = "initial_std" in new.model_fields_set and new.initial_std != old.initial_std
-    return new.initial_std if edited or any(key.endswith(".initial_std") for key in overridden) else None
+    return new.initial_std if edited or sets_initial_std(overrides) else None
 
 
 def _reusable(before: Config, old: Signature, after: Config, new: Signature) -> bool:

@@ -7,7 +7,7 @@ import pytest
 import xilrl
 from tests.made_up_runs import made_up_run
 from tests.runs.report.pages import Page, numbers
-from tests.samples import ROOT, slider_config
+from tests.samples import ROOT, SLIDER, slider_config
 from xilrl import XilrlError
 from xilrl.plants.egr.plant import EgrPlant
 from xilrl.plants.hev.plant import HevPlant
@@ -77,13 +77,41 @@ def test_a_transferred_run_continues_its_deleted_parents_curve_in_its_own_weight
     go.Figure(page.figures[-1])
 
 
-def test_without_a_copy_of_the_curves_the_parent_is_read_while_it_is_there(slider):
-    parent = slider("parent")
-    child = slider("child", parent=parent)
-    (child / "lineage.json").unlink()
+def test_without_its_copy_of_the_parents_curves_a_run_shows_its_own(slider):
+    child = slider("child", parent=slider("parent"))
     assert Page(child).lines("Training return", "Before the transfer, in simulation")
-    shutil.rmtree(parent)
+    (child / "lineage.json").unlink()
+    assert Page(child).lines("Training return", "Agent, in simulation")
     assert "The curves before the transfer are missing" in Page(child).text
+
+
+@pytest.mark.parametrize(("before", "after"), [("", "WithEffort"), ("WithEffort", "")])
+def test_a_parent_with_other_reward_terms_is_shown_in_those_of_its_child(slider, before, after):
+    weights = {"reward.effort": 0} if after else {}
+    parent = slider("parent", {"plant.name": SLIDER + before})
+    child = slider("child", {"plant.name": SLIDER + after, "reward.distance": 2, **weights}, parent=parent)
+    page, reference = Page(child), reference_of(child)
+    [(_, returns)] = page.lines("Validation return", "Before the transfer, in simulation")
+    assert returns[-1] == pytest.approx(0.9 * reference.mean_return)
+    levels = [level for _, line in page.lines("Validation return", "Reference") for level in line]
+    assert levels == pytest.approx([reference.mean_return] * 4)
+    levels = [level for _, line in page.lines("Validation: distance, integrated [m·s]", "Reference") for level in line]
+    assert levels == pytest.approx([-reference.mean_return / 2 * 0.1] * 4)
+
+
+def test_a_reference_from_a_rigs_record_is_named_as_that(slider):
+    last = find_checkpoint(run := slider("run"))[1]
+    assert "recorded it" not in Page(run).text
+    reference = last.progress.reference.replace(recorded="2026-03-01 09:30")
+    History(Run(run)).add(last.replace(progress=last.progress.replace(reference=reference)), 1)
+    assert "The rig recorded it on 2026-03-01 09:30" in Page(run).text
+
+
+def test_a_comparison_leaves_the_first_runs_own_report_alone(slider):
+    first, second = slider("first"), slider("second", {"seed": 1})
+    own = xilrl.report(first).read_bytes()
+    assert xilrl.report([first, second]) == first / "comparison.html"
+    assert (first / "report.html").read_bytes() == own
 
 
 def test_a_term_that_the_parent_did_not_weigh_cannot_be_recalculated(slider):
@@ -147,6 +175,12 @@ def test_other_reward_weights_are_not_ranked_by_return(slider):
     page = Page([slider("heavy", {"reward.distance": 2}), slider("light", {"reward.distance": 1})])
     assert "returns do not compare" in page.text
     assert page.text.index("#1 distance=2") < page.text.index("#2 distance=1")
+
+
+def test_a_shorter_validation_does_not_win_by_collecting_less_cost(slider):
+    page = Page([slider("long", {"episodes.steps": 20}), slider("short", {"episodes.steps": 5})])
+    assert "returns do not compare" in page.text
+    assert page.text.index("#1 steps=20") < page.text.index("#2 steps=5")
 
 
 def test_one_seed_from_two_parents_is_a_comparison_of_the_parents(slider):

@@ -6,12 +6,15 @@ from statistics import median
 import pytest
 
 import xilrl
+from tests.made_up_runs import made_up_run
 from tests.samples import ROOT, SIGNATURE, slider_config, slider_episode
 from xilrl import RunStoppedError
 from xilrl.cli.sweep_display import Sweeping
 from xilrl.runs.config_file import load_config
+from xilrl.runs.folder import Launch
 from xilrl.runs.metrics import read_rows
 from xilrl.runs.score import Score
+from xilrl.workflows.blueprint import prepare
 from xilrl.workflows.sweeping.campaign import Campaign
 from xilrl.workflows.sweeping.outcome import conclude
 from xilrl.workflows.sweeping.yardstick import Yardstick
@@ -122,6 +125,25 @@ def test_every_trial_starts_from_the_parent_and_best_toml_says_so(planned, tmp_p
     xilrl.resume_sweep(sweep.folder)
     assert load_config(sweep.best_file).reward["distance"] == 2
     assert f"{tmp_path}/parent@2" in sweep.best_file.read_text()
+
+
+@pytest.mark.parametrize(
+    "wishes",
+    [{"vary": {"algorithm.initial_std": [1.0, 0.5]}}, {"seeds": 2, "overrides": {"algorithm.initial_std": 1.0}}],
+)
+def test_an_initial_std_takes_effect_even_where_the_parent_began_with_the_same(planned, tmp_path, wishes):
+    sweep = planned(parent=made_up_run(tmp_path / "parent", slider_config(tmp_path)), **wishes)
+    ranking = play(sweep, lambda values, _: {"return": values.get("algorithm.initial_std", 0)})
+    assert ["exploration" in sweep.run(trial).info().inheritance.reset for trial in ranking.trials] == [True, True]
+    conclude(sweep)
+    assert "--set algorithm.initial_std=1.0" in sweep.best_file.read_text()
+
+
+def test_best_toml_asks_for_no_new_exploration_where_the_trials_kept_the_parents(planned, tmp_path):
+    parent = made_up_run(tmp_path / "parent", slider_config(tmp_path), {"algorithm.initial_std": 0.3})
+    play(sweep := planned(parent=parent, seeds=2), lambda *_: {"return": 0})
+    conclude(sweep)
+    assert "exploration" in prepare(load_config(sweep.best_file), {}, Launch(), parent).info.inheritance.kept
 
 
 def test_a_sweep_without_a_single_result_is_a_fault_and_resuming_tries_again(planned):

@@ -6,6 +6,7 @@ import pytest
 import xilrl
 from tests.samples import ROOT, SLIDER, slider_config
 from xilrl import XilrlError
+from xilrl.runs.config_file import load_config
 from xilrl.workflows.sweeping.folder import Sweep
 from xilrl.workflows.sweeping.space import Range, parse_axis
 
@@ -97,7 +98,7 @@ def test_a_range_holds_whole_numbers_only_where_the_key_needs_them(planned):
 def test_settings_that_train_on_other_roads_are_validated_on_the_same(planned):
     sweep = planned(config=CRUISE, vary={"episodes.drive_cycles": "udds,us06"}, rank_by="energy_kj")
     plan = sweep.plan()
-    configs = [plan.config(sweep.base_file, values, 0) for values in sweep.ledger().settings]
+    configs = [load_config(sweep.base_file, plan.overrides_for(values, 0)) for values in sweep.ledger().settings]
     assert [config.episodes.drive_cycles for config in configs] == [["udds"], ["us06"]]
     assert [config.validation.drive_cycles for config in configs] == [[str(CRUISE.with_name("errand.csv"))]] * 2
     assert plan.early_stop

@@ -1,15 +1,14 @@
 """What a rig PC remembers about a rig across reboots: whether it may be actuated."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import datetime
 
 import platformdirs
-from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from xilrl.disk import write_atomically
 from xilrl.errors import XilrlError
+from xilrl.locks import exclusive
 from xilrl.minion.rigs.references import References
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.protocol.record import Record
@@ -40,16 +39,10 @@ class Logbook:
         self._path = folder / f"{file.settings.name}.json"
         self.references = References(folder / f"{file.settings.name}.references", file.digest)
 
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
+    def exclusive(self) -> AbstractContextManager[None]:
         """Be the only process on this PC that actuates the rig."""
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self._path.with_suffix(".lock")).acquire(timeout=0.5)
-        except Timeout:
-            raise XilrlError(f"another xilrl process is using the rig '{self._file.settings.name}': stop it") from None
-        with lock:
-            yield
+        complaint = f"another xilrl process is using the rig '{self._file.settings.name}': stop it"
+        return exclusive(self._path.with_suffix(".lock"), complaint)
 
     def require_released(self) -> None:
         entries = self._read()

@@ -4,13 +4,14 @@ import shutil
 import time
 
 from xilrl.errors import XilrlError
+from xilrl.runs.config_file import load_config
 from xilrl.runs.folder import Launch, Run
+from xilrl.workflows.blueprint import prepare
 from xilrl.workflows.sweeping.folder import Sweep
 from xilrl.workflows.sweeping.planning import require_simulated
 from xilrl.workflows.sweeping.ranking import rank
 from xilrl.workflows.sweeping.records import Trial
 from xilrl.workflows.sweeping.stopping import MILESTONES, is_hopeless
-from xilrl.workflows.training import prepare
 
 _SAVE_EVERY_S = 1.0
 
@@ -65,9 +66,10 @@ class Campaign:
     def _lay_out(self, trial: Trial) -> None:
         if (run := self.sweep.run(trial)).folder.exists():
             return
-        config = self.plan.config(self.sweep.base_file, self._ledger.settings[trial.setting - 1], trial.seed)
+        overrides = self.plan.overrides_for(self._ledger.settings[trial.setting - 1], trial.seed)
+        config = load_config(self.sweep.base_file, overrides)
         require_simulated(config)
-        blueprint = prepare(config, Launch(), self.plan.parent)
+        blueprint = prepare(config, overrides, Launch(), self.plan.parent)
         # Under another name until it is whole, so that a kill leaves no half of a folder.
         draft = Run(run.folder.with_name(".draft"))
         shutil.rmtree(draft.folder, ignore_errors=True)
@@ -78,10 +80,8 @@ class Campaign:
     def _enter(self, trial: Trial) -> None:
         before = self._ledger.trials[trial.name]
         self._ledger.enter(trial)
-        if (before.state, before.marks) != (
-            trial.state,
-            trial.marks,
-        ) or time.monotonic() > self._saved_at + _SAVE_EVERY_S:
+        decisive = (before.state, before.marks) != (trial.state, trial.marks)
+        if decisive or time.monotonic() > self._saved_at + _SAVE_EVERY_S:
             self._save()
 
     def _save(self) -> None:

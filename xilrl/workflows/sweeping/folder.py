@@ -1,20 +1,16 @@
 """A sweep's folder. docs/sweeps.md describes its layout."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
-from filelock import FileLock, Timeout
-
-from xilrl.disk import write_atomically
+from xilrl.disk import require_empty, write_atomically
 from xilrl.errors import XilrlError
-from xilrl.runs.archive import check_version
+from xilrl.locks import exclusive
 from xilrl.runs.folder import Run
-from xilrl.workflows.sweeping.records import VERSION, Ledger, Plan, Trial
+from xilrl.workflows.sweeping.records import Ledger, Plan, Trial
 
-_Stored = TypeVar("_Stored", Plan, Ledger)
+_COMFORT = "The runs in its trials folder are not affected"
 
 
 class Sweep:
@@ -44,8 +40,7 @@ class Sweep:
             raise XilrlError(
                 f"{self.folder} already holds a sweep. Go on with `xilrl resume {self.folder}`, or choose another --out"
             )
-        if self.folder.is_file() or any(path != self._lock_file for path in self.folder.glob("*")):
-            raise XilrlError(f"{self.folder} exists and is not an empty folder: choose another --out")
+        require_empty(self.folder, "--out", but=self._lock_file)
 
     def create(self, plan: Plan, ledger: Ledger, base: bytes) -> None:
         self.check_vacant()
@@ -53,36 +48,20 @@ class Sweep:
         self.write_ledger(ledger)
         self.write_plan(plan)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        try:
-            held = FileLock(self._lock_file).acquire(timeout=0.5)
-        except Timeout:
-            raise XilrlError(f"the sweep in {self.folder} is running already: `xilrl status` shows it") from None
-        with held:
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        return exclusive(self._lock_file, f"the sweep in {self.folder} is running already: `xilrl status` shows it")
 
     def run(self, trial: Trial) -> Run:
         return Run(self.trial_folder / trial.name)
 
     def plan(self) -> Plan:
-        return _read(Plan, self._plan_file)
+        return Plan.read(self._plan_file, _COMFORT)
 
     def write_plan(self, plan: Plan) -> None:
         write_atomically(self._plan_file, plan.model_dump_json(indent=1).encode())
 
     def ledger(self) -> Ledger:
-        return _read(Ledger, self._ledger_file)
+        return Ledger.read(self._ledger_file, _COMFORT)
 
     def write_ledger(self, ledger: Ledger) -> None:
         write_atomically(self._ledger_file, ledger.model_dump_json().encode())
-
-
-def _read(kind: type[_Stored], path: Path) -> _Stored:
-    try:
-        fields = json.loads(path.read_bytes())
-        check_version(path, fields["version"], VERSION)
-    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-        raise XilrlError(f"{path} is damaged ({error}). The runs in its trials folder are not affected") from None
-    return kind.parse(fields, path)

@@ -9,10 +9,12 @@ import tomli_w
 
 from xilrl.disk import write_atomically
 from xilrl.errors import RunStoppedError, XilrlError
+from xilrl.runs.config_file import load_config
 from xilrl.workflows.reporting import report
 from xilrl.workflows.sweeping.folder import Sweep
 from xilrl.workflows.sweeping.ranking import Ranking, Spread, Standing, rank
 from xilrl.workflows.sweeping.space import spell
+from xilrl.workflows.transfer import sets_initial_std
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +66,14 @@ def _best_config(sweep: Sweep, ranking: Ranking, winner: Standing) -> str:
     """With the typical seed, so that training it gives that trial again."""
     trial = ranking.typical_trial(winner)
     notes = [f"The best setting of its sweep, as in trial {trial.name}: {json.dumps(winner.values)}"]
-    if ranking.plan.parent:
-        notes.append(f"The trials started with --from {json.dumps(ranking.plan.parent)}")
     config = sweep.run(trial).config().model_dump(exclude_none=True)
+    if ranking.plan.parent:
+        start = f"--from {json.dumps(ranking.plan.parent)}"
+        # With --from, it matters whether and where `initial_std` is given, and not only its value.
+        overrides = ranking.plan.overrides_for(winner.values, trial.seed)
+        if "initial_std" not in load_config(sweep.base_file, overrides).algorithm.model_fields_set:
+            config["algorithm"].pop("initial_std", None)
+        elif sets_initial_std(overrides):
+            start += f" --set algorithm.initial_std={config['algorithm']['initial_std']}"
+        notes.append(f"The trials started with {start}")
     return "".join(f"# {note}\n" for note in notes) + "\n" + tomli_w.dumps(config)

@@ -12,6 +12,7 @@ from xilrl.runs.config import Config
 from xilrl.runs.config_file import Overrides, load_config
 from xilrl.runs.folder import Launch
 from xilrl.runs.history import find_checkpoint
+from xilrl.workflows.blueprint import prepare
 from xilrl.workflows.cluster.connection import require_reachable
 from xilrl.workflows.cluster.luggage import Luggage
 from xilrl.workflows.crew import MAX_LOCAL_MINIONS
@@ -31,7 +32,6 @@ from xilrl.workflows.sweeping.space import (
     probes,
 )
 from xilrl.workflows.sweeping.yardstick import Yardstick
-from xilrl.workflows.training import prepare
 
 MAX_TRIALS = 1000
 
@@ -66,7 +66,7 @@ def plan_sweep(
     settings = _distinct(source, overrides, probes(space) if searching else grid(space))
     if len(settings) == 1 < grid_size(space):
         raise XilrlError(f"varying {', '.join(space)} changes nothing in this config")
-    configs = [_checked(config, values, parent, yardstick) for values, config in settings]
+    configs = [_checked(config, overrides, values, parent, yardstick) for values, config in settings]
     _require_figures(configs[0], yardstick)
     same_validation = all(_test(config) == _test(configs[0]) for config in configs)
 
@@ -178,12 +178,12 @@ def _distinct(source: str | Path, overrides: Overrides, settings: Iterable[Value
     return list(found.values())
 
 
-def _checked(config: Config, values: Values, parent: str | None, yardstick: Yardstick) -> Config:
+def _checked(config: Config, overrides: Overrides, values: Values, parent: str | None, yardstick: Yardstick) -> Config:
     try:
         require_simulated(config)
         if not config.stop.share_done(1, 1, 1):
             raise XilrlError("a trial must end: set stop.cycles, stop.steps or stop.plant_hours")
-        prepare(config, Launch(), parent).info.signature.reward_factors(yardstick.reward)
+        prepare(config, {**overrides, **values}, Launch(), parent).info.signature.reward_factors(yardstick.reward)
     except XilrlError as error:
         raise XilrlError(f"with {describe(values)}: {error}" if values else str(error)) from None
     return resolve(config).config

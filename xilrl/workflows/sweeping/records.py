@@ -1,17 +1,13 @@
 """What a sweep stores: the plan that it was started with, and the ledger of how far it has come."""
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import JsonValue
 
 from xilrl.protocol.record import Record
-from xilrl.runs.config import Config
-from xilrl.runs.config_file import load_config
+from xilrl.runs.archive import Versioned
 from xilrl.workflows.sweeping.space import Axis, Values
 from xilrl.workflows.sweeping.yardstick import Figures, Yardstick
-
-VERSION = 1
 
 
 class Placement(Record):
@@ -22,8 +18,8 @@ class Placement(Record):
     """For each trial, which takes as many CPUs."""
 
 
-class Plan(Record):
-    version: int = VERSION
+class Plan(Versioned):
+    version: int = 1
     workdir: str
     """Where the sweep was started. File names in the space and in the plant's parameters count from there."""
     overrides: dict[str, JsonValue]
@@ -39,8 +35,9 @@ class Plan(Record):
     early_stop: bool
     placement: Placement
 
-    def config(self, source: str | Path, values: Values, seed: int) -> Config:
-        return load_config(source, self.overrides | values | {"seed": seed})
+    def overrides_for(self, values: Values, seed: int) -> Values:
+        """What turns the sweep's base config into a trial's."""
+        return self.overrides | values | {"seed": seed}
 
 
 class Trial(Record):
@@ -67,8 +64,8 @@ class Trial(Record):
         return self.state not in ("waiting", "running")
 
 
-class Ledger(Record):
-    version: int = VERSION
+class Ledger(Versioned):
+    version: int = 1
     settings: list[Values]
     trials: dict[str, Trial]
     """By name."""
