@@ -27,10 +27,12 @@ lint: .venv/dev-installed
 docs: install
 	$(BIN)/python -m docs.config_reference
 
-# Takes about 20 minutes, and needs the machine to itself.
+# Takes about 30 minutes, and needs the machine to itself.
 bench: .venv/dev-installed .venv/peers/installed
 	$(BIN)/python -m benchmarks.speed .venv/peers/bin/python
 	$(BIN)/python -m benchmarks.commands
+	$(BIN)/python -m benchmarks.report
+	$(BIN)/python -m benchmarks.sweep
 
 # $(call install-into,FOLDER,REQUIREMENTS)
 define install-into

@@ -7,6 +7,7 @@ import contextlib
 import io
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,17 @@ from xilrl.plants.cycles.library import load_cycle
 XILRL = [sys.executable, "-m", "xilrl"]
 TRAIN = "train egr --out {new} --set stop.cycles=5"
 WIDE = "--set algorithm.hidden=[320,320]"
+AMBIENT = "plant.parameters.ambient.temperature_c"
+TRACES = "evaluate usual --traces {new} --format"
+COPIES = [f"copy-{number}" for number in range(30)]
+TRANSFER = "train egr-hil --from usual --out {new} --set stop.cycles=1 --set stop.plant_hours=9"
+TEN_TIMES_THE_EPISODES = "--set algorithm.steps_per_cycle=60000 --set twin.steps_per_round=12000"
+
+
+def values(count: int) -> str:
+    return ",".join(map(str, range(count)))
+
+
 CASES = [  # What is timed, what grows, and the arguments at the usual size and at ten times that.
     ("--help", "", "--help", None),
     ("a config error", "", "train egr --out {new} --set algorithm.lrr=1", None),
@@ -35,6 +47,13 @@ CASES = [  # What is timed, what grows, and the arguments at the usual size and 
     ("evaluate", "cycle length", "evaluate usual", "evaluate usual --cycle long.csv"),
     ("evaluate", "network width", "evaluate usual", "evaluate wide"),
     ("evaluate", "checkpoints", "evaluate usual", "evaluate long"),
+    ("evaluate --vary", "cases", *(f"evaluate usual --vary {AMBIENT}={values(n)}" for n in (3, 30))),
+    *(
+        (f"evaluate --traces, {f}", "cycle length", *(f"{TRACES} {f}{cycle}" for cycle in ("", " --cycle long.csv")))
+        for f in ("csv", "mdf4")
+    ),
+    ("report", "cycles", "report usual --out {new}.html", "report long --out {new}.html"),
+    ("report", "runs", *(f"report {' '.join(COPIES[:n])} --out {{new}}.html" for n in (3, 30))),
     *(
         (f"export {f}", "network width", *(f"export {run} --format {f} --out {{new}}" for run in ("usual", "wide")))
         for f in ("c", "fmu", "onnx", "tflite")
@@ -43,6 +62,7 @@ CASES = [  # What is timed, what grows, and the arguments at the usual size and 
     ("train, 5 cycles", "network width", TRAIN, f"{TRAIN} {WIDE}"),
     ("train, 5 cycles", "minions", TRAIN, f"{TRAIN} --minions 20"),
     ("train, 5 cycles", "signals", "train signals-13.toml --out {new}", "train signals-130.toml --out {new}"),
+    ("train --from, 1 cycle", "episodes in the twin", TRANSFER, f"{TRANSFER} {TEN_TIMES_THE_EPISODES}"),
     ("resume, nothing to do", "checkpoints", "resume usual", "resume long"),
     ("pretrain", "steps", "pretrain hev --out {new}", "pretrain hev --out {new} --set pretrain.steps=72000"),
 ]
@@ -79,6 +99,8 @@ def prepare() -> None:
     small = {"algorithm.steps_per_cycle": 1500, "algorithm.epochs": 1, "checkpoints.every": 1}
     xilrl.train("egr", "usual", overrides=small | {"stop.cycles": 20})
     xilrl.train("egr", "long", overrides=small | {"stop.cycles": 200})
+    for copy in COPIES:
+        shutil.copytree("usual", copy)
     xilrl.train("egr", "wide", overrides=small | {"stop.cycles": 20, "algorithm.hidden": [320, 320]})
 
 
