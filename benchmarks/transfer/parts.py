@@ -77,7 +77,7 @@ def baselines(study: Study) -> None:
 
 def twin_from_scratch(study: Study) -> None:
     how = {"gap": MAIN_GAP, "target": study.target(MAIN_GAP)}
-    outcomes = study.arm(f"{MAIN_GAP}/scratch-twin", "egr-hil", OPEN_END | {"stop.plant_hours": 10.0}, **how)
+    outcomes = study.arm(f"{MAIN_GAP}/scratch-twin", "egr-hil", OPEN_END | {"stop.plant_hours": 8.0}, **how)
     cells = [_with_factor(study, MAIN_GAP, outcomes), spread((o.failed_episodes for o in outcomes), ".0f")]
     print_table(["", "Rig hours", "Trouble codes in training"], [["From scratch with the twin", *cells]])
 
@@ -178,7 +178,7 @@ def paper(study: Study) -> None:
     """The paper's Table IV: its settings, from scratch and from four maturities of a MiL agent."""
     study.arm("mil-paper", "egr-paper-ppo", {"checkpoints.every": 5, "stop.cycles": 180})
     on_rig = RIG_REWARD | {"stage": "hil", "twin.enabled": False, "validation.fall_back": False}
-    on_rig |= {"algorithm.compile": True, "stop.cycles": 150}
+    on_rig |= {"algorithm.compile": True, "stop.cycles": 100}
     rows = []
     for name, cycle in (MATURITIES | {"Pure HiL": 0}).items():
         parents = study.runs("mil-paper", cycle) if cycle else None
