@@ -27,6 +27,7 @@ from xilrl.runs.metrics import read_columns
 from xilrl.runs.tensorboard import EventLog
 
 PICTURE = ROOT / "docs" / "images" / "report.png"
+TOP_PIXELS = 712  # For the README
 # The verdict, the first two rows of learning curves, and the drive over the WLTC's fastest part, as far as the soot.
 CROP = """
 document.querySelectorAll("#summary .table, .notes, .modebar-container").forEach(part => part.remove());
@@ -93,7 +94,9 @@ def take_picture(run: Path) -> None:
         visit(browser, xilrl.report(run))
         clip = {"x": 0, "y": 0, "width": 1280, "height": browser.execute_script(CROP), "scale": 1}
         shot = browser.execute_cdp_cmd("Page.captureScreenshot", {"captureBeyondViewport": True, "clip": clip})
-    Image.open(io.BytesIO(base64.b64decode(shot["data"]))).convert("RGB").quantize(256).save(PICTURE, optimize=True)
+    picture = Image.open(io.BytesIO(base64.b64decode(shot["data"]))).convert("RGB").quantize(256)
+    picture.save(PICTURE, optimize=True)
+    picture.crop((0, 0, picture.width, TOP_PIXELS)).save(PICTURE.with_name("report-top.png"), optimize=True)
     print(f"Wrote {PICTURE}: {PICTURE.stat().st_size / 1000:.0f} KB")
 
 

@@ -23,6 +23,7 @@ MAIN_GAP = "worn"
 METRICS = {"NOx": "nox_g", "Soot": "soot_g", "Boost error": "boost_error_kpa", "Speed error": "speed_error_kmh"}
 MATURITIES = {"A": 25, "B": 120, "C": 150, "D": 180}
 NOX_WEIGHTS = (0.14, 0.215, 0.3, 0.38)
+BALANCING_WEIGHTS = {"sluggish": 0.42, "worn": 0.3, "mountain": 0.55}
 
 
 def hours(outcomes: list[Outcome], target: float) -> list[float]:
@@ -147,6 +148,21 @@ def weights(study: Study) -> None:
     print_table(["NOx weight", "NOx against the ECU, %", "Soot, %", "Return"], rows)
 
 
+def balance(study: Study) -> None:
+    """A further stage with the NOx weight that suits each gap's series ECU."""
+    rows = []
+    for gap, weight in BALANCING_WEIGHTS.items():
+        study.default(gap)
+        overrides, parents = {"stop.cycles": 2, "reward.nox": weight}, study.runs(f"{gap}/default")
+        arm = study.arm(f"{gap}/balanced", "egr-hil", overrides, parents, gap=gap)
+        below = sum(all(o.best.metrics[key] < o.reference.metrics[key] for key in ("nox_g", "soot_g")) for o in arm)
+        codes = sum(outcome.failed_validations for outcome in arm)
+        rows.append(
+            [gap, f"{weight:g}", *(against_the_ecu(arm, key) for key in ("nox_g", "soot_g")), f"{below}", f"{codes}"]
+        )
+    print_table(["", "NOx weight", "NOx against the ECU, %", "Soot, %", "Seeds below in both", "Trouble codes"], rows)
+
+
 def pendulum(study: Study) -> None:
     study.arm("pendulum/mil", "pendulum", {})
     agents, rig = study.runs("pendulum/mil"), {"hardware": f"{HERE / 'pendulum_rig.py'}:PendulumRig"}
@@ -201,5 +217,5 @@ def _slug(name: str) -> str:
 
 PARTS = {
     part.__name__: part
-    for part in (defaults, baselines, pendulum, weights, paper, ingredients, fitting, twin_from_scratch)
+    for part in (defaults, baselines, pendulum, weights, balance, paper, ingredients, fitting, twin_from_scratch)
 }

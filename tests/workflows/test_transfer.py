@@ -71,7 +71,7 @@ def test_the_next_stage_has_its_parents_episodes_and_with_no_learning_rate_stays
     inherited = 400 + 4 * 80  # Two cycles, three validations and the reference's
     assert int(column(child, "twin_steps")[0]) == inherited + 2 * 80 + 200
     inheritance = Run(child).info().inheritance
-    assert inheritance.kept == ("actor", "critic", "exploration", "36 stored episodes")
+    assert inheritance.kept == ("actor", "critic", "36 stored episodes")
     assert inheritance.changed == ("reward.distance 1.0 -> 2.0", "algorithm.lr 0.01 -> 0.0", "stop.cycles 2 -> 1")
 
 

@@ -45,7 +45,7 @@ def describe_inheritance(
     parts = {
         "actor": True,
         "critic": critic_fits(parent, after),
-        "exploration": parent.algorithm == after.algorithm.name == "ppo" and not explores_anew,
+        "exploration": parent.algorithm == after.algorithm.name == "ppo" and not (explores_anew or after.uses_twin),
         "optimiser": False,
         "counters and best return": False,
     }
