@@ -16,9 +16,9 @@ from collections import Counter
 
 import xilrl
 from tests.samples import SLIDER, column, cycles_done, free_address, slider_config, wait_until
-from xilrl.master import dispatcher, trainer
+from xilrl.master import dispatcher
 from xilrl.minion import conversation, spool, worker
-from xilrl.runs import episodes, history
+from xilrl.runs import episodes, history, journal
 
 STEPS = {
     "job sent": (dispatcher.Dispatcher, "_assign", "after"),
@@ -28,7 +28,7 @@ STEPS = {
     "result received": (episodes.EpisodeStore, "add", "before"),
     "result stored": (episodes.EpisodeStore, "add", "after"),
     "receipt received": (spool.Spool, "remove", "before"),
-    "metrics written": (trainer, "append_row", "after"),
+    "metrics written": (journal, "append_row", "after"),
     "checkpoint written": (history.History, "add", "after"),
 }
 FAULTS = ("kill master", "kill minion", "cut link", "stall link")
@@ -110,7 +110,7 @@ class Campaign:
             stage="hil",
             plant={"name": SLIDER + "Rig", "parameters": {"episode_s": 0.05}},
             algorithm={"hidden": [8], "steps_per_cycle": 80, "minibatch": 40, "epochs": 2},
-            validation={"every": 2},
+            validation={"every": 2, "fall_back": True},
             twin={"enabled": False},
             fleet={"timeout_s": 3.0},
             stop={},

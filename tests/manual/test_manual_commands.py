@@ -99,7 +99,8 @@ class Reader:
             arguments += ["--minions=1"]
         if arguments[0] == "export":
             self._export = arguments[arguments.index("--out") + 1]
-        assert CliRunner().invoke(app, arguments, catch_exceptions=False).exit_code == 0
+        # Not through CliRunner: pyxcp closes all log handlers, and absl's then closes a stream that is swapped out.
+        assert not app(arguments, standalone_mode=False)
 
     def _open_terminal(self, arguments):
         is_rig, log = arguments[0] == "rig", Path(f"{arguments[0]}-{arguments[-1]}.log".replace("/", "-"))

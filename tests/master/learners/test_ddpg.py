@@ -26,6 +26,7 @@ SMALL |= {"warm_up_steps": 100, "updates_per_step": 1.0, "tau": 0.05}
 
 
 def learner_for(folder, name, reward=1.0, **settings):
+    folder.mkdir(exist_ok=True)
     config = load_config("pendulum", {"algorithm.name": name, "algorithm": settings})
     return build_learner(config.replace(reward={"distance": reward}), SIGNATURE, Run(folder))
 
