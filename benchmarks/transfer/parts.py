@@ -15,6 +15,8 @@ from benchmarks.transfer.arms import (
     Study,
     opening_return,
 )
+from benchmarks.transfer.fitted import fitted_parameters
+from benchmarks.transfer.picture import draw
 from benchmarks.transfer.trial import Outcome
 
 HERE = Path(__file__).parent
@@ -64,16 +66,19 @@ def baselines(study: Study) -> None:
     """Rig hours to the target without a twin."""
     rows: dict[str, list[str]] = {}
     for gap in GAPS:
-        how = {"gap": gap, "target": study.target(gap)}
-        small = SMALL_BATCHES | EXPLORING_ANEW
-        arms = {
-            "Plain copy, large batches": study.long_training(gap),
-            "Plain copy, small batches": study.arm(f"{gap}/copy-small", "egr-hil", small, study.agents(), **how),
-            "From scratch": study.arm(f"{gap}/scratch", "egr-hil", LARGE_BATCHES, **how),
-        }
-        for name, outcomes in arms.items():
+        for name, outcomes in _plain_arms(study, gap).items():
             rows.setdefault(name, []).append(_with_factor(study, gap, outcomes))
     print_table(["Rig hours, and times the default's", *GAPS], ([name, *cells] for name, cells in rows.items()))
+
+
+def _plain_arms(study: Study, gap: str) -> dict[str, list[Outcome]]:
+    how = {"gap": gap, "target": study.target(gap)}
+    small = SMALL_BATCHES | EXPLORING_ANEW
+    return {
+        "Plain copy, large batches": study.long_training(gap),
+        "Plain copy, small batches": study.arm(f"{gap}/copy-small", "egr-hil", small, study.agents(), **how),
+        "From scratch": study.arm(f"{gap}/scratch", "egr-hil", LARGE_BATCHES, **how),
+    }
 
 
 def twin_from_scratch(study: Study) -> None:
@@ -116,8 +121,6 @@ def ingredients(study: Study) -> None:
 
 def fitting(study: Study) -> None:
     """The simulated diesel, fitted to the opening validation, and an agent that goes on in it."""
-    from benchmarks.transfer.fitted import fitted_parameters
-
     rows = []
     for gap in GAPS[:2]:
         study.default(gap)
@@ -146,6 +149,8 @@ def weights(study: Study) -> None:
     cells = [against_the_ecu(alone, "nox_g"), against_the_ecu(alone, "soot_g"), best_returns(alone)]
     rows.append([f"{NOX_WEIGHTS[0]:g}, without the parent's episodes", *cells])
     print_table(["NOx weight", "NOx against the ECU, %", "Soot, %", "Return"], rows)
+    compared = {"Default": default, **_plain_arms(study, MAIN_GAP)}
+    draw(study.folder / "transfer.png", MAIN_GAP, study.target(MAIN_GAP), compared, arms)
 
 
 def balance(study: Study) -> None:
