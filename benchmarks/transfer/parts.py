@@ -25,7 +25,7 @@ MAIN_GAP = "worn"
 METRICS = {"NOx": "nox_g", "Soot": "soot_g", "Boost error": "boost_error_kpa", "Speed error": "speed_error_kmh"}
 MATURITIES = {"A": 25, "B": 120, "C": 150, "D": 180}
 NOX_WEIGHTS = (0.14, 0.215, 0.3, 0.38)
-BALANCING_WEIGHTS = {"sluggish": 0.42, "worn": 0.3, "mountain": 0.55}
+BALANCING_WEIGHTS = {"sluggish": 0.5, "worn": 0.3, "mountain": 0.55}
 
 
 def hours(outcomes: list[Outcome], target: float) -> list[float]:
