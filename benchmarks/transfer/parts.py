@@ -119,6 +119,15 @@ def ingredients(study: Study) -> None:
     print_table(["", "Return at the start", "Return after three hours"], rows)
 
 
+def caution(study: Study) -> None:
+    """On a gap with little to gain: the first policy out of the twin, which knows least and is not validated."""
+    rows = []
+    for name, overrides in {"The default": {}, "Without caution": {"twin.caution": 0.0}}.items():
+        arm = study.arm(f"mild/{_slug(name)}", "egr-hil", overrides | {"stop.cycles": 1}, study.agents(), gap="mild")
+        rows.append([name, spread(map(opening_return, arm)), spread(o.validations[-1]["return"] for o in arm)])
+    print_table(["", "Return at the start", "Return after one cycle"], rows)
+
+
 def fitting(study: Study) -> None:
     """The simulated diesel, fitted to the opening validation, and an agent that goes on in it."""
     rows = []
@@ -222,5 +231,16 @@ def _slug(name: str) -> str:
 
 PARTS = {
     part.__name__: part
-    for part in (defaults, baselines, pendulum, weights, balance, paper, ingredients, fitting, twin_from_scratch)
+    for part in (
+        defaults,
+        baselines,
+        pendulum,
+        weights,
+        balance,
+        paper,
+        ingredients,
+        caution,
+        fitting,
+        twin_from_scratch,
+    )
 }
