@@ -1,9 +1,12 @@
 import os
+import signal
 
 import hypothesis
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Unless this is set before its import, onnxruntime reports to its maker.
+# A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
