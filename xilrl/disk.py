@@ -1,5 +1,6 @@
 """Reading the files that users type, and writing files that survive a crash."""
 
+import hashlib
 import os
 import tomllib
 from pathlib import Path
@@ -27,6 +28,18 @@ def require_empty(folder: Path, option: str, but: Path | None = None) -> None:
     """Refuse to write among other files. `option` is the one that named `folder`."""
     if folder.is_file() or any(path != but for path in folder.glob("*")):
         raise XilrlError(f"{folder} exists and is not an empty folder: choose another {option}")
+
+
+def sealed(content: bytes) -> bytes:
+    """`content` with a checksum, for a format that has none of its own."""
+    return content + hashlib.sha256(content).digest()
+
+
+def unsealed(stored: bytes) -> bytes:
+    """Raises a `ValueError` unless `stored` is what `sealed` gave."""
+    if sealed(content := stored[: -hashlib.sha256().digest_size]) != stored:
+        raise ValueError("its checksum does not match")
+    return content
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True, private: bool = False) -> None:

@@ -12,6 +12,14 @@ class RunStoppedError(XilrlError):
     """A fault ended a run early. The run can be resumed once the cause is gone."""
 
 
+class RigUnavailableError(XilrlError):
+    """The rig cannot take a job just now, and nothing was driven. Asking again later may succeed."""
+
+
+class RigStoppedError(RigUnavailableError):
+    """The rig is locked out until a person has inspected and released it."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The second half of a message about an unknown `word`: what was probably meant, or what there is."""
     names = list(choices)

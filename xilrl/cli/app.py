@@ -14,6 +14,8 @@ from typer import Argument, Option
 import xilrl
 from xilrl.cli import display, sweep
 from xilrl.cli import options as o
+from xilrl.cli.comparison import show_comparison
+from xilrl.cli.console import printable, stdout_kept_clean
 from xilrl.cli.evaluate import evaluate
 from xilrl.cli.pretrain import pretrain
 from xilrl.cli.report import report
@@ -204,9 +206,9 @@ def simulate(
     set_: o.Set = None,
 ) -> None:
     """Run the reference controller alone."""
-    with display.stdout_kept_clean():
+    with stdout_kept_clean():
         result = xilrl.simulate(config, cycle=cycle, speed_unit=speed_unit, overrides=o.overrides(set_))
-    print(json.dumps(result.as_dict())) if as_json else display.show_comparison(result)
+    print(json.dumps(result.as_dict())) if as_json else show_comparison(result)
 
 
 @app.command()
@@ -232,7 +234,7 @@ def main() -> None:
     try:
         app(prog_name="xilrl")
     except XilrlError as error:
-        print(f"Error: {display.printable(str(error))}", file=sys.stderr)
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(1 if isinstance(error, RunStoppedError) else 2)
     except OSError as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 from typer import Option
 
 import xilrl
-from xilrl.cli import display
 from xilrl.cli import options as o
+from xilrl.cli.comparison import show_comparison, show_matrix
+from xilrl.cli.console import stdout_kept_clean
 from xilrl.errors import XilrlError
 
 
@@ -36,7 +37,7 @@ def evaluate(
     from xilrl.runs.config_file import parse_values
     from xilrl.runs.history import find_checkpoint
 
-    with display.stdout_kept_clean():
+    with stdout_kept_clean():
         matrix = xilrl.evaluate_matrix(
             run,
             cycles=cycle or (),
@@ -48,10 +49,10 @@ def evaluate(
             overrides=o.overrides(set_),
         )
     if vary or len(matrix.cases) > 1:
-        print(json.dumps(matrix.as_dict())) if as_json else display.show_matrix(matrix)
+        print(json.dumps(matrix.as_dict())) if as_json else show_matrix(matrix)
     else:
         comparison = matrix.cases[0].comparison
-        print(json.dumps(comparison.as_dict())) if as_json else display.show_comparison(comparison)
+        print(json.dumps(comparison.as_dict())) if as_json else show_comparison(comparison)
     if not rig and find_checkpoint(run)[0].config().stage == "hil":
         print("These figures are the model's, not the rig's. --rig RIG.toml drives a rig.", file=sys.stderr)
     if traces and not as_json:

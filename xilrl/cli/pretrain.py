@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 from rich.table import Table
 from typer import Argument, Option
 
-from xilrl.cli import display
 from xilrl.cli import options as o
+from xilrl.cli.comparison import show_comparison
+from xilrl.cli.console import plain_console, printable
 from xilrl.errors import XilrlError
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def pretrain(
     _show_fit(report)
     if report.comparison:
         print()
-        display.show_comparison(report.comparison)
+        show_comparison(report.comparison)
     else:
         print("\nThe config has no simulated plant, so the clone has not been validated in closed loop.")
     if report.comparison and report.comparison.agent and report.comparison.agent.problem:
@@ -51,15 +52,15 @@ def _show_fit(report: "CloneReport") -> None:
     if report.correction_steps:
         print(f"The reference corrected the clone's own driving in {report.correction_steps:,} more.")
     for note in report.notes[:_MOST_NOTES]:
-        print(f"Note: {display.printable(note)}")
+        print(f"Note: {printable(note)}")
     if len(report.notes) > _MOST_NOTES:
         print(f"The run's pretraining.json has {len(report.notes) - _MOST_NOTES} more notes.")
     names = ", ".join(report.held_out) if len(report.held_out) <= _MOST_NAMES else f"{len(report.held_out)} recordings"
-    print(f"Error on {report.held_out_steps:,} held-out steps ({display.printable(names)}):")
+    print(f"Error on {report.held_out_steps:,} held-out steps ({printable(names)}):")
     table = Table("", "Unit", box=None, pad_edge=False)
     for title in ("RMSE", "RMSE of the mean", "MAE", "MAE of the mean"):
         table.add_column(title, justify="right")
     for error in report.errors:
         figures = (error.rmse, error.rmse_of_mean, error.mae, error.mae_of_mean)
-        table.add_row(*map(display.printable, (error.action, error.unit)), *(f"{value:.4g}" for value in figures))
-    display.plain_console().print(table)
+        table.add_row(*map(printable, (error.action, error.unit)), *(f"{value:.4g}" for value in figures))
+    plain_console().print(table)

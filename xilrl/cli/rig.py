@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import xilrl
-from xilrl.cli.display import printable
+from xilrl.cli.console import printable
 from xilrl.errors import XilrlError
 
 app = typer.Typer(

@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.measure import Measurement
 from rich.table import Table
 
-from xilrl.cli.display import plain_console, printable, stdout_kept_clean
+from xilrl.cli.console import plain_console, printable, stdout_kept_clean
 from xilrl.errors import RunStoppedError
 
 if TYPE_CHECKING:

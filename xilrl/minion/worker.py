@@ -5,10 +5,9 @@ import traceback
 import uuid
 from collections.abc import Callable
 
-from xilrl.errors import XilrlError
+from xilrl.errors import RigStoppedError, XilrlError
 from xilrl.minion.conversation import Answer, Order, Ready
 from xilrl.minion.rigs.bridge import Bridge
-from xilrl.minion.rigs.logbook import RigStoppedError
 from xilrl.minion.rollout import run_job, warm_up
 from xilrl.minion.spool import Spool
 from xilrl.plants.catalogue import BUILT_IN_PLANTS, PlantMaker, find_plant

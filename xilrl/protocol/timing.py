@@ -1,4 +1,4 @@
-"""How a rig's time was spent."""
+"""How a rig's time was spent, and which rig's."""
 
 from typing import Self
 
@@ -27,10 +27,24 @@ class RigTime(Record):
         return float(sum(seconds for _, seconds in self))
 
 
+class RigIdentity(Record):
+    """Which rig drove an episode. Figures compare only where this is equal."""
+
+    name: str = Field(min_length=1, max_length=200)
+    serial: str = Field(default="", max_length=80)
+    """Tells rigs of one name apart: it stands for a rig's logbook, or for a virtual rig's gap."""
+    virtual: bool = False
+
+    def __str__(self) -> str:
+        serial = f" ({self.serial})" if self.serial else ""
+        return f"the virtual rig{serial}, not hardware" if self.virtual else f"the rig '{self.name}'{serial}"
+
+
 class Timing(Record):
     """Of one episode on a rig. The vectors are empty where the policy ran on the target."""
 
     spent: RigTime
+    rig: RigIdentity | None = None
     overruns: NonNegativeInt = 0
     """Deadlines that were missed by more than a tenth of the period."""
     lateness_s: Vector = Field(default_factory=lambda: np.zeros(0))

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats, Record
+from xilrl.protocol.timing import RigIdentity
 
 
 def episode_return(episode: Episode, factors: Floats) -> float:
@@ -28,6 +29,7 @@ class Score(Record):
     """Why the score does not count. An agent that fails at once collects less cost than one that finishes."""
     recorded: str | None = None
     """When it was driven, if it comes from a rig's record."""
+    rig: RigIdentity | None = None
 
     @classmethod
     def of(cls, episodes: Sequence[Episode | None], factors: Floats) -> Self:
@@ -41,6 +43,7 @@ class Score(Record):
             metrics={name: fmean(episode.metrics[name] for episode in run) for name in names},
             terms=tuple(map(fmean, zip(*(episode.terms.sum(axis=0) for episode in run), strict=True))),
             recorded=next((e.timing.recorded for e in run if e.timing and e.timing.recorded), None),
+            rig=next((e.timing.rig for e in run if e.timing and e.timing.rig), None),
             problem=problems[0] if problems else None,
         )
 

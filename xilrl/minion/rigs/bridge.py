@@ -7,7 +7,7 @@ from threading import Event
 
 import numpy as np
 
-from xilrl.errors import XilrlError
+from xilrl.errors import RigUnavailableError, XilrlError
 from xilrl.minion.rigs import catalogue
 from xilrl.minion.rigs.clock import WALL_CLOCK, Clock
 from xilrl.minion.rigs.logbook import Logbook
@@ -21,9 +21,12 @@ from xilrl.policies.controller import Decisions
 from xilrl.policies.terms import reward_terms
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Task
-from xilrl.protocol.timing import RigTime, Timing
+from xilrl.protocol.timing import RigIdentity, RigTime, Timing
 
 _RECONNECT_S = 15.0
+
+Meter = Callable[[RigTime], None]
+"""Is told the rig's time that a job has taken so far, as often as once in a step. It must not block."""
 
 
 class Bridge:
@@ -50,7 +53,19 @@ class Bridge:
             self._lock = stack.pop_all()
         self._counted_until = clock.now()
 
-    def run(self, job: Job) -> Episode:
+    @property
+    def identity(self) -> RigIdentity:
+        return RigIdentity(name=self._file.settings.name)
+
+    def make_ready(self) -> None:
+        """Raises a `RigUnavailableError` unless the rig can take a job now."""
+        self._logbook.require_ready()
+        self._make_ready()
+
+    def rest(self) -> None:
+        """Leave the rig to other programs until the next job."""
+
+    def run(self, job: Job, meter: Meter = lambda spent: None) -> Episode:
         self._admit(job)
         self._logbook.require_ready()
         if recorded := self._logbook.references.recall(job):
@@ -60,6 +75,7 @@ class Bridge:
         started = self._clock.now()
         self._logbook.begin_episode()
         take, spent = self._session.run(job)
+        meter(spent)
         if take.code:
             self._logbook.may_clear(take.code)  # One that is not listed stops the rig now, not at the next job.
         self._logbook.end_episode(take.cause or None)
@@ -95,10 +111,10 @@ class Bridge:
                 if sample.code and self._logbook.may_clear(sample.code):
                     wiring.clear_code(sample.code)
                 return
-            except (LinkError, InterruptionError):
+            except (LinkError, InterruptionError) as error:
                 self._session.broken = True
                 if self._clock.now() > give_up_at or self._stop.is_set():
-                    raise
+                    raise RigUnavailableError(str(error)) from None
                 self._clock.sleep(0.2)
 
     def _episode(self, take: Take, spent: RigTime, wall_s: float) -> Episode:
@@ -124,6 +140,7 @@ class Bridge:
             wall_s=wall_s,
             timing=Timing(
                 spent=spent.replace(waiting_s=waiting_s),
+                rig=self.identity,
                 overruns=int((lateness_s > OVERRUN * self._file.period_s).sum()),
                 lateness_s=lateness_s,
                 sample_age_s=np.array(take.sample_age_s),

@@ -7,15 +7,11 @@ import platformdirs
 from pydantic import ValidationError
 
 from xilrl.disk import write_atomically
-from xilrl.errors import XilrlError
+from xilrl.errors import RigStoppedError, XilrlError
 from xilrl.locks import exclusive
 from xilrl.minion.rigs.references import References
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.protocol.record import Record
-
-
-class RigStoppedError(XilrlError):
-    """It ends the minion. Jobs then wait for the release, where failing them would use up their attempts."""
 
 
 class _Entries(Record):

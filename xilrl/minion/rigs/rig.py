@@ -22,6 +22,9 @@ class Variable(NamedTuple):
     unit: str | None = None
     """None where the rig does not say."""
     size: int = 1
+    resolution: float = 0.0
+    offset: float = 0.0
+    """An integer variable carries only `offset` plus whole multiples of `resolution`. Any other has no resolution."""
 
     def saturate(self, value: float) -> float:
         if not math.isfinite(value):
