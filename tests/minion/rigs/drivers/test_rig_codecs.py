@@ -38,8 +38,8 @@ BO_ 2 State: 1 Rig
 def test_a2l_entries(tmp_path):
     (path := tmp_path / "ecu.a2l").write_text(A2L)
     a2l = A2l([path])
-    assert a2l.locate("coolant") == ((False, -40, 150, "degC", 1), 0x20, 2, np.dtype(">u2"), 0.1, -40)
-    assert a2l.locate("trim") == ((True, -64, 50, "%", 6), 0x40, 0, np.dtype("i1"), 0.5, 0)
+    assert a2l.locate("coolant")[:4] == ((False, -40, 150, "degC", 1, 0.1, -40), 0x20, 2, np.dtype(">u2"))
+    assert a2l.locate("trim")[:4] == ((True, -64, 50, "%", 6, 0.5, 0), 0x40, 0, np.dtype("i1"))
     for name, reason in (("bent", "not linear"), ("bit", "BIT_MASK")):
         with pytest.raises(XilrlError, match=reason):
             a2l.locate(name)
@@ -60,6 +60,7 @@ def test_can_values_saturate_and_error_codes_are_no_values(tmp_path):
             assert raw * 0.1 + 5 == pytest.approx(np.clip(force, -199.8, 209.7), abs=0.0501)
 
         never_wraps()
+        assert rig.describe("Command.force")[-2:] == (0.1, 5)
         assert rig.read(["State.level"]).age_s == np.inf
         for data, level in (([250], 100), ([255], np.nan), ([], np.nan)):
             other.send(can.Message(arbitration_id=2, is_extended_id=False, data=data))

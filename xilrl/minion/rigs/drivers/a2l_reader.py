@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xilrl.errors import XilrlError, suggest
+from xilrl.minion.rigs.drivers.scaling import Scaling
 from xilrl.minion.rigs.rig import Variable
 
 _TOKEN = re.compile(r'/\*.*?\*/|//[^\n]*|("(?:[^"\\]|\\.|"")*"|(?:(?!/\*|//)[^\s"])+)', re.DOTALL)
@@ -32,9 +33,11 @@ class Location(NamedTuple):
     address: int
     extension: int
     dtype: np.dtype[Any]
-    factor: float
-    offset: float
-    """The physical value is `factor * raw + offset`."""
+    scaling: Scaling
+
+    @property
+    def factor(self) -> float:
+        return self.scaling.factor
 
 
 class A2l:
@@ -96,17 +99,11 @@ class A2l:
             raise ValueError("it has a BIT_MASK")
         factor, offset, unit = self._conversion(conversion)
         unit = _after(words, "PHYS_UNIT")[0] if "PHYS_UNIT" in words else unit
-        raw = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-        least, most = sorted(factor * float(end) + offset for end in (raw.min, raw.max))
-        variable = Variable(
-            writable="READ_ONLY" not in words if kind == "CHARACTERISTIC" else "READ_WRITE" in words,
-            low=max(least, float(limits[0])),
-            high=min(most, float(limits[1])),
-            unit=unit.strip('"') or None,
-            size=_size(words),
-        )
+        scaling = Scaling.of(dtype.kind, 8 * dtype.itemsize, factor, offset, (float(limits[0]), float(limits[1])))
+        writable = "READ_ONLY" not in words if kind == "CHARACTERISTIC" else "READ_WRITE" in words
+        variable = scaling.variable(writable, unit.strip('"'), _size(words))
         extension = _integer(_after(words, "ECU_ADDRESS_EXTENSION")[0]) if "ECU_ADDRESS_EXTENSION" in words else 0
-        return Location(variable, _integer(address), extension, dtype, factor, offset)
+        return Location(variable, _integer(address), extension, dtype, scaling)
 
     def _conversion(self, name: str) -> tuple[float, float, str]:
         if name == "NO_COMPU_METHOD":

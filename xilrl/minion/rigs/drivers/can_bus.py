@@ -15,6 +15,7 @@ import numpy as np
 from pydantic import Field, JsonValue
 
 from xilrl.errors import XilrlError, suggest
+from xilrl.minion.rigs.drivers.scaling import NO_LIMITS, Scaling
 from xilrl.minion.rigs.rig import LinkError, Reading, Rig, Variable
 from xilrl.protocol.record import Settings
 
@@ -59,15 +60,7 @@ class CanRig(Rig):
         message, signal = self._signals[name]
         if message.is_multiplexed():
             raise XilrlError(f"'{name}' is in a multiplexed message: give it a plain one")
-        if signal.is_float:
-            raw = (-3.4e38, 3.4e38)
-        else:
-            half = 2 ** (signal.length - 1)
-            raw = (-half, half - 1) if signal.is_signed else (0, 2 * half - 1)
-        low, high = sorted(end * signal.scale + signal.offset for end in raw)
-        low = low if signal.minimum is None else max(low, signal.minimum)
-        high = high if signal.maximum is None else min(high, signal.maximum)
-        return Variable(self._node in message.senders, low, high, signal.unit or None)
+        return _scaling(signal).variable(self._node in message.senders, signal.unit)
 
     def read(self, names: Sequence[str]) -> Reading:
         with self._link():
@@ -97,10 +90,9 @@ class CanRig(Rig):
             message, signal = self._signals[name]
             if message.name not in self._outgoing:
                 self._outgoing[message.name] = {
-                    other.name: self.describe(f"{message.name}.{other.name}").saturate(other.initial or 0)
-                    for other in message.signals
+                    other.name: _raw(other, other.initial or 0) for other in message.signals
                 }
-            self._outgoing[message.name][signal.name] = value
+            self._outgoing[message.name][signal.name] = _raw(signal, value)
             messages.pop(message.name, None)  # A frame goes out in the place of its last signal.
             messages[message.name] = message
         with self._link():
@@ -109,7 +101,7 @@ class CanRig(Rig):
                     arbitration_id=message.frame_id,
                     is_extended_id=message.is_extended_frame,
                     is_fd=message.is_fd,
-                    data=message.encode(self._outgoing[message.name], strict=False),
+                    data=message.encode(self._outgoing[message.name], scaling=False, strict=False),
                 )
                 self._bus.send(frame, _SEND_TIMEOUT_S)
 
@@ -123,3 +115,18 @@ class CanRig(Rig):
             yield
         except (can.CanError, OSError) as error:
             raise LinkError(f"the CAN bus failed: {error!s:.200}") from None
+
+
+@cache
+def _scaling(signal: Any) -> Scaling:
+    kind = "f" if signal.is_float else "i" if signal.is_signed else "u"
+    limits = NO_LIMITS if signal.minimum is None else (signal.minimum, signal.maximum)
+    try:
+        return Scaling.of(kind, signal.length, signal.scale, signal.offset, limits)
+    except ValueError as error:
+        raise XilrlError(f"the signal '{signal.name}' cannot be used, since {error}: correct the DBC") from None
+
+
+def _raw(signal: Any, value: float) -> float:
+    raw = _scaling(signal).to_raw(np.array(value)).item()
+    return raw if signal.is_float else int(raw)

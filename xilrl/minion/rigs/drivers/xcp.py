@@ -80,7 +80,7 @@ class XcpRig(Rig):
         contents = [self._upload(span.address, span.extension, len(span.content)) for span in spans]
         values = [
             float(np.frombuffer(contents[home], place.dtype, 1, place.address - spans[home].address)[0]) * place.factor
-            + place.offset
+            + place.scaling.offset
             for place, home in zip(places, homes, strict=True)
         ]
         return Reading(np.array(values))
@@ -99,7 +99,7 @@ class XcpRig(Rig):
         size = place.dtype.itemsize
         raw = np.frombuffer(self._upload(place.address + first * size, place.extension, count * size), place.dtype)
         with np.errstate(invalid="ignore"):
-            return raw.astype(np.float64) * place.factor + place.offset
+            return raw.astype(np.float64) * place.factor + place.scaling.offset
 
     def write_array(self, name: str, values: Floats) -> None:
         place = self._within(name, len(values))
@@ -184,8 +184,7 @@ def _whole_values(room: int) -> int:
 
 
 def _raw(place: Location, values: Floats) -> bytes:
-    raw = (values - place.offset) / place.factor
-    return (raw if place.dtype.kind == "f" else np.rint(raw)).astype(place.dtype).tobytes()
+    return place.scaling.to_raw(values).astype(place.dtype).tobytes()
 
 
 def _brief(error: Exception) -> str:

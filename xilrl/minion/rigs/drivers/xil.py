@@ -117,7 +117,8 @@ class XilRig(Rig):
             shape = _array(self._read(name).Value).shape
         if not (kind := _KINDS.get(datatype.split("_")[0])):
             raise XilrlError(f"'{name}' is of type {datatype}: name a number, or a vector or matrix of numbers")
-        return Variable(writable, kind.low, kind.high, size=int(np.prod(shape))), kind, shape
+        resolution = 0.0 if kind.convert is float else 1.0
+        return Variable(writable, kind.low, kind.high, None, int(np.prod(shape)), resolution), kind, shape
 
     def _read(self, name: str) -> Any:
         """pythonnet shows a result as the declared IBaseValue, which has no `Value`."""
