@@ -37,13 +37,13 @@ def made_up_run(folder, source, overrides=None, *, cycles=10, share=0.9, parent=
             jobs = plan_schedule(config, signature, "run").validation_jobs(controller, 0)
             episodes = [run_job(plant, job) for job in jobs]
             DriveStore(run.drive_folder).keep(cycle, jobs, episodes)
-    reference, rng = Score.of(episodes, factors), np.random.default_rng(config.seed)
+    reference, rng = Score.of(episodes, factors, signature), np.random.default_rng(config.seed)
 
     def score(cycle):
         scale = share + 0.5 * (1 - cycle / cycles) ** 4 * rng.uniform(0.8, 1.2)
         metrics = {name: value * scale for name, value in reference.metrics.items()}
         terms = tuple(term * scale for term in reference.terms)
-        return Score(mean_return=reference.mean_return * scale, metrics=metrics, terms=terms)
+        return reference.replace(mean_return=reference.mean_return * scale, metrics=metrics, terms=terms)
 
     progress = Progress(reference=reference, rig_time=RigTime() if config.stage == "hil" else None)
     _save(run, progress, policy, score(0) if parent else None)

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.samples import random_policy, slider_episode
+from tests.slider import SIGNATURE
 from xilrl import XilrlError
 from xilrl.runs.checkpoint import Checkpoint, Progress
 from xilrl.runs.episodes import EpisodeStore, StoredEpisode
@@ -89,7 +90,7 @@ def test_rows_without_a_checkpoint_are_dropped(tmp_path):
 
 @pytest.mark.parametrize("spoiler", [slider_episode([0.1], "failed"), slider_episode([0.1], "interrupted"), None])
 def test_a_validation_that_ends_early_never_beats_a_complete_one(spoiler):
-    complete, early = Score.of([slider_episode()], FACTORS), Score.of([spoiler], FACTORS)
+    complete, early = Score.of([slider_episode()], FACTORS, SIGNATURE), Score.of([spoiler], FACTORS, SIGNATURE)
     assert early.mean_return > complete.mean_return == -6
     assert not early.beats(complete)
     assert not early.beats(None)

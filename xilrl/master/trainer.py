@@ -122,7 +122,7 @@ class Trainer:
         self._monitor.activity = "validating" if policy else "validating the reference controller"
         jobs, episodes = self._collector.validate(policy, self._progress.cycle)
         self._count(episodes, steps=0)
-        score = Score.of(episodes, self._factors)
+        score = Score.of(episodes, self._factors, self._signature).announced(self._progress.cycle)
         if policy is None or score.beats(self._progress.best):
             self._drives.keep(self._progress.cycle if policy else None, jobs, episodes)
         return score

@@ -1,12 +1,26 @@
 """How well a controller did, in a form that can be compared."""
 
-from collections.abc import Sequence
-from statistics import fmean
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from statistics import fmean, mean
 from typing import Any, Self
+
+from pydantic import Field, ValidationInfo, field_validator
 
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats, Record
+from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import RigIdentity
+from xilrl.runs.outliers import require_rewards_below, reward_outliers
+
+log = logging.getLogger(__name__)
+
+_OUR_NAMES = ("return", "problem", "terms", "rig", "outlier", "failed")
+"""The keys of `--json`, and what follows `validation_` in `metrics.csv`."""
+_NEGLIGIBLE = 0.0005
+"""A change that rounds to 0.0 % is neither good nor bad."""
+_ROUNDING = 1e-9
+"""Of a return. A controller that runs along a limit is corrected in the last digit."""
 
 
 def episode_return(episode: Episode, factors: Floats) -> float:
@@ -18,10 +32,37 @@ def relative_change(agent: float | None, reference: float | None) -> float | Non
     return (agent - reference) / abs(reference) if agent is not None and reference else None
 
 
+def is_noticeable(change: float) -> bool:
+    return abs(change) > _NEGLIGIBLE
+
+
+def term_gain(agent: float, reference: float, reference_return: float) -> float:
+    """By how much a reward term adds more to the agent's return than to the reference's, or 0 if hardly at all."""
+    gain = agent - reference
+    return gain if abs(gain) > max(_NEGLIGIBLE * abs(reference), _ROUNDING * abs(reference_return)) else 0.0
+
+
+def distinct_name(metric: str, taken: Collection[str]) -> str:
+    """What a plant's metric is called beside figures with the `taken` names."""
+    return distinct_name(f"metric_{metric}", taken) if metric in taken else metric
+
+
+def set_apart(metrics: Mapping[str, float], terms: Iterable[str]) -> dict[str, float]:
+    """`metrics`, under names that none of our own figures has for a plant with these reward terms."""
+    ours = {*_OUR_NAMES, *(f"{prefix}_{term}" for term in terms for prefix in ("return", "reward"))}
+    taken, renamed = {*ours, *metrics}, {}
+    for name, value in metrics.items():
+        taken.add(new := distinct_name(name, taken) if name in ours else name)
+        renamed[new] = value
+    return renamed
+
+
 class Score(Record):
     """Means over a set of validation episodes."""
 
     mean_return: float
+    factors: dict[str, float] = Field(default_factory=dict)
+    """By name, what each of `terms` is multiplied with in the return: its weight, negative for a cost."""
     metrics: dict[str, float]
     terms: tuple[float, ...] = ()
     """The sum of each reward term over an episode, unweighted."""
@@ -30,29 +71,52 @@ class Score(Record):
     recorded: str | None = None
     """When it was driven, if it comes from a rig's record."""
     rig: RigIdentity | None = None
+    outlier: str | None = None
+    """The step, if any, that dwarfs all others. It happened, so it counts."""
+
+    @field_validator("metrics")
+    @classmethod
+    def _set_apart(cls, metrics: dict[str, float], info: ValidationInfo) -> dict[str, float]:
+        return set_apart(metrics, info.data.get("factors", ()))
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode | None], factors: Floats) -> Self:
+    def of(cls, episodes: Sequence[Episode | None], factors: Floats, signature: Signature) -> Self:
         """None stands for an episode that could not be run."""
         run = [episode for episode in episodes if episode]
+        require_rewards_below(run, signature, factors)
         problems = [f"{e.ending} after {e.plant_s:g} s: {e.cause or 'no cause given'}" for e in run if not e.complete]
         problems += ["an episode could not be run"] * (len(episodes) - len(run))
         names = [name for episode in run[:1] for name in episode.metrics if all(name in e.metrics for e in run)]
         return cls(
             mean_return=fmean([episode_return(episode, factors) for episode in run] or [0.0]),
-            metrics={name: fmean(episode.metrics[name] for episode in run) for name in names},
+            factors={term.name: factor for term, factor in zip(signature.rewards, factors.tolist(), strict=True)},
+            metrics={name: _mean([episode.metrics[name] for episode in run]) for name in names},
             terms=tuple(map(fmean, zip(*(episode.terms.sum(axis=0) for episode in run), strict=True))),
             recorded=next((e.timing.recorded for e in run if e.timing and e.timing.recorded), None),
             rig=next((e.timing.rig for e in run if e.timing and e.timing.rig), None),
             problem=problems[0] if problems else None,
+            outlier=_outlier(run, factors, signature),
         )
+
+    def announced(self, cycle: int) -> Self:
+        """The same score, after a warning if it has an outlier. One that loses by it appears in no table."""
+        if self.outlier:
+            log.warning("Cycle %d: one step decides a validation's return: %s.", cycle, self.outlier)
+        return self
+
+    @property
+    def parts(self) -> dict[str, float]:
+        """What each reward term that has a weight adds to the return."""
+        terms = zip(self.factors.items(), self.terms, strict=False)
+        return {name: total * factor + 0.0 for (name, factor), total in terms if factor}
 
     def beats(self, other: "Score | None") -> bool:
         return self.problem is None and (other is None or self.mean_return > other.mean_return)
 
     def as_dict(self) -> dict[str, Any]:
-        problem = {"problem": self.problem} if self.problem else {}
-        return self.metrics | {"return": self.mean_return} | problem
+        rig = self.rig and self.rig.model_dump()
+        more = {"terms": self.parts, "rig": rig, "outlier": self.outlier, "problem": self.problem}
+        return self.metrics | {"return": self.mean_return} | {key: value for key, value in more.items() if value}
 
 
 class Comparison(Record):
@@ -63,7 +127,50 @@ class Comparison(Record):
     cycle: int | None = None
     """The training cycle that the agent is from."""
 
+    @property
+    def scores(self) -> dict[str, Score]:
+        """Those that there are. A stored one may not name its terms, which are the same as the other's."""
+        scores = {who: score for who, score in (("agent", self.agent), ("reference", self.reference)) if score}
+        factors = next((score.factors for score in scores.values() if score.factors), {})
+        return {who: score.replace(factors=score.factors or factors) for who, score in scores.items()}
+
+    @property
+    def rigs_differ(self) -> bool:
+        return len({score.rig for score in self.scores.values() if score.rig}) > 1
+
+    @property
+    def compares(self) -> bool:
+        """Whether both finished, and on the same rig if on any."""
+        return sum(not score.problem for score in self.scores.values()) == 2 and not self.rigs_differ
+
+    @property
+    def worse_terms(self) -> list[str]:
+        """The weighted reward terms in which the agent did worse than the reference."""
+        if not self.compares:
+            return []
+        agent, reference = self.scores.values()
+        ours, theirs = agent.parts, reference.parts
+        shared = (name for name in ours if name in theirs)
+        return [name for name in shared if term_gain(ours[name], theirs[name], reference.mean_return) < 0]
+
     def as_dict(self) -> dict[str, dict[str, Any]]:
         """What `--json` prints."""
-        parts = {"agent": self.agent, "reference": self.reference}
-        return {name: score.as_dict() for name, score in parts.items() if score}
+        return {who: score.as_dict() for who, score in self.scores.items()}
+
+
+def _mean(values: Sequence[float]) -> float:
+    try:
+        return fmean(values)
+    except OverflowError:
+        return mean(values)  # In exact fractions.
+
+
+def _outlier(episodes: Sequence[Episode], factors: Floats, signature: Signature) -> str | None:
+    if not (outliers := reward_outliers(episodes, signature, factors)):
+        return None
+    number, step, column, _ = outliers[0]
+    value, time_s = episodes[number].terms[step, column], (step + 1) * signature.sample_time_s
+    return (
+        f"the reward term '{signature.rewards[column].name}' was {value:.4g} at {time_s:g} s of episode {number + 1}, "
+        f"which adds {value * factors[column] / len(episodes):.4g} to the return"
+    )

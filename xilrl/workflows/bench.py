@@ -45,7 +45,7 @@ class Bench(NamedTuple):
             episodes.append(self.drive(job.replace(traces=record is not None)))
             if record:
                 record(job, episodes[-1])
-        return Score.of(episodes, factors)
+        return Score.of(episodes, factors, self.signature)
 
 
 @contextmanager

@@ -49,8 +49,10 @@ def verdicts(ranking):
 
 def test_a_trial_is_measured_on_the_common_reward_and_only_by_a_complete_validation():
     yardstick, own_factors = Yardstick.read("return", [], {"distance": 2.0}), SIGNATURE.reward_factors({"distance": 0})
-    assert yardstick.measure(Score.of([slider_episode((1, 2, 3))], own_factors), SIGNATURE) == {"return": -12}
-    assert yardstick.measure(Score.of([slider_episode((1,), "failed")], own_factors), SIGNATURE) == {}
+    assert yardstick.measure(Score.of([slider_episode((1, 2, 3))], own_factors, SIGNATURE), SIGNATURE) == {
+        "return": -12
+    }
+    assert yardstick.measure(Score.of([slider_episode((1,), "failed")], own_factors, SIGNATURE), SIGNATURE) == {}
 
 
 @pytest.mark.parametrize(("rank_by", "merit"), [("return", 2), ("min:return", -2), ("nox_g", -3), ("max:nox_g", 3)])
