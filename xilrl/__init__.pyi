@@ -32,6 +32,7 @@ from xilrl.workflows.plants import simulate as simulate
 from xilrl.workflows.pretraining import pretrain as pretrain
 from xilrl.workflows.reporting import report as report
 from xilrl.workflows.rigs import check_rig as check_rig
+from xilrl.workflows.rigs import init_rig as init_rig
 from xilrl.workflows.rigs import release_rig as release_rig
 from xilrl.workflows.rigs import run_virtual_rig as run_virtual_rig
 from xilrl.workflows.rigs import virtual_rig as virtual_rig

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,17 @@ def require_empty(folder: Path, option: str, but: Path | None = None) -> None:
     """Refuse to write among other files. `option` is the one that named `folder`."""
     if folder.is_file() or any(path != but for path in folder.glob("*")):
         raise XilrlError(f"{folder} exists and is not an empty folder: choose another {option}")
+
+
+def write_new(files: Mapping[Path, str]) -> list[Path]:
+    """Files for users to edit, so none is written over."""
+    for path in files:
+        if path.exists():
+            raise XilrlError(f"{path} already exists: move it away, or name another folder")
+    for path, content in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content, encoding="utf-8")
+    return list(files)
 
 
 def sealed(content: bytes) -> bytes:

@@ -12,13 +12,13 @@ _PATIENCE_S = 1.0  # `is_held` takes the lock for an instant, and a predecessor 
 
 
 @contextmanager
-def exclusive(lock: Path, complaint: str) -> Iterator[None]:
+def exclusive(lock: Path, complaint: str, error: type[XilrlError] = XilrlError) -> Iterator[None]:
     """The system frees the lock however the process ends."""
     lock.parent.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(lock).acquire(timeout=_PATIENCE_S)
     except Timeout:
-        raise XilrlError(complaint) from None
+        raise error(complaint) from None
     with held:
         yield
 

@@ -35,6 +35,10 @@ class FrozenC:
     def reset(self):
         self.library.xilrl_reset(self.pointers[0])
 
+    def take_over(self, present):
+        self.action[:] = present
+        self.library.xilrl_take_over(self.pointers[0], self.pointers[2])
+
     def step(self, measured):
         self.measured[:] = measured
         flags = self.library.xilrl_step(*self.pointers)
@@ -48,10 +52,12 @@ class Fmu:
         (self.path,) = export_policy(policy, "fmu", folder)
         self.description = fmpy.read_model_description(self.path)
         self.fmu = fmpy.instantiate_fmu(fmpy.extract(self.path, folder / "unpacked"), self.description)
-        self.inputs, self.outputs = (
+        inputs, self.outputs = (
             [v.valueReference for v in self.description.modelVariables if (v.causality, v.type) == (side, "Real")]
             for side in ("input", "output")
         )
+        self.inputs, self.present = inputs[: len(policy.signature.measured)], inputs[len(policy.signature.measured) :]
+        self.rate_limited = [bool(action.rate_limit) for action in policy.signature.actions]
         self.sample_time = policy.signature.sample_time_s
 
     def reset(self, start=0.0):
@@ -61,9 +67,14 @@ class Fmu:
         self.fmu.exitInitializationMode()
         self.time = start
 
+    def take_over(self, present):
+        self.fmu.setReal(self.present, np.array(present)[self.rate_limited].tolist())
+        self.fmu.setBoolean([0], [True])
+
     def step(self, measured, samples=1.0):
         self.fmu.setReal(self.inputs, [float(value) for value in measured])
         self.fmu.doStep(self.time, samples * self.sample_time)
+        self.fmu.setBoolean([0], [False])
         self.time += samples * self.sample_time
         return np.array(self.fmu.getReal(self.outputs)), self.fmu.getInteger([0])[0]
 
@@ -77,6 +88,10 @@ class GraphRuntime:
 
     def reset(self):
         self.state = np.zeros_like(self.state)
+
+    def take_over(self, present):
+        self.reset()
+        self.state[0, : 1 + len(present)] = [-1, *present]
 
     def step(self, measured):
         action, self.state, fault = self.run(np.array([measured], np.float32))

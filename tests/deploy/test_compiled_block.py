@@ -12,6 +12,7 @@ from xilrl.deploy.export import export_policy
 from xilrl.deploy.vectors import probing_inputs
 from xilrl.errors import XilrlError
 from xilrl.policies.controller import replay
+from xilrl.policies.exploration import SMOOTHING, smoothed
 from xilrl.protocol.policy import Layer
 
 HIDDEN, STEPS = (20, 8), 10_000
@@ -67,7 +68,7 @@ def test_records_what_the_minion_would_with_the_same_noise(block, policy, explor
     assert rewards[:, 0].tolist() == list(range(1, STEPS + 1))
     assert (decisions.applied == actions[:-1]).all()
     assert decisions.noise.any() == explore
-    expected = replay(policy, observations[:-1], decisions.noise)
+    expected = replay(policy, observations[:-1], decisions.noise, explore=0.05 * spans(policy))
     for name in ("wanted", "applied"):
         assert (np.abs(getattr(decisions, name) - getattr(expected, name)) / spans(policy)).max() <= 1e-5
     for name in ("distribution", "sampled"):
@@ -80,7 +81,12 @@ def test_noise_is_standard_normal_and_follows_the_seed(block):
         feed(block, MEASURED[: steps + 1])
         return block.recording(PPO).decisions.noise
 
+    smooth = noise(0, 200)
+    block.variables["smoothing"] = 0
     draws = noise(0, STEPS)
+    unclipped = (np.abs(draws[:200]) < 3).cumprod(axis=0, dtype=bool)
+    assert smooth[unclipped] == pytest.approx(smoothed(draws[:200], SMOOTHING)[unclipped], abs=1e-5)
+    assert np.abs(draws).max() == 3
     flat = np.sort(draws.ravel())
     shares = np.searchsorted(flat, [-2, -1, 0, 1, 2]) / len(flat)
     assert shares == pytest.approx([0.0228, 0.1587, 0.5, 0.8413, 0.9772], abs=0.008)
@@ -89,6 +95,23 @@ def test_noise_is_standard_normal_and_follows_the_seed(block):
     assert np.abs(neighbours - np.eye(6)).max() < 0.04
     assert (noise(0, 50) == draws[:50]).all()
     assert not np.isin(noise(1, 50), draws[:60]).any()
+
+
+@pytest.mark.parametrize(
+    ("member", "value"),
+    [
+        *((member, np.nan) for member in ("present", "low", "high", "largest_change", "explore_std", "smoothing")),
+        ("largest_change", 0),
+        ("explore_std", -1),
+        ("smoothing", 1),
+        ("low", 1e6),
+    ],
+)
+def test_limits_that_make_no_sense_start_no_episode(block, member, value):
+    block.variables[member] = value
+    block.start(5)
+    assert feed(block, MEASURED[:1])[1] == [Flag.IDLE]
+    assert block.variables["phase"] == Phase.OUT_OF_LIMITS
 
 
 def test_the_log_standard_deviation_is_clamped(block):

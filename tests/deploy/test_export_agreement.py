@@ -14,10 +14,10 @@ every_runtime = pytest.mark.parametrize("kind", RUNTIMES)
 runtimes_with_state = pytest.mark.parametrize("kind", [kind for kind in RUNTIMES if kind is not Fmu])
 
 
-def assert_agrees(policy, runtime, measured):
+def assert_agrees(policy, runtime, measured, **start):
     actions, faults = run(runtime, measured)
     assert not faults.any()
-    assert (np.abs(actions - replay(policy, measured).applied) / spans(policy)).max() <= 1e-5
+    assert (np.abs(actions - replay(policy, measured, **start).applied) / spans(policy)).max() <= 1e-5
     return actions
 
 
@@ -42,6 +42,15 @@ def test_the_inputs_reach_edges_limits_and_the_unsaturated_middle(name):
     decisions = replay(policy, measured)
     assert ((decisions.wanted != decisions.applied).mean(axis=0) > 0.02).all()
     assert ((np.abs(decisions.distribution[:, : len(spans(policy))]) < 1).mean(axis=0) > 0.3).all()
+
+
+@every_runtime
+def test_rate_limits_start_from_where_the_actuators_stand(exported, kind):
+    policy, present = POLICIES["busy-td3"], np.array([103, 0.5, 20])
+    runtime, measured = exported(kind, policy), probing_inputs(policy.signature, 16)
+    run(runtime, measured[8:])
+    runtime.take_over(present)
+    assert assert_agrees(policy, runtime, measured, present=present)[0, 2] == pytest.approx(20, abs=0.0131)
 
 
 @every_runtime

@@ -21,7 +21,7 @@ MEASURED = probing_inputs(EGR, 40)
 EXPECTED = replay(POLICY, MEASURED).applied
 
 
-@pytest.mark.parametrize("name", ["egr-ppo", "bare", "odd"])
+@pytest.mark.parametrize("name", ["egr-ppo", "busy-ppo", "bare", "odd"])
 def test_passes_the_validator(exported, name):
     assert validate_fmu(str(exported(Fmu, POLICIES[name]).path)) == []
 
@@ -71,10 +71,10 @@ def test_a_saved_state_repeats_the_steps(exported):
 @pytest.mark.parametrize(
     ("call", "arguments"),
     [
-        ("getReal", ([9],)),
+        ("getReal", ([10],)),
         ("setReal", ([8], [0.0])),
         ("getInteger", ([1],)),
-        ("getBoolean", ([0],)),
+        ("getBoolean", ([1],)),
         ("doStep", (0, float("nan"))),
         ("doStep", (0, -1)),
         ("doStep", (50, 0.2)),

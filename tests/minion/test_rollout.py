@@ -39,6 +39,35 @@ def test_the_compiled_and_the_interpreted_loop_give_the_same_episode(policy):
         np.testing.assert_array_equal(getattr(compiled, table), getattr(interpreted, table))
 
 
+class SlowSlider(Slider):
+    signature = SIGNATURE.replace(actions=(SIGNATURE.actions[0].replace(rate_limit=1),))
+
+    def reference(self):
+        self.asked += 1
+        return [1.5]
+
+    def reset(self, scenario):
+        self.asked = 0
+        return super().reset(scenario)
+
+
+@pytest.mark.parametrize(
+    ("members", "start"), [({}, 1.5), ({"readback": lambda _: [-1.0]}, -1), ({"reference": Plant.reference}, 0)]
+)
+def test_rate_limits_start_from_the_readback_or_else_the_reference_or_else_the_fallback(members, start):
+    plant = type("Plant", (SlowSlider,), members)()
+    assert run_job(plant, job(constant_policy(plant.signature, 9.0))).applied[0] == pytest.approx(start + 0.1)
+    environment = PlantEnvironment(plant, {}, [], 20)
+    before = 2 * environment.reset(seed=0)[0][0]
+    assert 2 * environment.step(np.ones(1))[0][0] - before == pytest.approx(0.1 * (start + 0.1), abs=1e-6)
+
+
+def test_the_reference_starts_without_a_handicap_and_is_asked_once_in_a_step():
+    plant = SlowSlider()
+    assert run_job(plant, job(None, 5)).applied[:, 0].tolist() == [1.5] * 5
+    assert plant.asked == 6
+
+
 def test_only_training_explores():
     policy = constant_policy(SIGNATURE, 0.5, log_std=np.log(0.2))
     assert (run_job(Slider(), job(policy)).sampled == 0.5).all()

@@ -53,7 +53,8 @@ def evaluate(
     else:
         comparison = matrix.cases[0].comparison
         print(json.dumps(comparison.as_dict())) if as_json else show_comparison(comparison)
-    if not rig and find_checkpoint(run)[0].config().stage == "hil":
+    on_a_rig = any(case.comparison.agent and case.comparison.agent.rig for case in matrix.cases)
+    if not on_a_rig and find_checkpoint(run)[0].config().stage == "hil":
         print("These figures are the model's, not the rig's. --rig RIG.toml drives a rig.", file=sys.stderr)
     if traces and not as_json:
         print(f"The traces are in {traces}")

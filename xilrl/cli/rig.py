@@ -11,10 +11,21 @@ from xilrl.cli.console import printable
 from xilrl.errors import XilrlError
 
 app = typer.Typer(
-    help="Check or release a HiL rig, or run the virtual one.", no_args_is_help=True, rich_markup_mode=None
+    help="Describe, check or release a HiL rig, or run the virtual one.", no_args_is_help=True, rich_markup_mode=None
 )
 
 RigArgument = Annotated[Path, Argument(metavar="RIG.toml", help="A rig file.")]
+
+
+@app.command()
+def init(
+    plant: Annotated[str, Argument(metavar="PLANT", help="The plant or config whose signals the rig serves.")],
+    folder: Annotated[Path, Argument(metavar="[DIR]")] = Path(),
+) -> None:
+    """Write a rig file for hardware, and the list of variables that the rig must provide."""
+    rig, variables = xilrl.init_rig(plant, folder)
+    print(variables.read_text(encoding="utf-8"))
+    print(f"Wrote {rig} and {variables}. Fill in the lines marked TODO, then: xilrl rig check {rig}")
 
 
 @app.command()
@@ -32,7 +43,7 @@ def check(
 
 
 @app.command()
-def release(rig: RigArgument) -> None:
+def release(rig: Annotated[str, Argument(metavar="RIG", help="A rig file, or a plant class.")]) -> None:
     """Let a rig that was stopped run again, once you have inspected it."""
     reason = xilrl.release_rig(rig)
     print(printable(f"Released. It was stopped because {reason}.") if reason else "The rig was not stopped.")

@@ -19,7 +19,7 @@ from xilrl.protocol.record import Floats, Floats32
 CAPACITY = 10_000
 """Rows in the experience buffer, unless the build sets another number. A WLTC at 0.2 s has 9,001."""
 
-_REVISION = 1  # Of the memory layout, so that a block from another release refuses our calibration.
+_REVISION = 2  # Of the memory layout, so that a block from another release refuses our calibration.
 
 
 class Flag(IntFlag):
@@ -48,6 +48,7 @@ class Phase(IntEnum):
     FAULT = 4
     BUFFER_FULL = 5
     REFUSED = 6
+    OUT_OF_LIMITS = 7
 
 
 class Variable(NamedTuple):
@@ -97,7 +98,7 @@ def calibration(policy: Policy) -> NDArray[np.uint32]:
 
 def variables(policy: Policy, capacity: int = CAPACITY) -> list[Variable]:
     """The members of `xilrl_block` in their order. All are made of 32-bit words, so there is no padding."""
-    signature, words = policy.signature, len(calibration(policy))
+    signature, words, actions = policy.signature, len(calibration(policy)), len(policy.signature.actions)
     return [
         Variable("layout", "u4", (), "Identifies the signature and layer widths of this build"),
         Variable("capacity", "u4", (), "Rows in the experience buffer"),
@@ -107,6 +108,12 @@ def variables(policy: Policy, capacity: int = CAPACITY) -> list[Variable]:
         Variable("explore", "u4", (), "1 if the next episode explores", writable=True),
         Variable("max_steps", "u4", (), "The length of the next episode", writable=True),
         Variable("rows_fetched", "u4", (), "Rows that the block may overwrite", writable=True),
+        Variable("present", "f4", (actions,), "Where the actuators stand, for the next episode's start", writable=True),
+        Variable("low", "f4", (actions,), "The least that the rig tolerates", writable=True),
+        Variable("high", "f4", (actions,), "The most that the rig tolerates", writable=True),
+        Variable("largest_change", "f4", (actions,), "What the rig tolerates in one step", writable=True),
+        Variable("explore_std", "f4", (actions,), "The most that exploration may add", writable=True),
+        Variable("smoothing", "f4", (), "The correlation of one step's noise with the next one's", writable=True),
         Variable("load_done", "u4", (), "The last load request that was answered"),
         Variable("load_result", "u4", (), _legend(Load)),
         Variable("policy_hash", "u4", (2,), "The policy in use, high word first"),
@@ -117,9 +124,9 @@ def variables(policy: Policy, capacity: int = CAPACITY) -> list[Variable]:
         Variable("flags", "u4", (), f"The sum of {_legend(Flag)}"),
         Variable("ticks", "u4", (), "Counts the calls of the block"),
         Variable("measured", "f4", (len(signature.measured),), "The last inputs"),
-        Variable("action", "f4", (len(signature.actions),), "The last outputs"),
+        Variable("action", "f4", (actions,), "The last outputs"),
         Variable("calibration", "u4", (words,), "The next policy, with its checksum", writable=True),
-        Variable("internal", "u4", (4 + state_size(signature) + 2 * words,), "The block's own"),
+        Variable("internal", "u4", (5 + 5 * actions + state_size(signature) + 2 * words,), "The block's own"),
         Variable("experience", "f4", (capacity, row_size(policy)), "A ring of recorded rows"),
     ]
 

@@ -25,7 +25,8 @@ def c_files(policy: Policy, trainable: bool) -> dict[str, bytes]:
 def _vectors(policy: Policy) -> str:
     limits = round_limits(policy.signature)
     measured = probing_inputs(policy.signature, _VECTORS)
-    applied = replay(policy, measured.astype(np.float64)).applied
+    present = limits.low + (limits.high - limits.low) * np.float32(0.7)
+    applied = replay(policy, measured.astype(np.float64), present=present.astype(np.float64)).applied
     # A narrow range far from zero can be finer than single precision.
     resolution = np.spacing(np.maximum(np.abs(limits.low), np.abs(limits.high)))
     tolerance = np.maximum(TOLERANCE * 2 * limits.half_range, 2 * resolution)
@@ -33,6 +34,7 @@ def _vectors(policy: Policy) -> str:
         f"/* One sequence of inputs, and what policy {policy.hash} does with it in Python. */\n",
         f"#define VECTOR_COUNT {_VECTORS}\n",
         f"static const float TOLERANCE[XILRL_ACTION_COUNT] = {braces(tolerance)};",
+        f"static const float PRESENT[XILRL_ACTION_COUNT] = {braces(present)};",
         f"static const float FALLBACK[XILRL_ACTION_COUNT] = {braces(limits.fallback)};\n",
         table("float MEASURED[VECTOR_COUNT][XILRL_MEASURED_COUNT]", map(braces, measured)),
         table("float EXPECTED[VECTOR_COUNT][XILRL_ACTION_COUNT]", map(braces, applied)),

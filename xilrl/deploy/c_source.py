@@ -10,11 +10,19 @@ import numpy as np
 from xilrl.deploy.block import CAPACITY, calibration, layout_id
 from xilrl.deploy.precision import HUGE, Network32, round_limits, round_network, state_size
 from xilrl.deploy.text import ascii_text, identifiers, summary
+from xilrl.policies.exploration import LARGEST_NOISE, RIG_SHARE, SMOOTHING
 from xilrl.policies.inputs import CHANGE, DIFFERENCE, POSITIVE, plan_inputs
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
 from xilrl.protocol.signature import Bound, Signature
 
 _OPERATIONS = {DIFFERENCE: "DIFFERENCE", CHANGE: "CHANGE", POSITIVE: "POSITIVE"}
+_CONSTANTS = {
+    "TOO_LARGE": HUGE,
+    "LOG_STD_LIMIT": LOG_STD_LIMIT,
+    "RIG_SHARE": RIG_SHARE,
+    "SMOOTHING": SMOOTHING,
+    "LARGEST_NOISE": LARGEST_NOISE,
+}
 
 
 def block_sources(policy: Policy, trainable: bool) -> dict[str, bytes]:
@@ -126,7 +134,7 @@ def _tables(policy: Policy, network: Network32, trainable: bool) -> str:
         ]
         weights = table("xilrl_parameters PARAMETERS", members)
     head = f"/* The constants of policy {policy.hash}. Only xilrl_block.c includes this file. */\n"
-    limits = f"#define TOO_LARGE {literal(HUGE)}\n#define LOG_STD_LIMIT {literal(LOG_STD_LIMIT)}\n"
+    limits = "".join(f"#define {name} {literal(value)}\n" for name, value in _CONSTANTS.items())
     return "\n".join([head, limits, *_signature_tables(policy.signature), weights])
 
 

@@ -17,6 +17,7 @@ from xilrl.protocol.signature import Signature
 
 _MODEL = "xilrl_policy"  # Also the prefix in c/xilrl_fmu.c.
 _FLAGS = "0, or why the actions are at their fallback: 1 an input is not finite, 2 a result is not finite"
+_TAKE_OVER = "While this is true, each sample is a first step that starts from the actuators' present values"
 
 
 def fmu_files(policy: Policy) -> dict[str, bytes]:
@@ -55,13 +56,13 @@ def _binary(sources: dict[str, bytes]) -> dict[str, bytes]:
 
 
 def _signals(signature: Signature) -> list[Signal]:
-    """In the order of their value references."""
-    return [*signature.measured, *signature.actions]
+    """In the order of their value references. The actions come again, as their actuators' present values."""
+    return [*signature.measured, *signature.actions, *signature.actions]
 
 
 def _starts(signature: Signature) -> list[float]:
     centres = [sum(signal.range) / 2 for signal in signature.measured]
-    return [*centres, *(action.rest for action in signature.actions)]
+    return [*centres, *[action.rest for action in signature.actions] * 2]
 
 
 def _model_description(policy: Policy, source_files: list[str]) -> bytes:
@@ -90,10 +91,10 @@ def _model_description(policy: Policy, source_files: list[str]) -> bytes:
         SubElement(root, "UnitDefinitions").extend(Element("Unit", name=unit) for unit in units)
     SubElement(SubElement(root, "LogCategories"), "Category", name="logStatusError")
     SubElement(root, "DefaultExperiment", startTime="0", stepSize=repr(signature.sample_time_s))
-    SubElement(root, "ModelVariables").extend(_variables(signature))
+    SubElement(root, "ModelVariables").extend(variables := _variables(signature))
     structure = SubElement(root, "ModelStructure")
     # Indices count from 1. Outputs change only in a step, so they depend on no input directly.
-    outputs = range(len(signature.measured) + 1, len(signals) + 2)
+    outputs = [index for index, variable in enumerate(variables, 1) if variable.get("causality") == "output"]
     for section in ("Outputs", "InitialUnknowns"):
         unknowns = (Element("Unknown", index=str(index), dependencies="") for index in outputs)
         SubElement(structure, section).extend(list(unknowns))
@@ -102,21 +103,29 @@ def _model_description(policy: Policy, source_files: list[str]) -> bytes:
 
 
 def _variables(signature: Signature) -> list[Element]:
-    signals = _signals(signature)
-    *names, flags = distinct([*(xml_text(signal.name) for signal in signals), "flags"])
+    """Only a rate limit needs to know where its actuator stands."""
+    signals, first_present = _signals(signature), len(signature.measured) + len(signature.actions)
+    wanted = [signal.name + "_present" * (index >= first_present) for index, signal in enumerate(signals)]
+    *names, flags, take_over = distinct([*map(xml_text, wanted), "flags", "take_over"])
     output = {"causality": "output", "variability": "discrete", "initial": "calculated"}
     variables = []
     for index, (name, signal, start) in enumerate(zip(names, signals, _starts(signature), strict=True)):
-        is_input = index < len(signature.measured)
-        variable = Element(
-            "ScalarVariable",
-            {"name": name, "valueReference": str(index), "description": xml_text(summary(signal))}
-            | ({"causality": "input"} if is_input else output),
-        )
+        is_input = not len(signature.measured) <= index < first_present
+        if index >= first_present and not signature.actions[index - first_present].rate_limit:
+            continue
+        variable = _variable(name, index, summary(signal), {"causality": "input"} if is_input else output)
         # No min and max: importers would enforce them, and an input may leave its range.
         unit = {"unit": xml_text(signal.unit)} if signal.unit else {}
         SubElement(variable, "Real", unit | ({"start": repr(start)} if is_input else {}))
         variables.append(variable)
-    status = Element("ScalarVariable", {"name": flags, "valueReference": "0", "description": _FLAGS} | output)
-    SubElement(status, "Integer")
-    return [*variables, status]
+    if len(variables) > first_present:
+        variables.append(_variable(take_over, 0, _TAKE_OVER, {"causality": "input", "variability": "discrete"}))
+        SubElement(variables[-1], "Boolean", start="false")
+    variables.append(_variable(flags, 0, _FLAGS, output))
+    SubElement(variables[-1], "Integer")
+    return variables
+
+
+def _variable(name: str, reference: int, description: str, kind: dict[str, str]) -> Element:
+    attributes = {"name": name, "valueReference": str(reference), "description": xml_text(description)}
+    return Element("ScalarVariable", attributes | kind)

@@ -99,8 +99,9 @@ def step_graph(policy: Policy) -> Graph:
     limits, actions = round_limits(signature), len(signature.actions)
     measured = graph.input("measured", len(signature.measured))
     state = graph.input("state", state_size(signature))
-    started = graph.apply("less", 0.5, graph.gather(state, [0]))
-    last = graph.apply("where", started, graph.gather(state, range(1, 1 + actions)), limits.fallback)
+    stage = graph.gather(state, [0])
+    started, has_action = graph.apply("less", 0.5, stage), graph.apply("less", 0.5, graph.apply("abs", stage))
+    last = graph.apply("where", has_action, graph.gather(state, range(1, 1 + actions)), limits.fallback)
     carry = graph.gather(state, range(1 + actions, 1 + 2 * actions))
 
     observed = _observe(graph, signature, measured, state, started)

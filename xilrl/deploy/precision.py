@@ -67,7 +67,7 @@ def round_limits(signature: Signature) -> Limits32:
     half_range, middle = (_single(values, "range", names) for values in (limits.half_range, limits.middle))
     widest_change = 2 * _single(limits.high - limits.low, "range", names)
     # Inwards, so that no action leaves the declared range by a rounding error.
-    low, high = _at_least(limits.low), _at_most(limits.high)
+    low, high = at_least(limits.low), at_most(limits.high)
     _refuse(low >= high, "range", names)
 
     bounds, operands = limits.bounds, limits.operands
@@ -78,7 +78,7 @@ def round_limits(signature: Signature) -> Limits32:
     bounds["offset"] = _single(bounds["offset"], "bound", bounded)
     operands["gain"] = _single(operands["gain"], "bound", [bounded[owner] for owner in owners])
     # Outwards, so that the strict comparisons give the same answer for every single-precision value.
-    operands["above"], operands["below"] = _at_most(operands["above"]), _at_least(operands["below"])
+    operands["above"], operands["below"] = at_most(operands["above"]), at_least(operands["below"])
     return Limits32(
         low=low,
         high=high,
@@ -98,7 +98,7 @@ def operand_owners(bounds: NDArray[np.void]) -> NDArray[np.int64]:
 
 
 def state_size(signature: Signature) -> int:
-    """1 after the first step; the last actions; what rounding took from them; the last observations."""
+    """1 after a step, -1 after a take-over; the last actions; what rounding took from them; the last observations."""
     return 1 + 2 * len(signature.actions) + len(signature.observations)
 
 
@@ -118,11 +118,11 @@ def _refuse(unfit: NDArray[np.bool_], what: str, names: list[str]) -> None:
         raise XilrlError(f"the {what} of '{name}' does not fit single precision: give it in another unit")
 
 
-def _at_most(values: ArrayLike) -> Floats32:
+def at_most(values: ArrayLike) -> Floats32:
     exact = np.clip(values, -2 * HUGE, 2 * HUGE)
     nearest = exact.astype(np.float32)
     return np.where(nearest > exact, np.nextafter(nearest, np.float32(-np.inf)), nearest)
 
 
-def _at_least(values: ArrayLike) -> Floats32:
-    return np.float32(0) - _at_most(np.negative(values))
+def at_least(values: ArrayLike) -> Floats32:
+    return np.float32(0) - at_most(np.negative(values))

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 
 from xilrl.jit import entry_point
+from xilrl.plants.handover import present_action
 from xilrl.plants.plant import Plant, Values
 from xilrl.policies.inputs import Inputs, observe, plan_inputs, scale
 from xilrl.policies.limits import Limits, limit, plan_limits, to_range
@@ -42,8 +43,9 @@ class PlantEnvironment(gymnasium.Env[Floats32, Floats32]):
             drive = random_segment(self._drives, duration_s, rng) if self._drives else None
             scenario = Scenario(seed=int(rng.integers(2**32)), purpose="train", drive=drive)
         self._last_step = scenario.drive.steps(signature.sample_time_s) if scenario.drive else self._episode_steps
-        self._action, self._step = np.array([action.rest for action in signature.actions]), 0
-        return self._observe(self.plant.reset(scenario)), {}
+        observations = self.plant.reset(scenario)
+        self._action, self._step = present_action(self.plant).copy(), 0
+        return self._observe(observations), {}
 
     def step(self, action: Floats32) -> tuple[Floats32, float, bool, bool, dict[str, Any]]:
         shares = np.array(action, np.float64).reshape(self._action.shape)

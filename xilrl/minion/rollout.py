@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from xilrl.errors import XilrlError
 from xilrl.minion.loop import closed_loop, compiled_loop
 from xilrl.plants.compiled import ENDINGS, FAILED, INTERRUPTED, RUNNING, CompiledPlant, Simulation, columns
+from xilrl.plants.handover import present_action
 from xilrl.plants.plant import Plant, Values
 from xilrl.plants.values import checked
 from xilrl.policies.controller import Decisions, act, plan_controller, plan_decisions
+from xilrl.policies.exploration import SMOOTHING, smoothed, white_noise
 from xilrl.policies.terms import reward_terms
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Scenario
@@ -22,20 +24,23 @@ from xilrl.protocol.signature import Signature
 log = logging.getLogger(__name__)
 
 
-def run_job(plant: Plant, job: Job) -> Episode:
+def run_job(plant: Plant, job: Job, explore: Floats | None = None) -> Episode:
+    """With `explore`, the policy explores as on a rig that has these limits."""
     signature = job.policy.signature if job.policy else plant.signature
     if job.policy is None and not plant.has_reference:
         raise XilrlError("this plant has no reference controller")
     source = plant if isinstance(plant, CompiledPlant) else _Interpreted(plant, job.policy is None)
     loop = compiled_loop() if source is plant else closed_loop
-    controller = plan_controller(signature, job.policy)
-    decisions = plan_decisions(job.policy, exploration_noise(job.scenario, job.max_steps, len(signature.actions)))
+    noise = white_noise(job.scenario, job.max_steps, len(signature.actions))
+    decisions = plan_decisions(job.policy, noise if explore is None else smoothed(noise, SMOOTHING))
 
     started = time.perf_counter()
     kernel, memory, course, first_reading = source.simulation(job.scenario)
     readings = np.zeros((job.max_steps + 1, len(first_reading)))
     readings[0] = first_reading
     where = source.columns
+    present = present_action(plant, first_reading[where.reference] if source is plant or not job.policy else None)
+    controller = plan_controller(signature, job.policy, present, explore)
     steps, status = loop(kernel, memory, course, readings, where.reference.start, controller, decisions)
     if status == INTERRUPTED:
         steps -= 1
@@ -49,7 +54,7 @@ def run_job(plant: Plant, job: Job) -> Episode:
         terms=reward_terms(signature, readings[1:, where.rewards], decisions, status == FAILED),
         ending=ENDINGS[status],
         cause=source.failure[-2000:] if status in (FAILED, INTERRUPTED) else "",
-        metrics=_metrics(plant),
+        metrics=plant_metrics(plant),
         traces=traces if job.traces else {},
         plant_s=steps * signature.sample_time_s,
         wall_s=time.perf_counter() - started,
@@ -69,20 +74,13 @@ def warm_up_controller(signature: Signature) -> None:
     act(plan_controller(signature, None), np.zeros(len(signature.measured)), decisions, 0)
 
 
-def _metrics(plant: Plant) -> dict[str, float]:
+def plant_metrics(plant: Plant) -> dict[str, float]:
     """Metrics are only for show, so no fault in them may cost the episode. NaN is how plants say "none"."""
     try:
         return {str(name): float(value) for name, value in plant.metrics().items() if math.isfinite(value)}
     except Exception:
         log.warning("The plant's metrics failed, so this episode has none.", exc_info=True)
         return {}
-
-
-def exploration_noise(scenario: Scenario, steps: int, actions: int) -> Floats:
-    if scenario.purpose != "train":
-        return np.zeros((steps, actions))
-    # A stream of its own, apart from the one that the plant draws from the same seed.
-    return np.random.default_rng([scenario.seed, 1]).standard_normal((steps, actions))
 
 
 class _Interpreted:

@@ -8,7 +8,7 @@ from threading import Event, Thread
 
 from xilrl.errors import XilrlError
 from xilrl.minion.conversation import Answer, Conversation, Order, Ready
-from xilrl.minion.rigs.bridge import bridge_maker
+from xilrl.minion.rigs.bridges import bridge_maker
 from xilrl.minion.spool import Spool
 from xilrl.minion.worker import Worker
 from xilrl.plants.catalogue import find_plant

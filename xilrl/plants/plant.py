@@ -1,8 +1,8 @@
 """The interface that every plant implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 from xilrl.protocol.episode import Ending
 from xilrl.protocol.job import Scenario, Stage
@@ -34,6 +34,8 @@ class Plant(ABC):
     """A plant that follows drive cycles names the one to use where the config has none."""
     stage: Stage = "mil"
     """A plant that is real hardware says "hil"."""
+    guards: ClassVar[Mapping[str, Any]] = {}
+    """What that hardware tolerates, with the keys of a rig file."""
 
     @abstractmethod
     def reset(self, scenario: Scenario) -> Values:
@@ -46,6 +48,10 @@ class Plant(ABC):
     def reference(self) -> Values:
         """The action that a conventional controller would take now. Optional: it is the agent's rival."""
         raise NotImplementedError
+
+    def readback(self) -> Values | None:
+        """Where the actuators stand after `reset`, which is where rate limits start. Optional."""
+        return None
 
     def metrics(self) -> dict[str, float]:
         """Totals of the episode so far, with the unit in each name."""

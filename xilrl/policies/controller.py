@@ -21,16 +21,19 @@ class Controller(NamedTuple):
     network: Network
     limits: Limits
     noise_std: float
+    explore: Floats
+    """The most that exploration may add to each action, in its unit, for a noise of 1."""
     observed: Floats
     """Two rows that take turns: this step's observations and the last one's."""
     action: Floats
+    """The last one. Before the first step, where the actuators stand."""
 
 
 class Decisions(NamedTuple):
     """A row for each step."""
 
     noise: Floats
-    """Standard normal draws to explore with, or zeros."""
+    """To explore with, in standard deviations; or zeros."""
     distribution: Floats
     sampled: Floats
     wanted: Floats
@@ -38,14 +41,17 @@ class Decisions(NamedTuple):
     applied: Floats
 
 
-def plan_controller(signature: Signature, policy: Policy | None) -> Controller:
+def plan_controller(
+    signature: Signature, policy: Policy | None, present: Floats | None = None, explore: Floats | None = None
+) -> Controller:
     return Controller(
         inputs=plan_inputs(signature),
         network=stack_layers(policy.layers, policy.activation) if policy else NO_NETWORK,
         limits=plan_limits(signature),
         noise_std=(policy and policy.noise_std) or 0.0,
+        explore=np.full(len(signature.actions), np.inf) if explore is None else np.array(explore, np.float64),
         observed=np.zeros((2, len(signature.observations))),
-        action=np.array([action.rest for action in signature.actions]),
+        action=np.array([action.rest for action in signature.actions] if present is None else present, np.float64),
     )
 
 
@@ -75,7 +81,11 @@ def _decide(controller: Controller, observed: Floats, decisions: Decisions, step
             share = math.tanh(sample)
         else:
             sample = share = min(max(math.tanh(mean) + controller.noise_std * noise, -1.0), 1.0)
-        decisions.sampled[step, index] = sample
+        if controller.explore[index] < math.inf:
+            most = controller.explore[index] * abs(noise) / controller.limits.half_range[index]
+            share = min(max(share, math.tanh(mean) - most), math.tanh(mean) + most)
+        # PPO needs the draw from its own distribution, and a critic of actions the action.
+        decisions.sampled[step, index] = sample if len(outputs) > actions else share
         decisions.wanted[step, index] = to_range(controller.limits, index, share)
 
 
@@ -91,9 +101,12 @@ def act(controller: Controller, measured: Floats, decisions: Decisions, step: in
         decisions.applied[step, index] = controller.action[index]
 
 
-def replay(policy: Policy, measured: Floats, noise: Floats | None = None) -> Decisions:
-    """What `policy` decides on a recorded sequence of measured observations, one row per step."""
-    controller = plan_controller(policy.signature, policy)
+def replay(policy: Policy, measured: Floats, noise: Floats | None = None, **start: Floats) -> Decisions:
+    """What `policy` decides on a recorded sequence of measured observations, one row per step.
+
+    `start` is what else `plan_controller` takes.
+    """
+    controller = plan_controller(policy.signature, policy, **start)
     decisions = plan_decisions(policy, np.zeros((len(measured), len(controller.action))) if noise is None else noise)
     for step, row in enumerate(np.array(measured, np.float64, order="C")):
         act(controller, row, decisions, step)

@@ -61,8 +61,8 @@ class Episode(Record):
 
     @property
     def has_actions(self) -> bool:
-        """What a rig's own controller did is not known: `applied` then holds only the fallback actions."""
-        return self.timing is None or self.sampled.shape[1] > 0
+        """Most rigs cannot tell what their own controller did: `applied` then holds only the fallback actions."""
+        return self.timing is None or self.timing.knows_reference or self.sampled.shape[1] > 0
 
     def fits(self, signature: Signature) -> bool:
         widths = self.observations.shape[1], self.applied.shape[1], self.terms.shape[1]

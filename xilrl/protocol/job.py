@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, NonNegativeFloat
 
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.policy import Policy
@@ -28,7 +28,9 @@ class Task(Record):
     """The name of a built-in plant, or None where each minion brings the plant."""
     parameters: dict[str, JsonValue]
     trained: bool = False
-    """Whether the run started from a policy that had learned something. Most rigs accept no other."""
+    """Whether the run started from a policy that had passed a validation. Most rigs accept no other."""
+    explore: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    """The most that exploration should add to each action on a rig, which may allow less still."""
 
 
 class Scenario(Record):

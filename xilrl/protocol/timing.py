@@ -45,6 +45,8 @@ class Timing(Record):
 
     spent: RigTime
     rig: RigIdentity | None = None
+    knows_reference: bool = False
+    """Whether the rig can tell the actions of its own controller."""
     overruns: NonNegativeInt = 0
     """Deadlines that were missed by more than a tenth of the period."""
     lateness_s: Vector = Field(default_factory=lambda: np.zeros(0))

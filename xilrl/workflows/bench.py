@@ -52,7 +52,9 @@ class Bench(NamedTuple):
 def simulated(config: Config) -> Iterator[Bench]:
     with opened_plant(config) as plant:
         if plant.stage != "mil":
-            raise XilrlError(f"{config.plant.name} is hardware, which only `xilrl minion` drives")
+            raise XilrlError(
+                f"{config.plant.name} is hardware, which only `xilrl train`, `evaluate` and `minion` drive"
+            )
         yield Bench.of(plant, config)
 
 

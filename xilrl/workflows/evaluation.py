@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xilrl.errors import XilrlError
+from xilrl.minion.rigs.bridges import describe_rig, open_bridge
 from xilrl.minion.rigs.rig_file import RigFile
+from xilrl.protocol.job import Task
 from xilrl.protocol.policy import Policy
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config
@@ -17,7 +19,7 @@ from xilrl.runs.matrix import Matrix, plan_cases
 from xilrl.runs.score import Comparison
 from xilrl.workflows.bench import Bench, simulated, with_cycle
 from xilrl.workflows.experiment import plan_schedule, require_match
-from xilrl.workflows.rigs import require_usable
+from xilrl.workflows.rigs import hardware_of, require_usable, rig_signature
 from xilrl.workflows.transfer import carried_policy
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ def evaluate(
 ) -> Comparison:
     """A checkpoint's agent beside the reference controller, on the run's validation or on `cycle`.
 
-    With `rig`, both drive on that rig, and the reference is its own controller. `traces` is a folder for the signals.
+    With `rig`, a rig file or a plant class that is hardware, both drive there. `traces` is a folder for the signals.
     """
     matrix = evaluate_matrix(
         run,
@@ -67,12 +69,13 @@ def evaluate_matrix(
     """
     folder, checkpoint = find_checkpoint(run)
     policy, overrides = checkpoint.policy, overrides or {}
-    if rig:
-        policy = carried_policy(policy, RigFile.read(rig).signature, f"the checkpoint does not suit {rig}")
     cases = plan_cases(cycles, vary or {}, overrides)
     configs = [folder.config(with_cycle({**overrides, **c.settings}, c.drive_cycle, speed_unit)) for c in cases]
-    if rig and any(config.plant != folder.config().plant for config in configs):
-        raise XilrlError("the plant's settings do not reach a rig: set the conditions on the rig itself")
+    if rig := rig or hardware_of(configs[0]):
+        settled = folder.config().plant if isinstance(describe_rig(rig), RigFile) else configs[0].plant
+        if any(config.plant != settled for config in configs):
+            raise XilrlError("the plant's settings do not reach a rig: set the conditions on the rig itself")
+        policy = carried_policy(policy, rig_signature(rig, configs[0]), f"the checkpoint does not suit {rig}")
     for config in configs:
         policy.signature.reward_factors(config.reward)
         if rig:
@@ -93,9 +96,16 @@ def evaluate_matrix(
 
 def _rig_benches(rig: str | Path, configs: Sequence[Config], checkpoint: Checkpoint) -> Generator[Bench, None, None]:
     """The rig is held from the first case to the last."""
-    from xilrl.minion.rigs.bridge import Bridge
-
-    with closing(Bridge(RigFile.read(rig), trained=checkpoint.trained)) as bridge:
+    signature, parameters = checkpoint.policy.signature, configs[0].plant.parameters
+    task = Task(
+        run="evaluation",
+        stage="hil",
+        signature=signature,
+        plant=None,
+        parameters=parameters,
+        trained=checkpoint.trained,
+    )
+    with closing(open_bridge(rig, task)) as bridge:
         for config in configs:
             yield Bench(config, bridge.signature, bridge.has_reference, bridge.run)
 

@@ -6,23 +6,38 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
+from xilrl.disk import read_toml, write_new
 from xilrl.errors import XilrlError
+from xilrl.minion.rigs.bridges import describe_rig
 from xilrl.minion.rigs.logbook import Logbook
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.virtual import launch
 from xilrl.minion.rigs.virtual.gap import Gap
+from xilrl.plants.catalogue import find_plant
 from xilrl.protocol.signature import Signature
 from xilrl.runs.config import Config
-from xilrl.runs.config_file import load_config
-from xilrl.workflows.experiment import require_match
+from xilrl.runs.config_file import load_config, presets
+from xilrl.workflows.experiment import opened_plant, require_match, resolve
 
 if TYPE_CHECKING:
     from xilrl.minion.rigs.preflight import Finding
 
 
+def init_rig(plant: str | Path, folder: str | Path = ".") -> list[Path]:
+    """Write a rig file for hardware, and the list of variables that the rig must provide. Returns the two files.
+
+    `plant` is a plant's name or a config.
+    """
+    from xilrl.minion.rigs.draft import draft_files
+
+    name = Path(str(plant).partition(".py:")[0]).stem
+    return write_new({Path(folder) / file: text for file, text in draft_files(name, signature_of(plant)).items()})
+
+
 def check_rig(rig: str | Path, *, actuate: bool = False) -> list["Finding"]:
     """Try a rig. Only if all findings have passed with `actuate` may minions actuate it with this file."""
-    file = RigFile.read(rig)
+    if not isinstance(file := describe_rig(rig), RigFile):
+        raise XilrlError(f"{rig} is a plant class, which has no watchdog to check: `xilrl evaluate --rig` tries it")
     from xilrl.minion.rigs import preflight
 
     return preflight.check_rig(file, actuate=actuate)
@@ -30,7 +45,7 @@ def check_rig(rig: str | Path, *, actuate: bool = False) -> list["Finding"]:
 
 def release_rig(rig: str | Path) -> str | None:
     """Let a stopped rig run again. Returns why it was stopped, or None if it was not."""
-    return Logbook(RigFile.read(rig)).release()
+    return Logbook(describe_rig(rig)).release()
 
 
 def virtual_rig(
@@ -62,9 +77,36 @@ def run_virtual_rig(
     launch.run(setup, ready, report, stop or Event())
 
 
-def require_usable(rig: str | Path, config: Config, signature: Signature, *, trained: bool) -> RigFile:
+def require_usable(rig: str | Path, config: Config, signature: Signature, *, trained: bool) -> None:
     """Refuse now what would otherwise be refused after the first rig hour."""
-    file = RigFile.read(rig)
+    described = describe_rig(rig)
+    if isinstance(described, RigFile):
+        _require_fit(described, config, signature)
+    else:
+        with opened_plant(_with_plant(config, rig)) as plant:
+            require_match(signature, plant.signature, f"{rig} serves another signature")
+            described.limits(plant)
+    Logbook(described).require_permission(trained=trained)
+
+
+def hardware_of(config: Config) -> str | None:
+    """The config's plant, if that is a rig."""
+    return config.plant.name if config.plant.name and find_plant(config.plant.name).stage == "hil" else None
+
+
+def rig_signature(rig: str | Path, config: Config) -> Signature:
+    if isinstance(described := describe_rig(rig), RigFile):
+        return described.signature
+    with opened_plant(_with_plant(config, rig)) as plant:
+        return plant.signature
+
+
+def _with_plant(config: Config, plant: str | Path) -> Config:
+    return config.replace(plant=config.plant.replace(name=str(plant)))
+
+
+def _require_fit(file: RigFile, config: Config, signature: Signature) -> None:
+    rig = file.path
     settings = file.settings
     require_match(signature, file.signature, f"{rig} serves another signature")
     for name in (*(config.episodes.drive_cycles or []), *(config.validation.drive_cycles or [])):
@@ -76,13 +118,18 @@ def require_usable(rig: str | Path, config: Config, signature: Signature, *, tra
             f"the agent was trained for other action ranges, and the RL block of {rig} has them built in: give the rig "
             'file the agent\'s [signature] with its `span` and build the block anew, or use policy_on = "pc"'
         )
-    Logbook(file).require_permission(trained=trained)
-    return file
 
 
 def require_passed(rig: Path) -> None:
     if failed := [f"{found.subject}: {found.text}" for found in check_rig(rig, actuate=True) if not found.passed]:
         raise XilrlError("\n  ".join([f"{rig} failed its check:", *failed]))
+
+
+def signature_of(source: str | Path) -> Signature:
+    """An FMU's description is a TOML file too, and names its `fmu`."""
+    name = str(source)
+    is_config = name in presets() or (name.lower().endswith(".toml") and "fmu" not in read_toml(Path(name)))
+    return resolve(load_config(name) if is_config else _with_plant(Config(), name)).signature
 
 
 def _setup(folder: str | Path, gap: str | Path | None, hidden: Sequence[int] | None, **more: object) -> launch.Setup:

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from xilrl.errors import XilrlError
+from xilrl.disk import write_new
 from xilrl.runs.config_file import preset_file
 
 
@@ -14,10 +14,4 @@ def init(preset: str, folder: str | Path = ".") -> list[Path]:
     files = {Path(folder) / source.name: text}
     if (plant := source.with_name(f"{source.stem.replace('-', '_')}.py")).exists():
         files[Path(folder) / plant.name] = plant.read_text(encoding="utf-8")
-    for path in files:
-        if path.exists():
-            raise XilrlError(f"{path} already exists: move it away, or name another folder")
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    for path, content in files.items():
-        path.write_text(content, encoding="utf-8")
-    return list(files)
+    return write_new(files)

@@ -6,7 +6,6 @@ from functools import cache
 import tomli_w
 
 from tests.samples import random_policy
-from xilrl.minion.rigs.bridge import Bridge
 from xilrl.minion.rigs.clock import Clock
 from xilrl.minion.rigs.drivers.a2l_reader import A2l
 from xilrl.minion.rigs.drivers.xcp import XcpRig
@@ -17,6 +16,7 @@ from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.virtual.files import write_files
 from xilrl.minion.rigs.virtual.gap import Gap
 from xilrl.minion.rigs.virtual.machine import Machine
+from xilrl.minion.rigs.wired_bridge import WiredBridge
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.plants.egr.signature import SIGNATURE
 from xilrl.plants.egr.state import TICK_S
@@ -102,7 +102,7 @@ class Bench:
 
     def bridge(self, trained=True, approved=True, stop=None):
         file = RigFile.read(approve(self.path) if approved else self.path)
-        return Bridge(file, trained=trained, clock=self.clock, connect=self.connect, stop=stop)
+        return WiredBridge(file, trained=trained, clock=self.clock, connect=self.connect, stop=stop)
 
     def connect(self, file):
         return _Direct(self, file.path.parent)

@@ -18,9 +18,13 @@ def build_once(tmp_path_factory):
 
 
 @pytest.fixture
-def bench(tmp_path_factory, build_once, monkeypatch):
+def shared_builds(build_once, monkeypatch):
     for module in (compiled_block, watchdog):
         monkeypatch.setattr(module, "load_library", build_once)
+
+
+@pytest.fixture
+def bench(tmp_path_factory, shared_builds):
     return lambda *arguments, **keywords: Bench(tmp_path_factory.mktemp("bench"), *arguments, **keywords)
 
 

@@ -127,7 +127,7 @@ def test_an_action_that_is_not_finite_is_not_applied(bench, policy_on):
     rig = bench(policy_on)
     episode = run(rig, rig_job(policy=POLICY.replace(layers=layers, activation="relu")))
     assert (episode.ending, episode.steps) == ("interrupted", 0)
-    assert rig.when("released").get("commands", [0, 0]) == [0, 0]
+    assert not any("commands" in event for event in rig.events)
 
 
 def test_a_small_delay_is_counted_and_the_episode_goes_on(bench):
@@ -197,7 +197,7 @@ def test_a_damaged_logbook_stops_the_rig(bench):
 
 
 def test_nothing_is_written_without_permission(bench):
-    rig = bench("target", changes={"safety.allow_untrained": None})
+    rig = bench("target", changes={"safety.allow_untrained": False})
     with pytest.raises(XilrlError, match="--actuate"):
         rig.bridge(approved=False)
     with pytest.raises(XilrlError, match="untrained"):
@@ -226,7 +226,8 @@ def test_rig_time_is_accounted_for_by_purpose(bench, policy_on):
         spent = bridge.run(rig_job()).timing.spent
         rig.pass_time(7)
         spent += bridge.run(rig_job(10, purpose="validate")).timing.spent
-    assert (spent.training_s, spent.validation_s, spent.reset_s) == pytest.approx((6.4, 2, 8), abs=0.01)
+    hand_overs_s = 0.4 * (policy_on == "pc")
+    assert (spent.training_s, spent.validation_s, spent.reset_s) == pytest.approx((6.4, 2, 8 + hand_overs_s), abs=0.01)
     assert 7 <= spent.waiting_s < 8.7
     assert (spent.transfer_s > 0) == (policy_on == "target")
     assert spent.total_s == pytest.approx(rig.time_s - started)

@@ -12,9 +12,8 @@ from tests.samples import ROOT
 from xilrl import XilrlError
 from xilrl.minion.rigs.catalogue import find_driver
 from xilrl.minion.rigs.rig_file import RigFile
-from xilrl.minion.rigs.take import Take
+from xilrl.minion.rigs.take import InterruptionError, Take
 from xilrl.minion.rigs.virtual.gap import Gap
-from xilrl.minion.rigs.wiring import InterruptionError
 from xilrl.plants.egr.signature import SIGNATURE
 from xilrl.policies.controller import plan_decisions
 
@@ -91,7 +90,7 @@ def test_a_take_keeps_the_same_rows_however_they_arrive(bench):
         table = np.ones((len(boost), len(file.sensors)))
         table[:, 0] = table[:, 7] = np.arange(len(boost))
         table[:, 1], table[:, 2] = boost, 100
-        take = Take(file, plan_decisions(None, np.zeros((len(boost), 1))))
+        take = Take(file.watch({}), plan_decisions(None, np.zeros((len(boost), 1))))
         try:
             for first in range(0, len(table), chunk):
                 take.add(table[first : first + chunk])

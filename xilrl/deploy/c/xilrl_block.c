@@ -41,11 +41,12 @@ typedef struct {
 
 #include "xilrl_tables.h"
 
-/* Where things stand in a state. */
+/* Where things stand in a state. STARTED is 1 after a step, -1 after a take-over, and otherwise 0. */
 enum { STARTED, LAST_ACTION, CARRY = 1 + XILRL_ACTION_COUNT, PREVIOUS = CARRY + XILRL_ACTION_COUNT };
 
 typedef struct {
-    float noise[XILRL_ACTION_COUNT]; /* Standard normal draws to explore with, or zeros. */
+    float noise[XILRL_ACTION_COUNT]; /* To explore with, in standard deviations; or zeros. */
+    float room[XILRL_ACTION_COUNT];  /* The most that this noise may add to each action. */
     float distribution[XILRL_OUTPUT_COUNT];
     float sampled[XILRL_ACTION_COUNT];
     float wanted[XILRL_ACTION_COUNT];
@@ -169,19 +170,18 @@ SPECIALISED int decide(const xilrl_parameters *policy, const float *observed, de
     if (!all_usable(choice->distribution, XILRL_OUTPUT_COUNT)) return 0;
     for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
         const float mean = choice->distribution[i];
-        float share;
+        float share = squash(mean);
 #if XILRL_TRAINABLE
+        const float room = choice->room[i] / ACTIONS[i].half_range, least = share - room, most = share + room;
         if (policy->learned_std) {
             float *const log_std = &choice->distribution[XILRL_ACTION_COUNT + i];
             *log_std = clamp(*log_std, -LOG_STD_LIMIT, LOG_STD_LIMIT);
             choice->sampled[i] = mean + expf(*log_std) * choice->noise[i];
-            share = squash(choice->sampled[i]);
+            share = clamp(squash(choice->sampled[i]), least, most);
         } else {
-            share = clamp(squash(mean) + policy->noise_std * choice->noise[i], -1.0f, 1.0f);
+            share = clamp(clamp(share + policy->noise_std * choice->noise[i], -1.0f, 1.0f), least, most);
             choice->sampled[i] = share;
         }
-#else
-        share = squash(mean);
 #endif
         choice->wanted[i] = ACTIONS[i].middle + share * ACTIONS[i].half_range;
     }
@@ -195,7 +195,7 @@ SPECIALISED int limit(float *state, const float *observed, const float *wanted)
     const bound_operand *operand = OPERANDS;
     int sound = 1;
     for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
-        const float last = state[STARTED] > 0.5f ? action[i] : ACTIONS[i].fallback;
+        const float last = fabsf(state[STARTED]) > 0.5f ? action[i] : ACTIONS[i].fallback;
         /* What rounding takes from a step goes into the next, or a slow ramp would drift. */
         const float down = carry[i] - ACTIONS[i].largest_change, up = carry[i] + ACTIONS[i].largest_change;
         sound &= usable(last) & usable(carry[i]);
@@ -227,6 +227,13 @@ static void forget(float *state)
     for (int i = 0; i < XILRL_STATE_SIZE; i++) state[i] = 0.0f;
 }
 
+static void take_over(float *state, const volatile float *present)
+{
+    forget(state);
+    state[STARTED] = -1.0f;
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) state[LAST_ACTION + i] = present[i];
+}
+
 static uint32_t fall_back(float *state, float *action, uint32_t flags)
 {
     forget(state);
@@ -253,6 +260,11 @@ SPECIALISED uint32_t control(const xilrl_parameters *policy, float *state, const
 #if !XILRL_TRAINABLE
 
 /* ---- The frozen controller ---- */
+
+void xilrl_take_over(float state[XILRL_STATE_SIZE], const float present[XILRL_ACTION_COUNT])
+{
+    take_over(state, present);
+}
 
 void xilrl_reset(float state[XILRL_STATE_SIZE]) { forget(state); }
 
@@ -326,18 +338,36 @@ static float standard_normal(uint32_t seed, uint32_t number)
     return sqrtf(-2.0f * logf(radial)) * cosf(6.2831853f * angular);
 }
 
+/* Returns whether the limits are sound, and one step can bring the actuators within them. */
+static int take_limits(xilrl_block *block)
+{
+    const float smoothing = block->internal.smoothing = block->smoothing;
+    int sound = (smoothing >= 0.0f) & (smoothing < 1.0f);
+    take_over(block->internal.state, block->present);
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
+        const xilrl_guard guard = {block->low[i], block->high[i], block->largest_change[i], block->explore_std[i]};
+        const float present = block->internal.state[LAST_ACTION + i];
+        sound &= usable(present) & (guard.low <= guard.high);
+        sound &= (guard.low - guard.largest_change <= present) & (present <= guard.high + guard.largest_change);
+        sound &= (guard.largest_change > 0.0f) & (guard.explore >= 0.0f) & usable(guard.explore);
+        block->internal.guards[i] = guard;
+        block->internal.noise[i] = 0.0f;
+    }
+    return sound;
+}
+
 static void start(xilrl_block *block)
 {
     /* After a refused load, the host would take the old policy's episode for the new one's. */
     const int ready = block->load_result == XILRL_ACCEPTED && examine(active_bank(block)) == XILRL_ACCEPTED;
+    const int guarded = take_limits(block);
     block->internal.seed = block->seed;
     block->internal.explore = block->explore;
     block->internal.max_steps = block->max_steps;
-    forget(block->internal.state);
     block->rows = 0u;
     block->rows_fetched = 0u;
     block->swap_row = 0u;
-    block->phase = ready ? XILRL_RUNNING : XILRL_REFUSED;
+    block->phase = !ready ? XILRL_REFUSED : guarded ? XILRL_RUNNING : XILRL_OUT_OF_LIMITS;
 }
 
 static volatile float *append(volatile float *row, const float *values, int count)
@@ -370,17 +400,41 @@ static uint32_t next_phase(const xilrl_block *block, int stop)
     return rows - block->rows_fetched >= XILRL_CAPACITY - 1u ? XILRL_BUFFER_FULL : XILRL_RUNNING;
 }
 
+/* A first-order filter that keeps the variance. */
+static void draw_noise(xilrl_block *block, decision *choice)
+{
+    const float kept = block->internal.smoothing, added = sqrtf(1.0f - kept * kept);
+    for (uint32_t i = 0; i < XILRL_ACTION_COUNT; i++) {
+        float *const noise = &block->internal.noise[i];
+        *noise = kept * *noise + added * standard_normal(block->internal.seed, block->rows * XILRL_ACTION_COUNT + i);
+        choice->noise[i] = clamp(*noise, -LARGEST_NOISE, LARGEST_NOISE);
+        choice->room[i] = block->internal.guards[i].explore * fabsf(choice->noise[i]);
+    }
+}
+
+/* A control step, and then the rig's limits. */
+static uint32_t guarded_control(xilrl_block *block, const float *measured, decision *choice, float *action)
+{
+    float *const state = block->internal.state, last[XILRL_ACTION_COUNT];
+    uint32_t flags;
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) last[i] = state[LAST_ACTION + i];
+    flags = control(&active_bank(block)->content.parameters, state, measured, choice, action);
+    for (int i = 0; !flags && i < XILRL_ACTION_COUNT; i++) {
+        const xilrl_guard *const guard = &block->internal.guards[i];
+        const float reachable = clamp(action[i], last[i] - guard->largest_change, last[i] + guard->largest_change);
+        state[LAST_ACTION + i] = action[i] = clamp(reachable, guard->low, guard->high);
+    }
+    return flags;
+}
+
 static uint32_t run(xilrl_block *block, int stop, const float *measured, const float *rewards, float *action)
 {
-    static const decision NO_DECISION = {{0.0f}, {0.0f}, {0.0f}, {0.0f}};
-    const xilrl_parameters *const policy = &active_bank(block)->content.parameters;
+    static const decision NO_DECISION = {{0.0f}, {0.0f}, {0.0f}, {0.0f}, {0.0f}};
     decision choice = NO_DECISION;
     uint32_t phase = next_phase(block, stop), flags = 0u;
     if (phase == XILRL_RUNNING) {
-        for (uint32_t i = 0; block->internal.explore && i < XILRL_ACTION_COUNT; i++) {
-            choice.noise[i] = standard_normal(block->internal.seed, block->rows * XILRL_ACTION_COUNT + i);
-        }
-        flags = control(policy, block->internal.state, measured, &choice, action);
+        if (block->internal.explore) draw_noise(block, &choice);
+        flags = guarded_control(block, measured, &choice, action);
         if (flags) phase = XILRL_FAULT;
     }
     if (phase != XILRL_RUNNING) {
@@ -399,6 +453,14 @@ void xilrl_block_init(xilrl_block *block)
     block->layout = XILRL_LAYOUT;
     block->capacity = XILRL_CAPACITY;
     block->flags = XILRL_IDLE;
+    block->smoothing = SMOOTHING;
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
+        block->present[i] = ACTIONS[i].fallback;
+        block->low[i] = ACTIONS[i].low;
+        block->high[i] = ACTIONS[i].high;
+        block->largest_change[i] = TOO_LARGE;
+        block->explore_std[i] = RIG_SHARE * (ACTIONS[i].high - ACTIONS[i].low);
+    }
     for (int i = 0; i < XILRL_CALIBRATION_WORDS; i++) block->calibration[i] = FIRST_CALIBRATION[i];
     load(block);
 }

@@ -30,7 +30,10 @@ typedef struct {
 
 #if !XILRL_TRAINABLE
 
-/* Prepare for a first step. A state of all zeros, such as a static array, is prepared already. */
+/* Prepare for a first step, with rate limits that start from where the actuators stand. */
+void xilrl_take_over(float state[XILRL_STATE_SIZE], const float present[XILRL_ACTION_COUNT]);
+
+/* The same for actuators that stand at their fallback. A state of all zeros, such as a static array, says so too. */
 void xilrl_reset(float state[XILRL_STATE_SIZE]);
 
 /* Call this every XILRL_SAMPLE_TIME_S. After a step that returns a flag, the next is a first step. */
@@ -52,6 +55,7 @@ uint32_t xilrl_step(float state[XILRL_STATE_SIZE], const float measured[XILRL_ME
 #define XILRL_FAULT 4u
 #define XILRL_BUFFER_FULL 5u
 #define XILRL_REFUSED 6u
+#define XILRL_OUT_OF_LIMITS 7u
 
 #define XILRL_CALIBRATION_WORDS (7 + 2 * XILRL_OBSERVATION_COUNT + XILRL_WEIGHT_COUNT)
 #define XILRL_ROW_SIZE (XILRL_MEASURED_COUNT + XILRL_REWARD_COUNT + 6 * XILRL_ACTION_COUNT)
@@ -66,6 +70,11 @@ typedef union {
     } content;
 } xilrl_bank;
 
+/* What the rig tolerates of one action, in that action's unit. */
+typedef struct {
+    float low, high, largest_change, explore;
+} xilrl_guard;
+
 /* All that the block remembers. xilrl_block.a2l describes the members that a host may touch. */
 typedef struct {
     volatile uint32_t layout;
@@ -78,6 +87,14 @@ typedef struct {
     volatile uint32_t explore;
     volatile uint32_t max_steps;
     volatile uint32_t rows_fetched;
+
+    /* An episode takes these as they are at its start. The limits come last, whatever the policy asks. */
+    volatile float present[XILRL_ACTION_COUNT]; /* Where the actuators stand. The target's code knows that best. */
+    volatile float low[XILRL_ACTION_COUNT];
+    volatile float high[XILRL_ACTION_COUNT];
+    volatile float largest_change[XILRL_ACTION_COUNT]; /* In one step. */
+    volatile float explore_std[XILRL_ACTION_COUNT];    /* The most that exploration may add. */
+    volatile float smoothing; /* The correlation of one step's noise with the next one's. */
 
     /* The block writes these, and an answer after the values that belong to it. */
     volatile uint32_t load_done;
@@ -97,6 +114,8 @@ typedef struct {
 
     struct {
         uint32_t active, seed, explore, max_steps;
+        float smoothing, noise[XILRL_ACTION_COUNT];
+        xilrl_guard guards[XILRL_ACTION_COUNT];
         float state[XILRL_STATE_SIZE];
         xilrl_bank banks[2];
     } internal;
@@ -108,7 +127,7 @@ typedef struct {
 /* Call this once. The block then holds the exported policy, and is idle. */
 void xilrl_block_init(xilrl_block *block);
 
-/* Call this every XILRL_SAMPLE_TIME_S, and apply the actions only if it returns 0.
+/* Call this every XILRL_SAMPLE_TIME_S, and apply the actions only if it returns 0 and the watchdog agrees.
  * rewards holds the plant's XILRL_REWARD_COUNT terms for the sample time that has just ended. */
 uint32_t xilrl_block_step(xilrl_block *block, const float measured[XILRL_MEASURED_COUNT],
                           const float *rewards, float action[XILRL_ACTION_COUNT]);

@@ -1,6 +1,7 @@
 /* The frozen RL block behind FMI 2.0 for Co-Simulation.
  *
- * Real references count through the inputs and then the actions. Integer 0 holds the block's flags.
+ * Real references count through the measured signals, the actions and the actuators' present values. Integer 0 holds
+ * the block's flags, and Boolean 0 asks for a take-over.
  */
 
 /* The standard wants prefixed names from sources, and plain ones from a shared library. */
@@ -13,7 +14,8 @@
 
 #include "xilrl_block.h"
 
-#define REAL_COUNT (XILRL_MEASURED_COUNT + XILRL_ACTION_COUNT)
+#define FIRST_PRESENT (XILRL_MEASURED_COUNT + XILRL_ACTION_COUNT)
+#define REAL_COUNT (FIRST_PRESENT + XILRL_ACTION_COUNT)
 
 /* A sample this close to the end of a step, in sample times, belongs to the next step. */
 #define TIME_SLACK 1e-4
@@ -21,6 +23,7 @@
 typedef struct {
     fmi2Real reals[REAL_COUNT];
     fmi2Integer flags;
+    fmi2Boolean take_over;
     float state[XILRL_STATE_SIZE];
     double start_time, samples;
 } snapshot;
@@ -114,8 +117,10 @@ fmi2Status fmi2Reset(fmi2Component c)
 
 static void sample(snapshot *s)
 {
-    float measured[XILRL_MEASURED_COUNT], action[XILRL_ACTION_COUNT];
+    float measured[XILRL_MEASURED_COUNT], present[XILRL_ACTION_COUNT], action[XILRL_ACTION_COUNT];
     for (int i = 0; i < XILRL_MEASURED_COUNT; i++) measured[i] = (float)s->reals[i];
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) present[i] = (float)s->reals[FIRST_PRESENT + i];
+    if (s->take_over) xilrl_take_over(s->state, present);
     s->flags = (fmi2Integer)xilrl_step(s->state, measured, action);
     for (int i = 0; i < XILRL_ACTION_COUNT; i++) s->reals[XILRL_MEASURED_COUNT + i] = action[i];
     s->samples += 1.0;
@@ -154,7 +159,9 @@ fmi2Status fmi2SetReal(fmi2Component c, const fmi2ValueReference references[], s
 {
     for (size_t i = 0; c && i < count; i++) {
         if (references[i] >= REAL_COUNT) return refuse(c, "There is no Real with this value reference.");
-        if (references[i] >= XILRL_MEASURED_COUNT) return refuse(c, "An action cannot be set.");
+        if (references[i] >= XILRL_MEASURED_COUNT && references[i] < FIRST_PRESENT) {
+            return refuse(c, "An action cannot be set.");
+        }
         now(c)->reals[references[i]] = values[i];
     }
     return exists(c);
@@ -170,6 +177,26 @@ fmi2Status fmi2GetInteger(fmi2Component c, const fmi2ValueReference references[]
     return exists(c);
 }
 
+fmi2Status fmi2GetBoolean(fmi2Component c, const fmi2ValueReference references[], size_t count,
+                          fmi2Boolean values[])
+{
+    for (size_t i = 0; c && i < count; i++) {
+        if (references[i] != 0) return refuse(c, "There is no Boolean with this value reference.");
+        values[i] = now(c)->take_over;
+    }
+    return exists(c);
+}
+
+fmi2Status fmi2SetBoolean(fmi2Component c, const fmi2ValueReference references[], size_t count,
+                          const fmi2Boolean values[])
+{
+    for (size_t i = 0; c && i < count; i++) {
+        if (references[i] != 0) return refuse(c, "There is no Boolean with this value reference.");
+        now(c)->take_over = values[i];
+    }
+    return exists(c);
+}
+
 #define NO_SUCH_VARIABLES(function, type)                                                                  \
     fmi2Status function(fmi2Component c, const fmi2ValueReference references[], size_t count, type values[]) \
     {                                                                                                      \
@@ -178,8 +205,6 @@ fmi2Status fmi2GetInteger(fmi2Component c, const fmi2ValueReference references[]
     }
 
 NO_SUCH_VARIABLES(fmi2SetInteger, const fmi2Integer)
-NO_SUCH_VARIABLES(fmi2GetBoolean, fmi2Boolean)
-NO_SUCH_VARIABLES(fmi2SetBoolean, const fmi2Boolean)
 NO_SUCH_VARIABLES(fmi2GetString, fmi2String)
 NO_SUCH_VARIABLES(fmi2SetString, const fmi2String)
 

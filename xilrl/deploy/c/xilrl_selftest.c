@@ -19,6 +19,7 @@ static xilrl_block block;
 static void begin(void)
 {
     xilrl_block_init(&block);
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) block.present[i] = PRESENT[i];
     block.max_steps = VECTOR_COUNT + 1;
     block.episode_request = 1u;
 }
@@ -34,7 +35,7 @@ static uint32_t step(const float *measured, float *action)
 
 static float state[XILRL_STATE_SIZE];
 
-static void begin(void) { xilrl_reset(state); }
+static void begin(void) { xilrl_take_over(state, PRESENT); }
 
 static uint32_t step(const float *measured, float *action) { return xilrl_step(state, measured, action); }
 

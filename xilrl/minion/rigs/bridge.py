@@ -1,131 +1,135 @@
-"""Running a master's jobs on a rig, as far as the rig file and the logbook allow."""
+"""Running a master's jobs on hardware, as far as its limits and its logbook allow."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import ExitStack
-from pathlib import Path
 from threading import Event
 
 import numpy as np
 
-from xilrl.errors import RigUnavailableError, XilrlError
-from xilrl.minion.rigs import catalogue
-from xilrl.minion.rigs.clock import WALL_CLOCK, Clock
+from xilrl.errors import XilrlError
+from xilrl.minion.rigs.attempt import Attempt, Meter
+from xilrl.minion.rigs.clock import Clock
 from xilrl.minion.rigs.logbook import Logbook
-from xilrl.minion.rigs.pc_loop import OVERRUN
-from xilrl.minion.rigs.rig import LinkError
-from xilrl.minion.rigs.rig_file import RigFile
-from xilrl.minion.rigs.session import Connect, Session
-from xilrl.minion.rigs.take import Take
-from xilrl.minion.rigs.wiring import InterruptionError
+from xilrl.minion.rigs.safety import ActionLimits
+from xilrl.minion.rigs.watch import Watch
 from xilrl.policies.controller import Decisions
 from xilrl.policies.terms import reward_terms
 from xilrl.protocol.episode import Episode
-from xilrl.protocol.job import Job, Task
+from xilrl.protocol.job import Job
+from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import RigIdentity, RigTime, Timing
 
-_RECONNECT_S = 15.0
-
-Meter = Callable[[RigTime], None]
-"""Is told the rig's time that a job has taken so far, as often as once in a step. It must not block."""
+OVERRUN = 0.1
+"""A command that is later than this share of the period counts as an overrun."""
 
 
-class Bridge:
-    has_reference = True
-    """It is the rig's own controller."""
+class Bridge(ABC):
+    """The guards that all hardware has, whether a rig file describes it or a plant class drives it."""
 
-    def __init__(
-        self,
-        file: RigFile,
-        *,
-        trained: bool,
-        stop: Event | None = None,
-        clock: Clock = WALL_CLOCK,
-        connect: Connect = catalogue.connect,
-    ) -> None:
-        """`trained` says whether the policies to come have learned anything before they meet this rig."""
-        self.signature = file.signature
-        self._file, self._clock, self._stop, self._connect = file, clock, stop or Event(), connect
-        self._logbook = Logbook(file)
-        self._logbook.require_permission(trained=trained)
-        with ExitStack() as stack:
-            stack.enter_context(self._logbook.exclusive())
-            self._session = Session(file, connect, clock, self._stop)
-            self._lock = stack.pop_all()
-        self._counted_until = clock.now()
+    signature: Signature
+    has_reference: bool
+    identity: RigIdentity
+    _logbook: Logbook
+    _limits: ActionLimits
+    _speed = 1.0
+    _knows_reference = False
+    """Whether the reference controller's actions pass through here."""
+
+    def __init__(self, trained: bool, explore: Mapping[str, float], stop: Event | None, clock: Clock) -> None:
+        """`trained` says whether the policies to come have proved themselves before they meet this rig.
+
+        `explore` is how much the run asks for, by action. Nothing is written to the rig yet.
+        """
+        self._trained, self._explore, self._stop, self._clock = trained, explore, stop or Event(), clock
+        self._held: ExitStack | None = None
+        self._hold()
 
     @property
-    def identity(self) -> RigIdentity:
-        return RigIdentity(name=self._file.settings.name)
+    def limits(self) -> ActionLimits:
+        """The rig's, with less exploration where the run asks for less."""
+        asked = [self._explore.get(action.name, np.inf) for action in self.signature.actions]
+        return self._limits._replace(explore=np.minimum(self._limits.explore, asked))
 
     def make_ready(self) -> None:
         """Raises a `RigUnavailableError` unless the rig can take a job now."""
-        self._logbook.require_ready()
-        self._make_ready()
+        with ExitStack() as otherwise:
+            otherwise.callback(self.rest)  # Whoever puts it right needs the rig.
+            self._hold()
+            self._prepare()
+            self._logbook.require_released()
+            otherwise.pop_all()
 
     def rest(self) -> None:
         """Leave the rig to other programs until the next job."""
+        held, self._held = self._held, None
+        if held:
+            held.close()
+
+    def close(self) -> None:
+        self.rest()
 
     def run(self, job: Job, meter: Meter = lambda spent: None) -> Episode:
         self._admit(job)
-        self._logbook.require_ready()
-        if recorded := self._logbook.references.recall(job):
-            return recorded
-        self._make_ready()
-        self._logbook.require_released()
+        self.make_ready()
         started = self._clock.now()
+
+        def with_waiting(spent: RigTime) -> RigTime:
+            """What no purpose explains was waiting. On an unpaced rig, the purposes explain more than has elapsed."""
+            elapsed_s, idle_s = (
+                (moment - self._counted_until) * self._speed for moment in (self._clock.now(), started)
+            )
+            return spent.model_copy(update={"waiting_s": max(elapsed_s - spent.total_s, idle_s)})
+
+        attempt = Attempt(
+            job, self.limits, self._watch(), self.signature.sample_time_s, lambda s: meter(with_waiting(s))
+        )
         self._logbook.begin_episode()
-        take, spent = self._session.run(job)
-        meter(spent)
+        try:
+            self._drive(attempt)
+        finally:
+            spent, self._counted_until = with_waiting(attempt.spent), self._clock.now()
+            meter(spent)
+        take = attempt.take
+        take.keep(job.max_steps)
         if take.code:
             self._logbook.may_clear(take.code)  # One that is not listed stops the rig now, not at the next job.
         self._logbook.end_episode(take.cause or None)
-        episode = self._episode(take, spent, self._clock.now() - started)
-        self._logbook.references.keep(job, episode)
-        return episode
-
-    def close(self) -> None:
-        with self._lock:
-            self._session.close()
+        return self._episode(attempt, spent, self._clock.now() - started)
 
     def _admit(self, job: Job) -> None:
         """A job that does not suit the rig is refused before it can count as a trip."""
-        # The limits that are applied are the policy's own, and that comes from the master.
         if job.policy and (mismatches := job.policy.signature.mismatches(self.signature)):
-            raise XilrlError(f"the policy does not suit {self._file.path}: {'; '.join(mismatches[:10])}")
-        if job.policy and self._session.block:
-            self._session.block.require_fit(job.policy)
-        if job.scenario.drive:
-            self._file.cycle_number(job.scenario.drive.name)
+            raise XilrlError(f"the policy does not suit {self._logbook.source}: {'; '.join(mismatches[:10])}")
 
-    def _make_ready(self) -> None:
-        """Have a working link and no trouble code, unless that code stops the rig."""
-        give_up_at = self._clock.now() + _RECONNECT_S
-        while True:
-            try:
-                if self._session.broken:
-                    self._session.close()
-                    self._session = Session(self._file, self._connect, self._clock, self._stop)
-                wiring = self._session.wiring
-                # A bus hands over what it has buffered first.
-                sample = wiring.next_sample() if self._session.block is None else wiring.sample()
-                if sample.code and self._logbook.may_clear(sample.code):
-                    wiring.clear_code(sample.code)
-                return
-            except (LinkError, InterruptionError) as error:
-                self._session.broken = True
-                if self._clock.now() > give_up_at or self._stop.is_set():
-                    raise RigUnavailableError(str(error)) from None
-                self._clock.sleep(0.2)
+    def _hold(self) -> None:
+        self._logbook.require_permission(trained=self._trained)
+        if self._held is None:
+            with ExitStack() as stack:
+                stack.enter_context(self._logbook.exclusive())
+                self._connect(stack)
+                self._held, self._counted_until = stack.pop_all(), self._clock.now()
 
-    def _episode(self, take: Take, spent: RigTime, wall_s: float) -> Episode:
+    @abstractmethod
+    def _connect(self, stack: ExitStack) -> None:
+        """Set `identity`, and move nothing. `stack` is closed when the rig is left to others."""
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Mend what the last episode has left, or raise a `RigUnavailableError`."""
+
+    @abstractmethod
+    def _watch(self) -> Watch: ...
+
+    @abstractmethod
+    def _drive(self, attempt: Attempt) -> None:
+        """Fill its take. However that ends, the actuators are no longer the policy's afterwards."""
+
+    def _episode(self, attempt: Attempt, spent: RigTime, wall_s: float) -> Episode:
+        take = attempt.take
         steps, measured = max(take.rows - 1, 0), len(self.signature.measured)
         signals = take.signals[: steps + 1] if take.rows else np.zeros_like(take.signals[:1])
         decisions = Decisions(*(table[:steps] for table in take.decisions))
-        plant_s = spent.training_s + spent.validation_s + spent.reset_s
-        now, speed = self._clock.now(), self._file.settings.speed
-        elapsed_s, self._counted_until = (now - self._counted_until) * speed, now
-        # What no purpose explains was waiting. On an unpaced rig, the purposes explain more than has elapsed.
-        waiting_s = max(elapsed_s - spent.total_s, elapsed_s - wall_s * speed, 0.0)
         lateness_s = np.array(take.lateness_s)
         return Episode(
             observations=signals[:, :measured],
@@ -136,21 +140,14 @@ class Bridge:
             ending=take.ending,
             cause=take.cause,
             metrics=take.metrics | ({"trouble_code": take.code} if take.code else {}),
-            plant_s=plant_s,
+            plant_s=spent.training_s + spent.validation_s + spent.reset_s,
             wall_s=wall_s,
             timing=Timing(
-                spent=spent.replace(waiting_s=waiting_s),
+                spent=spent,
                 rig=self.identity,
-                overruns=int((lateness_s > OVERRUN * self._file.period_s).sum()),
+                knows_reference=self._knows_reference,
+                overruns=int((lateness_s > OVERRUN * self.signature.sample_time_s / self._speed).sum()),
                 lateness_s=lateness_s,
                 sample_age_s=np.array(take.sample_age_s),
             ),
         )
-
-
-def bridge_maker(rig: str | Path, stop: Event) -> Callable[[Task], Bridge]:
-    """What can be refused without a master is refused now."""
-    file = RigFile.read(rig)
-    catalogue.find_driver(file.settings.driver)
-    Logbook(file).require_ready()
-    return lambda task: Bridge(file, trained=task.trained, stop=stop)

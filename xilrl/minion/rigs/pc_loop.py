@@ -3,15 +3,15 @@
 import numpy as np
 
 from xilrl.deploy.watchdog import Control, Enable
+from xilrl.minion.rigs.attempt import Attempt
 from xilrl.minion.rigs.clock import punctual
-from xilrl.minion.rigs.take import Take, require_control
-from xilrl.minion.rigs.wiring import InterruptionError, Sample, Wiring
-from xilrl.policies.controller import act, plan_controller
+from xilrl.minion.rigs.guard import Guard, GuardedController
+from xilrl.minion.rigs.take import InterruptionError, Take
+from xilrl.minion.rigs.wiring import Sample, Wiring
+from xilrl.policies.controller import replay
 from xilrl.protocol.policy import Policy
 
-OVERRUN = 0.1
-"""A command that is later than this share of the period counts as an overrun."""
-_GAP = 0.5  # And one that is this late ends the episode.
+_GAP = 0.5  # A command that is later than this share of the period ends the episode.
 _LARGEST_DRIFT = 1e-3
 _LEAD_IN_STEPS = 4
 
@@ -27,7 +27,7 @@ class _Metronome:
         self._wiring, self._take, self._clock = wiring, take, wiring.clock
         self._period = wiring.file.period_s
         self._margin = min(0.3 * self._period, 0.005)
-        self._sample = wiring.next_sample()
+        self.sample = wiring.next_sample()
         self._arrival = self._clock.now()
         self._deadline = self._arrival + self._margin
 
@@ -35,10 +35,10 @@ class _Metronome:
         drift = _LARGEST_DRIFT * self._period
         self._deadline += self._period + min(max(self._arrival + self._margin - self._deadline, -drift), drift)
         self._clock.sleep_until(self._deadline - 1.5 * self._margin)
-        while not (taken := (sample := self._wiring.sample()).since(self._sample)):
+        while not (taken := (sample := self._wiring.sample()).since(self.sample)):
             self._require_time("no new sample came")
             self._clock.sleep(self._margin / 6)
-        self._sample, self._arrival = sample, self._clock.now()
+        self.sample, self._arrival = sample, self._clock.now()
         self._require_time("the deadline was missed")
         if taken != 1:
             raise InterruptionError(f"the rig's counter jumped by {taken} samples")
@@ -57,7 +57,7 @@ class _Metronome:
     def _note(self) -> None:
         now = self._clock.now()
         self._take.lateness_s.append(max(now - self._deadline, 0.0))
-        self._take.sample_age_s.append(now - self._arrival + self._sample.age_s)
+        self._take.sample_age_s.append(now - self._arrival + self.sample.age_s)
 
     def _require_time(self, complaint: str) -> None:
         if (late_s := self._clock.now() - self._deadline) > _GAP * self._period:
@@ -65,36 +65,49 @@ class _Metronome:
             raise InterruptionError(f"{complaint}: {late_s * 1000:.1f} ms after the step was due")
 
 
-def run_on_pc(wiring: Wiring, policy: Policy | None, take: Take) -> None:
-    """Fill `take`. Without a policy, only watch the rig's own controller."""
-    controller = plan_controller(policy.signature, policy) if policy else None
-    decisions, measured = take.decisions, len(wiring.file.signature.measured)
+def run_on_pc(wiring: Wiring, attempt: Attempt) -> None:
+    """Fill its take. Without a policy, only watch the rig's own controller."""
+    policy, take, measured = attempt.job.policy, attempt.take, len(wiring.file.signature.measured)
     with punctual(), wiring.borrowed():
-        metronome = _Metronome(wiring, take)
+        metronome, controller = _Metronome(wiring, take), None
         wiring.start_drive()
-        sample = _engage(wiring, metronome) if controller else metronome.next_sample()
+        if policy:
+            controller = GuardedController(policy.signature, policy, _engage(wiring, metronome, policy, attempt))
+        else:
+            metronome.next_sample()
         for step in range(take.steps + 1):
             if controller:
-                require_control(sample)
-            take.add(sample.signals[None])
-            take.heed_code(sample)
+                metronome.sample.require_control()
+            take.add(metronome.sample.signals[None])
+            take.heed_code(metronome.sample.code)
             if step == take.steps:
                 break
             wiring.heed_stop()
             if controller:
-                act(controller, take.signals[step, :measured], decisions, step)
-                if not np.isfinite(decisions.distribution[step].sum() + decisions.applied[step].sum()):
-                    raise InterruptionError("the policy's action is not finite, so it was not applied")
+                command = controller.command(take.signals[step, :measured], take.decisions, step)
                 metronome.await_deadline()
-                wiring.command(Enable.FROM_PC, decisions.applied[step])
+                wiring.command(Enable.FROM_PC, command)
                 metronome.note_command()
-            sample = metronome.next_sample()
+            metronome.next_sample()
 
 
-def _engage(wiring: Wiring, metronome: _Metronome) -> Sample:
-    """Hold the fallback actions until the rig has handed over, so that no step is partly its controller's."""
+def _engage(wiring: Wiring, metronome: _Metronome, policy: Policy, attempt: Attempt) -> Guard:
+    """Hold the actuators until the rig has handed over, so that no step is partly its controller's.
+
+    One that cannot be read back has no rate limit, and goes straight to where the policy wants it.
+    """
+    sample = metronome.sample
+    guard, measured = wiring.guard(attempt.limits, sample), sample.signals[None, : len(policy.signature.measured)]
+    attempt.take.require_sound(sample.signals)
+    hold = np.where(wiring.has_readback, sample.present, replay(policy, measured).applied[0])
+    if not np.isfinite(hold).all():
+        raise InterruptionError("the policy's action is not finite, so it was not applied")
     for _ in range(_LEAD_IN_STEPS):
-        wiring.command(Enable.FROM_PC, wiring.rest)
-        if (sample := metronome.next_sample()).control != Control.RELEASED:
-            return sample
+        guard.admit(hold)
+        wiring.command(Enable.FROM_PC, guard.last)
+        sample = metronome.next_sample()
+        attempt.count_reset(1)
+        if sample.control != Control.RELEASED:
+            return guard
+        hold = np.where(wiring.has_readback & np.isfinite(sample.present), sample.present, hold)
     raise InterruptionError("the rig did not hand over control")

@@ -1,6 +1,6 @@
 """`xilrl rig check`: trying a rig before any rig hour depends on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from threading import Event
 from typing import NamedTuple
@@ -9,19 +9,20 @@ import numpy as np
 
 from xilrl.deploy.watchdog import Control, Enable
 from xilrl.minion.rigs import catalogue
+from xilrl.minion.rigs.attempt import Attempt
 from xilrl.minion.rigs.clock import WALL_CLOCK, Clock
 from xilrl.minion.rigs.logbook import Logbook
 from xilrl.minion.rigs.probe import fit_response, resting_policy
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.session import Connect, Session
-from xilrl.minion.rigs.take import Take, TripError
+from xilrl.minion.rigs.take import InterruptionError, Take, TripError
 from xilrl.minion.rigs.target import engage
-from xilrl.minion.rigs.wiring import InterruptionError, Wiring
+from xilrl.minion.rigs.watch import NOISE_SAMPLES, Noise, measure_noise
+from xilrl.minion.rigs.wiring import Sample, Wiring
 from xilrl.policies.controller import plan_decisions
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.job import Job, Scenario
 
-_SAMPLES = 10
 _TAKEOVER_SAMPLES = 3
 _RATE_TOLERANCE = 0.1
 _LARGEST_JITTER = 0.25  # Of the period. At twice this, episodes are cut.
@@ -38,7 +39,10 @@ def check_rig(
 ) -> list[Finding]:
     """Writes nothing to the rig unless told to `actuate`, and then only if the rest has passed."""
     with closing(Session(file, connect, clock, Event())) as session:
-        findings = [Finding("variables", True, "all present, with the right units and ranges"), *_watch(session.wiring)]
+        samples, arrivals = _listen(session.wiring)
+        noises = measure_noise(file.signature, np.array([sample.signals for sample in samples]))
+        findings = [Finding("variables", True, "all present, with the right units and ranges")]
+        findings += [*_judge(file, samples, arrivals), _frozen_sensors(file, noises)]
         if not actuate:
             return findings
         logbook = Logbook(file)
@@ -47,18 +51,38 @@ def check_rig(
             logbook.note_check(passed=False)
             if all(finding.passed for finding in findings):
                 findings += _actuate(session, logbook)
-            logbook.note_check(passed=all(finding.passed for finding in findings))
+            armed = {name: noise.frozen_after for name, noise in noises.items()}
+            logbook.note_check(passed=all(finding.passed for finding in findings), armed=armed)
         return findings
 
 
-def _watch(wiring: Wiring) -> Iterator[Finding]:
-    file, period = wiring.file, wiring.file.period_s
-    count = max(_SAMPLES, round(1 / period), *((sensor.frozen_after or 0) + 1 for sensor in file.sensors.values()))
+def _listen(wiring: Wiring) -> tuple[list[Sample], list[float]]:
+    """Samples under the rig's own controller, and when each arrived."""
     samples, arrivals = [], []
-    for _ in range(count):
+    for _ in range(max(NOISE_SAMPLES, round(1 / wiring.file.period_s), wiring.file.watch({}).longest_wait + 1)):
         samples.append(wiring.next_sample())
         arrivals.append(wiring.clock.now())
-    take = Take(file, plan_decisions(None, np.zeros((count, 1))))
+    return samples, arrivals
+
+
+def _frozen_sensors(file: RigFile, noises: Mapping[str, Noise]) -> Finding:
+    repeats = file.watch({name: noise.frozen_after for name, noise in noises.items()}).frozen_after
+    watched, others = [], []
+    for signal, count in zip(file.signature.measured, repeats, strict=False):
+        if count == np.inf:
+            others.append(signal.name)
+        elif noise := noises.get(signal.name):
+            watched.append(f"'{signal.name}' after {count:g} repeats (noise {noise.std:.2g} {signal.unit or 'units'})")
+        else:
+            watched.append(f"'{signal.name}' after {count:g} repeats")
+    parts = [f"noticed for {', '.join(watched)}"] * bool(watched)
+    parts += [f"NOT noticed for {', '.join(map(repr, others))}, which may stand still anyway"] * bool(others)
+    return Finding("frozen sensors", True, "; ".join(parts))
+
+
+def _judge(file: RigFile, samples: list[Sample], arrivals: list[float]) -> Iterator[Finding]:
+    period, count = file.period_s, len(samples)
+    take = Take(file.watch({}), plan_decisions(None, np.zeros((count, 1))))
     try:
         take.add(np.array([sample.signals for sample in samples]))
         oldest_s = max(sample.age_s for sample in samples)
@@ -90,13 +114,18 @@ def _actuate(session: Session, logbook: Logbook) -> Iterator[Finding]:
         still = np.zeros(2)
         drive = Drive(name=check.cycle, time_s=np.arange(2), speed_kmh=still, grade_percent=still)
         drive = drive.replace(offset_s=check.start_s)
-    job = Job(id="check", policy=resting_policy(file), scenario=Scenario(drive=drive), max_steps=check.steps)
-    takeover = _takeover(session, job)
+    job = Job(id="check", policy=None, scenario=Scenario(drive=drive), max_steps=check.steps)
+    # White noise, because that tells one delay from the next best.
+    limits = file.limits._replace(explore=np.array([actuator.probe for actuator in file.actuators]), smoothing=0.0)
+    terms = limits, file.watch({}), file.signature.sample_time_s
+    session.prepare(Attempt(job, *terms))
+    job = job.replace(policy=resting_policy(file, np.nan_to_num(wiring.next_sample().present)))
+    takeover = _takeover(session, Attempt(job, *terms))
     yield takeover
     if not takeover.passed:
         return
-    take, _ = session.run(job.replace(scenario=job.scenario.replace(purpose="train")))
-    if take.ending != "truncated":
+    session.run(probing := Attempt(job.replace(scenario=job.scenario.replace(purpose="train")), *terms))
+    if (take := probing.take).ending != "truncated":
         yield Finding("probing", False, f"{take.ending} after {max(take.rows - 1, 0)} steps: {take.cause}")
         return
     measured = [signal.name for signal in file.signature.measured]
@@ -113,16 +142,20 @@ def _actuate(session: Session, logbook: Logbook) -> Iterator[Finding]:
         yield Finding(action.name, right and prompt, text)
 
 
-def _takeover(session: Session, job: Job) -> Finding:
-    """Take control with the fallback actions, then fall silent as a killed minion would."""
+def _takeover(session: Session, attempt: Attempt) -> Finding:
+    """Take control and hold the actuators where they stand, then fall silent as a killed minion would."""
     wiring, block = session.wiring, session.block
-    enable, actions = (Enable.FROM_BLOCK, None) if block else (Enable.FROM_PC, wiring.rest)
-    session.prepare(job)
     try:
         with wiring.borrowed():
-            wiring.next_sample()
+            if block:
+                block.load(attempt.job.policy)
+            guard = wiring.guard(attempt.limits, wiring.next_sample())
+            if block:
+                block.arm(guard)
+            guard.admit(guard.last)
+            enable, actions = (Enable.FROM_BLOCK, None) if block else (Enable.FROM_PC, guard.last)
             engage(wiring, enable, actions)
-            block.start(1000, job.scenario) if block else wiring.start_drive()
+            block.start(1000, attempt.job.scenario) if block else wiring.start_drive()
             wiring.next_sample()
             wiring.command(enable, actions)
             last = wiring.sample()

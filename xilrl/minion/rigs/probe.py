@@ -28,10 +28,10 @@ def blank_policy(signature: Signature, hidden: Sequence[int]) -> Policy:
     return Policy(signature=signature, layers=tuple(layers), activation="tanh")
 
 
-def resting_policy(file: RigFile) -> Policy:
-    """Holds the fallback actions, and explores around them by each action's `probe`."""
+def resting_policy(file: RigFile, rest: Floats) -> Policy:
+    """Holds the actions at `rest`, and explores around that by each action's `probe`."""
     signature, hidden = file.signature, file.settings.block.hidden if file.settings.block else []
-    low, high, rest = np.array([(*action.reach, action.rest) for action in signature.actions]).T
+    low, high = np.array([action.reach for action in signature.actions]).T
     share = np.clip(2 * (rest - low) / (high - low) - 1, -0.9, 0.9)  # At an end of the range, tanh leaves no room.
     std = np.array([actuator.probe for actuator in file.actuators]) / ((high - low) / 2 * (1 - share**2))
     blank, bias = blank_policy(signature, hidden), np.concatenate([np.arctanh(share), np.log(std)])

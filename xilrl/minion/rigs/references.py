@@ -6,11 +6,11 @@ import shutil
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from xilrl.disk import write_atomically
+from xilrl.disk import sealed, unsealed, write_atomically
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job
 from xilrl.protocol.messages import MalformedMessageError, Result, decode, encode
-from xilrl.protocol.timing import RigTime, Timing
+from xilrl.protocol.timing import RigIdentity, RigTime, Timing
 
 log = logging.getLogger(__name__)
 
@@ -23,26 +23,26 @@ class References:
     def __init__(self, folder: Path, rig_digest: str) -> None:
         self._folder, self._rig_digest = folder, rig_digest
 
-    def recall(self, job: Job) -> Episode | None:
+    def recall(self, job: Job, rig: RigIdentity) -> Episode | None:
         if not _is_reference_validation(job):
             return None
         try:
-            result = decode(self._path(job).read_bytes())
-        except (OSError, MalformedMessageError):
+            result = decode(unsealed(self._path(job).read_bytes()))
+        except (OSError, ValueError, MalformedMessageError):
             return None
-        if isinstance(result, Result) and (timing := result.episode.timing) and timing.recorded:
+        if isinstance(result, Result) and (timing := result.episode.timing) and timing.recorded and timing.rig == rig:
             return result.episode if datetime.now() - datetime.fromisoformat(timing.recorded) < _VALID_FOR else None
         return None
 
-    def keep(self, job: Job, episode: Episode) -> None:
-        if not (_is_reference_validation(job) and episode.complete):
+    def keep(self, job: Job, rig: RigIdentity, episode: Episode) -> None:
+        if not (_is_reference_validation(job) and episode.complete and not episode.cause):
             return
-        timing = Timing(spent=RigTime(), recorded=f"{datetime.now():%Y-%m-%d %H:%M}")
+        timing = Timing(spent=RigTime(), rig=rig, recorded=f"{datetime.now():%Y-%m-%d %H:%M}")
         free = episode.replace(plant_s=0.0, wall_s=0.0, timing=timing)
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
             result = Result(id="reference", job=job.id, policy_hash=None, spooled=False, episode=free)
-            write_atomically(self._path(job), encode(result))
+            write_atomically(self._path(job), sealed(encode(result)))
         except OSError as error:
             log.warning("The reference will be driven again: cannot write to %s: %s", self._folder, error.strerror)
 

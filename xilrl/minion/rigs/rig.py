@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from xilrl.errors import XilrlError
+from xilrl.errors import RigUnavailableError, XilrlError
 from xilrl.protocol.record import Floats
 
 
-class LinkError(XilrlError):
+class LinkError(RigUnavailableError):
     """The rig cannot be reached just now. The driver is closed, and a new one may succeed."""
 
 

@@ -11,11 +11,15 @@ from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, Positive
 
 from xilrl.disk import read_toml
 from xilrl.errors import XilrlError, suggest
+from xilrl.minion.rigs.safety import ActionLimits, ActuatorGuard, Safety, SensorGuard, actuator_problems, unknown_names
+from xilrl.minion.rigs.watch import Watch, labelled
 from xilrl.plants.catalogue import find_plant
 from xilrl.plants.fmu.units import same_unit
 from xilrl.protocol.job import Id
 from xilrl.protocol.record import Settings
 from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature
+
+_VIRTUAL_SAFETY = Safety(allow_untrained=True, most_trips=100)  # An untrained policy fails most of its episodes.
 
 
 class Channel(Settings):
@@ -32,20 +36,13 @@ class Channel(Settings):
         return (value - self.offset) / (self.factor or 1.0)
 
 
-class Sensor(Channel):
-    """A value beyond `low` and `high` cannot be true."""
-
-    trip_below: float | None = None
-    trip_above: float | None = None
-    """The envelope: a value beyond it may well be true, and is a failure."""
-    frozen_after: Annotated[int, Field(ge=1, le=1000)] | None = None
-    """A signal that repeats its value this often is frozen."""
+class Sensor(Channel, SensorGuard):
+    pass
 
 
-class Actuator(Channel):
-    """The signature may not allow more than `low`, `high` and `rate_limit`."""
-
-    rate_limit: PositiveFloat | None = None
+class Actuator(Channel, ActuatorGuard):
+    readback: str | None = None
+    """The variable that shows where the actuator stands, whoever commands it. It has the command's unit."""
     response: str
     """The observation that shows this action's effect first."""
     response_sign: Literal[-1, 1] = 1
@@ -60,6 +57,8 @@ class Handshake(Settings):
     control: str
     enable: str
     alive: str
+    virtual: str | None = None
+    """A variable that only a virtual rig has. It holds a checksum of the gap."""
 
 
 class Scenarios(Settings):
@@ -82,12 +81,6 @@ class TroubleCodes(Settings):
 class Block(Settings):
     hidden: list[PositiveInt]
     prefix: str = "xilrl."
-
-
-class Safety(Settings):
-    allow_untrained: bool = False
-    most_trips: PositiveInt = 3
-    state_folder: str | None = None
 
 
 class Check(Settings):
@@ -150,6 +143,35 @@ class RigFile(NamedTuple):
         )
 
     @property
+    def name(self) -> str:
+        return self.settings.name
+
+    @property
+    def source(self) -> str:
+        return str(self.path)
+
+    @property
+    def safety(self) -> Safety:
+        """A virtual rig's file does not spell out what it allows, so that no copy for hardware allows it too."""
+        stated = self.settings.safety.model_dump(exclude_unset=True)
+        return (_VIRTUAL_SAFETY if self.settings.handshake.virtual else Safety()).replace(**stated)
+
+    @property
+    def harmless(self) -> list[int]:
+        return self.settings.trouble_codes.harmless if self.settings.trouble_codes else []
+
+    @property
+    def needs_check(self) -> bool:
+        return True
+
+    @property
+    def limits(self) -> ActionLimits:
+        return ActionLimits.of(self.signature, self.settings.actions)
+
+    def watch(self, armed: Mapping[str, int]) -> Watch:
+        return Watch.of(self.signature, self.sensors, armed)
+
+    @property
     def period_s(self) -> float:
         """The sample time on our clock."""
         return self.signature.sample_time_s / self.settings.speed
@@ -157,9 +179,7 @@ class RigFile(NamedTuple):
     @property
     def sensors(self) -> dict[str, Sensor]:
         """The columns of a sample: the measured observations, then the plant's reward terms."""
-        observations = {f"'{s.name}'": self.settings.observations[s.name] for s in self.signature.measured}
-        rewards = {f"reward term '{t.name}'": self.settings.rewards[t.name] for t in self.signature.plant_rewards}
-        return observations | rewards
+        return labelled(self.signature, self.settings.observations, self.settings.rewards)
 
     @property
     def actuators(self) -> list[Actuator]:
@@ -188,15 +208,14 @@ def _problems(settings: RigSettings, signature: Signature) -> Iterator[str]:
     yield from _unmatched("observations", settings.observations, signature.measured)
     yield from _unmatched("rewards", settings.rewards, signature.plant_rewards)
     yield from _unmatched("actions", settings.actions, signature.actions)
+    yield from actuator_problems(signature, settings.actions)
     measured = [signal.name for signal in signature.measured]
     for action in signature.actions:
         if not (actuator := settings.actions.get(action.name)):
             continue
-        key, remedy = f"actions.{action.name}", "narrow the signature and train with that"
-        if action.low < actuator.low or action.high > actuator.high:
-            yield f"{key}: the signature allows {action.low:g} to {action.high:g}, beyond low and high: {remedy}"
-        if actuator.rate_limit and not (action.rate_limit and action.rate_limit <= actuator.rate_limit):
-            yield f"{key}: the signature allows faster changes than rate_limit: {remedy}"
+        key = f"actions.{action.name}"
+        if action.rate_limit and not actuator.readback:
+            yield f"{key}.readback is missing: name the variable that shows where it stands, or hand-overs would jump"
         if actuator.response not in measured:
             yield f"{key}.response is no measured observation: {suggest(actuator.response, measured)}"
     if settings.policy_on == "target" and not settings.block:
@@ -213,10 +232,9 @@ def _unmatched(
 ) -> Iterator[str]:
     units = {signal.name: signal.unit for signal in signals}
     yield from (f"{table}.{name} is missing" for name in units if name not in channels)
+    yield from unknown_names(table, channels, list(units))
     for name, channel in channels.items():
-        if name not in units:
-            yield f"{table}.{name} is not in the signature: {suggest(name, units)}"
-        elif channel.factor is None and not same_unit(channel.unit, units[name]):
+        if name in units and channel.factor is None and not same_unit(channel.unit, units[name]):
             yield f"{table}.{name} is in '{channel.unit}' and the signature has '{units[name]}': give a factor"
         if channel.factor == 0:
             yield f"{table}.{name}.factor cannot be 0"

@@ -6,17 +6,15 @@ from threading import Event
 
 import numpy as np
 
+from xilrl.minion.rigs.attempt import Attempt
 from xilrl.minion.rigs.clock import Clock
 from xilrl.minion.rigs.pc_loop import run_on_pc
 from xilrl.minion.rigs.rig import LinkError, Rig
 from xilrl.minion.rigs.rig_file import RigFile
-from xilrl.minion.rigs.take import Take, TripError
+from xilrl.minion.rigs.take import InterruptionError, TripError
 from xilrl.minion.rigs.target import RemoteBlock, run_on_target
-from xilrl.minion.rigs.wiring import InterruptionError, Wiring
-from xilrl.minion.rollout import exploration_noise, warm_up_controller
-from xilrl.policies.controller import plan_decisions
-from xilrl.protocol.job import Job
-from xilrl.protocol.timing import RigTime
+from xilrl.minion.rigs.wiring import Wiring
+from xilrl.minion.rollout import warm_up_controller
 
 Connect = Callable[[RigFile], Rig]
 
@@ -38,46 +36,39 @@ class Session:
             wiring.wait("send its signals", self._is_heard, 3 * file.period_s + 2)
             stack.pop_all()
 
-    def run(self, job: Job) -> tuple[Take, RigTime]:
+    def run(self, attempt: Attempt) -> None:
         """A fault on the rig or on the way to it ends the take, and is not raised."""
-        wiring, file = self.wiring, self.wiring.file
-        # Only later samples show whether the last ones came from a frozen sensor.
-        watched = max(sensor.frozen_after or 1 for sensor in file.sensors.values())
-        overtime = watched - 1 if job.scenario.purpose == "train" else 0
-        noise = exploration_noise(job.scenario, job.max_steps + overtime, len(file.signature.actions))
-        take, spent = Take(file, plan_decisions(job.policy, noise)), RigTime()
+        wiring, take = self.wiring, attempt.take
         try:
-            spent = self.prepare(job)
+            self.prepare(attempt)
             if self.block:
-                run_on_target(wiring, self.block, job.policy, job.scenario, take)
+                run_on_target(wiring, self.block, attempt)
             else:
-                run_on_pc(wiring, job.policy, take)
+                run_on_pc(wiring, attempt)
         except (TripError, InterruptionError, LinkError) as reason:
             self.broken = isinstance(reason, LinkError)
             take.end(reason)
         try:
             if not self.broken:
                 take.metrics, take.code = wiring.metrics(), wiring.sample().code
+                take.heed_code(0 if take.cause else take.code)  # One that came with the last step.
+        except TripError as reason:
+            take.end(reason)
         except LinkError:
             self.broken = True
-        driven_s = max(take.rows - 1, 0) * file.signature.sample_time_s
-        if take.rows > job.max_steps + (take.ending == "failed"):
-            take.rows, take.ending, take.cause = job.max_steps + 1, "truncated", ""
-        if job.policy is None:
-            take.decisions.wanted[:] = take.decisions.applied[:] = wiring.rest
-        purpose = "training_s" if job.scenario.purpose == "train" else "validation_s"
-        return take, spent.replace(**{purpose: driven_s})
+        if attempt.job.policy is None:
+            take.decisions.wanted[:] = take.decisions.applied[:] = attempt.limits.fallback
 
-    def prepare(self, job: Job) -> RigTime:
+    def prepare(self, attempt: Attempt) -> None:
         """Undo what a killed minion may have left, load the weights and reset the rig."""
         wiring = self.wiring
         wiring.release()
         started = wiring.clock.now()
         if self.block:
             self.block.stop()
-            self.block.load(job.policy)
-        transfer_s = (wiring.clock.now() - started) * wiring.file.settings.speed
-        return RigTime(transfer_s=transfer_s, reset_s=wiring.reset(job.scenario))
+            self.block.load(attempt.job.policy)
+        attempt.book(transfer_s=(wiring.clock.now() - started) * wiring.file.settings.speed)
+        wiring.reset(attempt.job.scenario, attempt.count_reset)
 
     def close(self) -> None:
         self.wiring.rig.close()

@@ -6,12 +6,15 @@ import numpy as np
 
 from xilrl.deploy.a2l import calibration_pieces
 from xilrl.deploy.block import Load, Phase, calibration, hash_words, layout_id, read_recording, row_size
+from xilrl.deploy.precision import HUGE, at_least, at_most
 from xilrl.deploy.watchdog import Control, Enable
 from xilrl.errors import XilrlError
+from xilrl.minion.rigs.attempt import Attempt
+from xilrl.minion.rigs.guard import Guard
 from xilrl.minion.rigs.probe import resting_policy
 from xilrl.minion.rigs.rig import LinkError
-from xilrl.minion.rigs.take import Take, require_control
-from xilrl.minion.rigs.wiring import InterruptionError, Wiring
+from xilrl.minion.rigs.take import InterruptionError, Take
+from xilrl.minion.rigs.wiring import Wiring
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats
@@ -25,11 +28,12 @@ class RemoteBlock:
         assert wiring.file.settings.block
         self._wiring, self._rig, self._settings = wiring, wiring.rig, wiring.file.settings.block
         self._patience_s = 5 * wiring.file.period_s + 2
-        self.idle_policy = resting_policy(wiring.file)
+        self.idle_policy = resting_policy(wiring.file, wiring.file.limits.fallback)
         self._layout, self._capacity = self._read("layout", "capacity")
         if self._layout != layout_id(self.idle_policy):
             raise XilrlError(
-                f"the rig's RL block was not built for this signature and block.hidden = {self._settings.hidden}: "
+                "the rig's RL block is from another release, or was not built for this signature and "
+                f"block.hidden = {self._settings.hidden}: "
                 "correct the rig file, or build the block from `xilrl export RUN --format c --trainable`"
             )
 
@@ -53,6 +57,25 @@ class RemoteBlock:
             return
         if not any(self._try_load(policy or self.idle_policy) for _ in range(_LOAD_ATTEMPTS)):
             raise InterruptionError(f"the weights arrived corrupt {_LOAD_ATTEMPTS} times, and were not used")
+
+    def arm(self, guard: Guard | None) -> None:
+        """Set the next episode's limits. Without a guard there are none, because the block then only records."""
+        limits = self._wiring.file.limits if guard is None else guard.limits
+        endless = np.full(len(limits.low), HUGE)
+        members = {
+            "present": limits.fallback if guard is None else guard.last,
+            "low": -endless if guard is None else at_least(limits.low),
+            "high": endless if guard is None else at_most(limits.high),
+            "largest_change": endless if guard is None else at_most(limits.largest_change),
+            "explore_std": at_most(np.minimum(limits.explore, HUGE / 2)),
+            "smoothing": np.array([limits.smoothing]),
+        }
+        for member, values in members.items():
+            wanted = values.astype(np.float32)
+            found = self._exchange(self._settings.prefix + member, wanted.astype(np.float64))
+            # The target's own code may keep `present` up to date.
+            if member != "present" and not np.array_equal(found.astype(np.float32), wanted):
+                raise InterruptionError(f"the RL block's {member} reads {found}, and {wanted} was written")
 
     def start(self, steps: int, scenario: Scenario) -> int:
         """Returns the episode's number."""
@@ -85,13 +108,20 @@ class RemoteBlock:
 
     def _try_load(self, policy: Policy) -> bool:
         for piece, words in calibration_pieces(calibration(policy).astype(np.float64)):
-            self._rig.write_array(name := self._settings.prefix + piece, words)
-            if not np.array_equal(self._rig.read_array(name, 0, len(words)), words):
+            if not np.array_equal(self._exchange(self._settings.prefix + piece, words), words):
                 return False
         request = (self._read("load_done")[0] + 1) % 2**32
         self._write(load_request=request)
         self._wiring.wait("load the weights", lambda: self._read("load_done") == [request], self._patience_s)
         return self._read("load_result") == [Load.ACCEPTED] and self._holds(policy)
+
+    def _exchange(self, name: str, values: Floats) -> Floats:
+        """Write an array, and read it back. Tools such as Simulink make a single value of an array of one."""
+        if len(values) == 1:
+            self._rig.write({name: float(values[0])})
+            return self._rig.read([name]).values
+        self._rig.write_array(name, values)
+        return self._rig.read_array(name, 0, len(values))
 
     def _holds(self, policy: Policy) -> bool:
         return tuple(self._rig.read_array(self._settings.prefix + "policy_hash", 0, 2)) == hash_words(policy)
@@ -103,13 +133,17 @@ class RemoteBlock:
         self._rig.write({self._settings.prefix + name: value for name, value in members.items()})
 
 
-def run_on_target(wiring: Wiring, block: RemoteBlock, policy: Policy | None, scenario: Scenario, take: Take) -> None:
-    """Fill `take` from a block that holds `policy`. Without one, only watch the rig's own controller."""
+def run_on_target(wiring: Wiring, block: RemoteBlock, attempt: Attempt) -> None:
+    """Fill its take from a block that holds its policy. Without one, only watch the rig's own controller."""
+    policy, scenario, take = attempt.job.policy, attempt.job.scenario, attempt.take
     table = np.zeros((take.steps + 1, row_size(block.idle_policy)))
     try:
         with wiring.borrowed():
             enable = Enable.FROM_BLOCK if policy else Enable.RELEASE
             engage(wiring, enable)
+            if policy:
+                take.require_sound((sample := wiring.sample()).signals)
+            block.arm(wiring.guard(attempt.limits, sample) if policy else None)
             _follow(wiring, block, block.start(take.steps, scenario), enable, table, take)
     finally:
         block.stop()
@@ -144,11 +178,11 @@ def _follow(wiring: Wiring, block: RemoteBlock, number: int, enable: Enable, tab
             if phase == Phase.RUNNING:  # The target let it run on, so the new rows are not surely ours.
                 rows = take.rows
         if enable:
-            require_control(sample)
+            sample.require_control()
         first = take.rows
         block.fetch(table, first, rows)
         take.add(table[first:rows, : take.signals.shape[1]])
-        take.heed_code(sample)
+        take.heed_code(sample.code)
         if phase == Phase.FINISHED:
             return
         if phase != Phase.RUNNING:
@@ -166,4 +200,5 @@ _ENDS = {
     Phase.STOPPED: "the target stopped it",
     Phase.BUFFER_FULL: "its buffer is full",
     Phase.REFUSED: "the weights in its memory are damaged",
+    Phase.OUT_OF_LIMITS: "an actuator stands too far beyond its limits to take over",
 }

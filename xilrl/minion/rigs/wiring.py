@@ -8,11 +8,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from xilrl.deploy.watchdog import Enable
+from xilrl.deploy.watchdog import Control, Enable
 from xilrl.errors import XilrlError
 from xilrl.minion.rigs.clock import Clock
+from xilrl.minion.rigs.guard import Grid, Guard
 from xilrl.minion.rigs.rig import LinkError, Rig
 from xilrl.minion.rigs.rig_file import Channel, RigFile
+from xilrl.minion.rigs.safety import ActionLimits
+from xilrl.minion.rigs.take import InterruptionError
 from xilrl.plants.fmu.units import same_unit
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
@@ -22,10 +25,6 @@ _BYTE = 256
 _Found = TypeVar("_Found")
 
 
-class InterruptionError(XilrlError):
-    """A fault outside the task. The episode is cut before it, without a penalty."""
-
-
 class Sample(NamedTuple):
     counter: int
     control: int
@@ -33,11 +32,19 @@ class Sample(NamedTuple):
     """The ECU's trouble code, or 0."""
     signals: Floats
     """In the order of `RigFile.sensors`."""
+    present: Floats
+    """Where the actuators stand. One without a readback is taken to be at its fallback."""
     age_s: float
 
     def since(self, earlier: "Sample") -> int:
         """How many samples the rig has taken."""
         return (self.counter - earlier.counter) % _COUNTER_MODULUS
+
+    def require_control(self) -> None:
+        """Raise unless our actions have been applied up to this sample, or up to its trouble code."""
+        if self.control != Control.ENGAGED and not (self.control == Control.VETOED and self.code):
+            reasons = {Control.TIMED_OUT.value: "its watchdog timed out", Control.VETOED.value: "it vetoed ours"}
+            raise InterruptionError(f"the rig's controller took over: {reasons.get(self.control, 'no reason given')}")
 
 
 class _Need(NamedTuple):
@@ -55,12 +62,25 @@ class Wiring:
         self._handshake, codes = file.settings.handshake, file.settings.trouble_codes
         sensors, self._actuators = file.sensors.values(), file.actuators
         self._status = [self._handshake.counter, self._handshake.control, *([codes.code] if codes else [])]
-        self._names = [*self._status, *(sensor.variable for sensor in sensors)]
-        self._factors = np.array([sensor.factor or 1.0 for sensor in sensors])
-        self._offsets = np.array([sensor.offset for sensor in sensors])
-        self._alive = 0
+        self.has_readback = np.array([bool(actuator.readback) for actuator in self._actuators])
+        read = [(s.variable, s) for s in sensors] + [(a.readback, a) for a in self._actuators if a.readback]
+        self._names = [*self._status, *(variable for variable, _ in read)]
+        self._factors = np.array([channel.factor or 1.0 for _, channel in read])
+        self._offsets = np.array([channel.offset for _, channel in read])
+        self._sensors, self._limits, self._alive = len(sensors), file.limits, 0
+        if self._handshake.virtual and any(self._unmet(_Need("", self._handshake.virtual))):
+            raise XilrlError(f"{file.path} is a virtual rig's file, and this rig is none: begin with `xilrl rig init`")
         if problems := [problem for need in self._needs() for problem in self._unmet(need)]:
             raise XilrlError("\n  ".join([f"{file.path} does not suit the rig:", *problems]))
+        self._grid = self._link_grid() if file.settings.policy_on == "pc" else None
+
+    def gap(self) -> str | None:
+        """The checksum of a virtual rig's gap. None for hardware."""
+        return f"gap {int(self._value(name)):08x}" if (name := self._handshake.virtual) else None
+
+    def guard(self, limits: ActionLimits, sample: Sample) -> Guard:
+        """For a hand-over at `sample`."""
+        return Guard(self.file.signature, limits, sample.present, self._grid)
 
     def sample(self) -> Sample:
         values, age_s = self.rig.read(self._names)
@@ -68,7 +88,9 @@ class Wiring:
         if not all(map(math.isfinite, status)):
             raise LinkError(f"the rig sends no valid {' or '.join(self._status)}: check that it runs")
         counter, control, code, *_ = *map(int, status), 0
-        return Sample(counter, control, code, values[len(status) :] * self._factors + self._offsets, age_s)
+        converted, present = values[len(status) :] * self._factors + self._offsets, self._limits.fallback.copy()
+        present[self.has_readback] = converted[self._sensors :]
+        return Sample(counter, control, code, converted[: self._sensors], present, age_s)
 
     def next_sample(self) -> Sample:
         """Wait for the rig to take a sample."""
@@ -99,7 +121,7 @@ class Wiring:
 
     def release(self) -> None:
         self.rig.write({self._handshake.enable: Enable.RELEASE})
-        self.command(Enable.RELEASE, self.rest if self.file.settings.policy_on == "pc" else None)
+        self.command(Enable.RELEASE, self._limits.fallback if self.file.settings.policy_on == "pc" else None)
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
@@ -110,17 +132,13 @@ class Wiring:
             with suppress(LinkError):  # Then the watchdog does it.
                 self.release()
 
-    @property
-    def rest(self) -> Floats:
-        return np.array([action.rest for action in self.file.signature.actions])
-
-    def reset(self, scenario: Scenario) -> float:
-        """Bring the rig to the start of `scenario`. Returns how long that took on the rig's clock."""
+    def reset(self, scenario: Scenario, count: Callable[[int], None] = lambda samples: None) -> None:
+        """Bring the rig to the start of `scenario`. `count` is told of the samples that pass."""
         settings, drive = self.file.settings.scenario, scenario.drive
         cycle = self.file.cycle_number(drive.name) if drive else None
         if settings is None:
             self.next_sample()  # The watchdog has to see the release before it hands over again.
-            return 0.0
+            return
         if drive and drive.offset_s > (self.rig.describe(settings.start_s).high if settings.start_s else 0):
             raise XilrlError(f"{self.file.path} needs a scenario.start_s that can carry {drive.offset_s:g}")
         request = int(self._value(settings.ready)) % (_BYTE - 1) + 1
@@ -131,10 +149,17 @@ class Wiring:
             settings.start_s: drive.offset_s if drive else None,
             settings.request: request,
         }
-        before = self.sample()
+        last = self.sample()
+
+        def finished() -> bool:
+            nonlocal last
+            ready, sample = self._value(settings.ready) == request, self.sample()
+            count(sample.since(last))
+            last = sample
+            return ready
+
         self.rig.write({name: value for name, value in values.items() if name and value is not None})
-        self.wait("finish its reset", lambda: self._value(settings.ready) == request, settings.timeout_s)
-        return self.sample().since(before) * self.file.signature.sample_time_s
+        self.wait("finish its reset", finished, settings.timeout_s)
 
     def start_drive(self) -> None:
         if (settings := self.file.settings.scenario) and settings.start:
@@ -157,12 +182,26 @@ class Wiring:
     def _value(self, name: str) -> float:
         return float(np.nan_to_num(self.rig.read([name]).values[0]))
 
+    def _link_grid(self) -> Grid | None:
+        variables = [(self.rig.describe(a.variable), a.factor or 1.0, a.offset) for a in self._actuators]
+        origin = np.array([variable.offset * factor + offset for variable, factor, offset in variables])
+        resolution = np.array([abs(variable.resolution * factor) for variable, factor, _ in variables])
+        for actuator, step, change in zip(self._actuators, resolution, self._limits.largest_change, strict=True):
+            if step > change * (1 + 1e-9):
+                raise XilrlError(
+                    f"{actuator.variable} moves in steps of {step:g}, and rate_limit allows {change:g} in a sample "
+                    "time: give it a finer resolution"
+                )
+        return Grid(origin, resolution) if resolution.any() else None
+
     def _needs(self) -> Iterator[_Need]:
         settings = self.file.settings
         yield from (_Need(label, s.variable, channel=s) for label, s in self.file.sensors.items())
-        for action, actuator in zip(self.file.signature.actions, self._actuators, strict=True):
-            low, high = sorted(map(actuator.to_rig, (action.low, action.high)))
+        actions = zip(self.file.signature.actions, self._actuators, self._limits.fallback.tolist(), strict=True)
+        for action, actuator, fallback in actions:
+            low, *_, high = sorted(map(actuator.to_rig, (action.low, action.high, fallback)))
             yield _Need(f"actions.{action.name}", actuator.variable, settings.policy_on == "pc", (low, high), actuator)
+            yield _Need(f"actions.{action.name}.readback", actuator.readback, channel=actuator)
         yield from (_Need(f"metrics.{name}", variable) for name, variable in settings.metrics.items())
         yield _Need("handshake.counter", self._handshake.counter, False, (0, _COUNTER_MODULUS - 1))
         yield _Need("handshake.control", self._handshake.control)

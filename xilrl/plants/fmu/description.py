@@ -38,6 +38,8 @@ class ActionEntry(Action):
     variable: str | None = None
     reference: str | float | None = None
     """What a conventional controller would do: a variable, or a constant."""
+    readback: str | float | None = None
+    """Where the actuator stands at the start: a variable, or a constant."""
 
 
 class Formula(Settings):

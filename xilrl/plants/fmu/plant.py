@@ -54,7 +54,8 @@ class FmuPlant(Plant):
         wiring, random = self._wiring, np.random.default_rng(scenario.seed)
         start = {variable: draw(entry, variable, random) for entry, variable in wiring.drawn}
         start |= wiring.parameters
-        start |= zip(wiring.actions, (action.rest for action in self.signature.actions), strict=True)
+        for variable, entry in zip(wiring.actions, self._description.actions, strict=True):
+            start[variable] = entry.readback if isinstance(entry.readback, float) else entry.rest
         if self.default_cycle:
             drive = scenario.drive or load_cycle(self.default_cycle)
             signals = [(signal, conversion) for _, signal, conversion in wiring.driven]
@@ -96,6 +97,9 @@ class FmuPlant(Plant):
         if not self.has_reference:
             raise NotImplementedError
         return [compute(self._values) for compute in self._wiring.reference]
+
+    def readback(self) -> Values | None:
+        return [compute(self._values) for compute in self._wiring.readback] or None
 
     @property
     def has_reference(self) -> bool:

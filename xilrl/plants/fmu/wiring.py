@@ -41,7 +41,8 @@ class Wiring:
         for name, value in _flatten(parameters):
             self._add_parameter(name, value)
         observations = list(self._add_observations(description))
-        self.reference = self._references(description)
+        self.reference = self._per_action(description, "reference")
+        self.readback = self._per_action(description, "readback")
         self.rewards = [self._formula(term, f"reward '{term.name}'") for term in description.rewards if term.variable]
         self.metrics = [(m, self._formula(m, f"metric '{m.name}'")) for m in description.metrics]
         self.failures = [(self._place(failure.signal, "failure"), failure) for failure in description.failures]
@@ -116,18 +117,18 @@ class Wiring:
                 units[entry.name] = entry.unit or operands[0]
             yield _plain(Observation, entry, units[entry.name])
 
-    def _references(self, description: Description) -> list[Compute]:
-        references = []
+    def _per_action(self, description: Description, key: Literal["reference", "readback"]) -> list[Compute]:
+        computed = []
         for action in description.actions:
-            where = f"the reference of action '{action.name}'"
-            if isinstance(action.reference, str):
-                references.append(self._formula(Formula(variable=action.reference), where))
-                self._check_alike(self._unit_of(action.reference), self._unit_of(action.variable or action.name), where)
-            elif action.reference is not None:
-                references.append(_constant(action.reference))
-            elif any(other.reference is not None for other in description.actions):
+            where, source = f"the {key} of action '{action.name}'", getattr(action, key)
+            if isinstance(source, str):
+                computed.append(self._formula(Formula(variable=source), where))
+                self._check_alike(self._unit_of(source), self._unit_of(action.variable or action.name), where)
+            elif source is not None:
+                computed.append(_constant(source))
+            elif any(getattr(other, key) is not None for other in description.actions):
                 self._problems.append(f"{where} is missing; give every action one, or none")
-        return references
+        return computed
 
     def _formula(self, formula: Formula, where: str) -> Compute:
         assert formula.variable is not None

@@ -31,7 +31,8 @@ class HeatedTank(Plant):
                 derived=Derivation(operation="difference", of=("set_point", "temperature")),
             ),
         ),
-        actions=(Action(name="heater", unit="%", low=0, high=100),),
+        # The fallback is the value at which the actuator is safe.
+        actions=(Action(name="heater", unit="%", low=0, high=100, fallback=0),),
         # Terms are costs, reported without weights. The config's [reward] weighs them.
         rewards=(RewardTerm(name="error", unit="K"), RewardTerm(name="energy", unit="kW")),
     )

@@ -29,6 +29,7 @@ def write_files(
     on_can = {name: f"{frame.name}.{name}" for frame in FRAMES for name in frame.content.names or ()}
     common = {
         "speed": float(speed),
+        "state_folder": json.dumps(str(folder.absolute() / "logbook"), ensure_ascii=False),
         "hidden": json.dumps([len(layer.bias) for layer in policy.layers[:-1]]),
         "cycles": ", ".join(f"{name} = {number}" for number, name in enumerate(BUILT_IN_CYCLES)),
         "reset_timeout_s": gap.reset_s / speed + 30,

@@ -15,8 +15,6 @@ from pydantic import Field
 from xilrl.errors import XilrlError
 from xilrl.minion.local import end_child, start_child
 from xilrl.minion.rigs.clock import punctual
-from xilrl.minion.rigs.logbook import Logbook
-from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.virtual.gap import Gap
 from xilrl.protocol.record import Settings
 
@@ -56,7 +54,6 @@ def run(setup: Setup, ready: Callable[[list[Path]], None], report: Callable[[str
         machine = Machine(setup.gap, setup.hidden, Path(build), paced=setup.paced, note=note)
         ports = server.xcp_port, server.can_port
         files = write_files(folder, setup.gap, machine.policy, setup.speed, ports, setup.paced)
-        Logbook(RigFile.read(files[0])).references.forget()  # They may be of another gap.
         ready(files)
         with punctual(collecting=True) if setup.paced else nullcontext():
             server.serve(machine, setup.speed, stop)

@@ -21,6 +21,7 @@ VARIABLES = [
     Variable("control", "u4", (), "The watchdog's state"),
     Variable("code", "u4", (), "The ECU's trouble code, or 0"),
     Variable("ready", "u4", (), "The last reset request that was carried out"),
+    Variable("gap", "u4", (), "A checksum of the gap, which tells a virtual rig from hardware and from others"),
     *(Variable(name, "f4", (), "Measured") for name in MEASURED),
     *(Variable(name, "f4", (), "Of this drive") for name in METRICS),
     Variable("valve_velocity", "f4", (), "The action from the rig PC", writable=True),
@@ -56,6 +57,7 @@ FRAMES = [
         _frame(f"Values{first // 2 + 1}", 0x200 + first // 2, True, **dict.fromkeys(_FLOATS[first : first + 2], "f4"))
         for first in range(0, len(_FLOATS), 2)
     ),
+    _frame("Identity", 0x21F, True, gap="u4"),
     # Last, so that a new counter means that the whole sample has come.
     _frame("Status", 0x220, True, counter="u2", code="u2", control="u1", ready="u1"),
     _frame("Command", 0x100, False, valve_velocity="i2", enable="u1", alive="u1"),

@@ -4,6 +4,7 @@ It shows what a real rig's program has to do around the RL block and the watchdo
 """
 
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,7 @@ class Machine:
         self._watchdog = CompiledWatchdog(SAMPLE_TIME_S, folder)
         record = np.zeros(1, MEMORY)
         self.variables: Any = record[0]
+        self.variables["gap"] = zlib.crc32(gap.model_dump_json(exclude={"faults"}).encode())
         self._memory = record.view(np.uint8)
         first = [variable.name for variable in VARIABLES].index(MEASURED[0])
         self._floats = record.view("<f4")[first : first + len(MEASURED) + len(METRICS)]
@@ -53,6 +55,7 @@ class Machine:
         self._waiting = self._driving = self._counting = False
         self._block_action: float | None = None
         self._commands = [math.inf, -math.inf]
+        self._compile()
         self._begin_drive()
         self._sample()
 
@@ -89,6 +92,13 @@ class Machine:
             self._start_drive()
         if not self._paced:
             self._hurry(fed)
+
+    def _compile(self) -> None:
+        """Now, and not while a minion waits for an answer. The block is idle, so it moves nothing."""
+        self._begin_drive()
+        self._diesel.run(1, 0.0)
+        if not self._paced:
+            self._diesel.cruise(self.block.native, 1, ours=False)
 
     def _hurry(self, fed: bool) -> None:
         block = self.block.variables

@@ -1,0 +1,89 @@
+"""What a rig tolerates, in the words that rig files and plant classes share."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from xilrl.deploy.precision import HUGE
+from xilrl.errors import suggest
+from xilrl.policies.exploration import RIG_SHARE, SMOOTHING
+from xilrl.protocol.record import Floats, Settings
+from xilrl.protocol.signature import Signature
+
+
+class SensorGuard(Settings):
+    low: float = -HUGE
+    high: float = HUGE
+    """A value beyond these cannot be true."""
+    trip_below: float | None = None
+    trip_above: float | None = None
+    """The envelope: a value beyond it may well be true, and is a failure."""
+    frozen_after: Annotated[int, Field(ge=1, le=1000)] | Literal[False] | None = None
+    """A signal that repeats its value this often is frozen. Unset: as its noise suggests."""
+
+
+class ActuatorGuard(Settings):
+    """No command goes beyond `low`, `high` and `rate_limit`, and the signature may not allow more."""
+
+    low: float
+    high: float
+    rate_limit: PositiveFloat | None = None
+    fallback: float | None = None
+    """Unset: the one that the signature states."""
+    explore: NonNegativeFloat | None = None
+    """The most that exploration may add, as a standard deviation."""
+
+
+def _absolute(folder: str) -> str:
+    if not Path(folder).is_absolute():
+        raise ValueError("give the whole path, or a copy of this file would start a new logbook and lift a lock-out")
+    return folder
+
+
+class Safety(Settings):
+    allow_untrained: bool = False
+    most_trips: PositiveInt = 3
+    state_folder: Annotated[str, AfterValidator(_absolute)] | None = None
+
+
+class ActionLimits(NamedTuple):
+    """For each action, in the signature's unit."""
+
+    low: Floats
+    high: Floats
+    largest_change: Floats
+    fallback: Floats
+    explore: Floats
+    smoothing: float = SMOOTHING
+
+    @classmethod
+    def of(cls, signature: Signature, guards: Mapping[str, ActuatorGuard]) -> Self:
+        rows = []
+        for action in signature.actions:
+            guard = guards[action.name]
+            largest_change = (guard.rate_limit or np.inf) * signature.sample_time_s
+            fallback = action.rest if guard.fallback is None else guard.fallback
+            explore = RIG_SHARE * (action.high - action.low) if guard.explore is None else guard.explore
+            rows.append((guard.low, guard.high, largest_change, fallback, explore))
+        low, high, largest_changes, fallbacks, most = np.array(rows).T
+        return cls(low, high, largest_changes, fallbacks, most)
+
+
+def actuator_problems(signature: Signature, guards: Mapping[str, ActuatorGuard]) -> Iterator[str]:
+    for action in (action for action in signature.actions if action.name in guards):
+        guard, key, remedy = guards[action.name], f"actions.{action.name}", "narrow the signature and train with that"
+        if action.low < guard.low or action.high > guard.high:
+            yield f"{key}: the signature allows {action.low:g} to {action.high:g}, beyond low and high: {remedy}"
+        if guard.rate_limit and not (action.rate_limit and action.rate_limit <= guard.rate_limit):
+            yield f"{key}: the signature allows faster changes than rate_limit: {remedy}"
+        if guard.fallback is None and action.fallback is None:
+            yield f"{key}.fallback is missing: state the value at which this actuator is safe"
+        elif guard.fallback is not None and not guard.low <= guard.fallback <= guard.high:
+            yield f"{key}.fallback lies beyond low and high"
+
+
+def unknown_names(table: str, given: Mapping[str, object], known: list[str]) -> Iterator[str]:
+    return (f"{table}.{name} is not in the signature: {suggest(name, known)}" for name in given if name not in known)

@@ -1,0 +1,31 @@
+"""The noise that a policy explores with."""
+
+import math
+from itertools import accumulate
+
+import numpy as np
+
+from xilrl.protocol.job import Scenario
+from xilrl.protocol.record import Floats
+
+RIG_SHARE = 0.05
+"""Of an action's range: the most that exploration adds on a rig that sets no limit, as a standard deviation."""
+SMOOTHING = 0.8
+"""On a rig, the correlation of one step's noise with the next one's."""
+LARGEST_NOISE = 3.0
+"""On a rig, in standard deviations."""
+
+
+def white_noise(scenario: Scenario, steps: int, actions: int) -> Floats:
+    """Standard normal draws, or zeros outside training."""
+    if scenario.purpose != "train":
+        return np.zeros((steps, actions))
+    # A stream of its own, apart from the one that the plant draws from the same seed.
+    return np.random.default_rng([scenario.seed, 1]).standard_normal((steps, actions))
+
+
+def smoothed(draws: Floats, smoothing: float) -> Floats:
+    """A first-order filter that keeps the variance. It starts from 0, so that the hand-over is smooth too."""
+    innovations = math.sqrt(1 - smoothing**2) * draws
+    filtered: Floats = np.array(list(accumulate(innovations, lambda last, new: smoothing * last + new)))
+    return filtered.clip(-LARGEST_NOISE, LARGEST_NOISE)
