@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from xilrl.errors import XilrlError
-from xilrl.plants.cycles.cells import is_value
-from xilrl.plants.cycles.clock import clock_seconds
-from xilrl.plants.cycles.column import Column
-from xilrl.plants.cycles.table import Table, read_tables
+from xilrl.measurements.cells import is_value
+from xilrl.measurements.clock import clock_seconds
+from xilrl.measurements.column import Column
+from xilrl.measurements.table import Table, read_tables
 from xilrl.protocol.record import Floats
 from xilrl.recordings.channels import Channel, Match, Offer, Wanted, match_channels, plain_name
 from xilrl.recordings.units import Linear

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from xilrl.errors import XilrlError
-from xilrl.plants.cycles.table import Table
+from xilrl.measurements.table import Table
 
 UNIT_OPTION = "--speed-unit (in a config, episodes.speed_unit)"
 KMH_PER = {"km/h": 1.0, "mph": 1.609344, "m/s": 3.6}

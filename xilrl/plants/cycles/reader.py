@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from xilrl.errors import XilrlError
+from xilrl.measurements.clock import clock_seconds
+from xilrl.measurements.column import Column
+from xilrl.measurements.table import Table, read_tables
 from xilrl.plants.cycles import headings
-from xilrl.plants.cycles.clock import clock_seconds
-from xilrl.plants.cycles.column import Column
-from xilrl.plants.cycles.table import Table, read_tables
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.record import Floats
 

@@ -9,8 +9,8 @@ from operator import itemgetter
 from pathlib import Path
 
 from xilrl.errors import XilrlError
-from xilrl.plants.cycles.cells import PROBE_ROWS, SPACES, Row, Sheet, is_value, read_sheets
-from xilrl.plants.cycles.column import Column
+from xilrl.measurements.cells import PROBE_ROWS, SPACES, Row, Sheet, is_value, read_sheets
+from xilrl.measurements.column import Column
 
 _CHUNK_ROWS = 20_000
 _UNIT_CELL = re.compile(r"[\[(].*[\])]|(in )?(\w{1,3}/\w{1,3}|[%°-]|m?s|sec\w*|min|[km]ph|kmh|deg)", re.I)
