@@ -19,6 +19,7 @@ SIGNATURE = Signature(
     rewards=(RewardTerm(name="fuel", unit="g"),),
 )
 CLEAN = "time [s],speed [km/h],gear,torque [Nm]\n0,36,1,10.5\n1,54,2,20.5\n2,72,2,-30.5\n"
+BODY = CLEAN.partition("\n")[2]
 ROWS = [[36, 1, 10.5], [54, 2, 20.5], [72, 2, -30.5]]
 
 
@@ -64,10 +65,65 @@ def mdf(tmp_path):
         "note,time_s,speed (km/h),gear,torque (N*m)\na,0,36,1,10.5\nb,1,54,2,20.5\nc,2,72,2,-30.5\n",
         CLEAN.replace("\n0,", "\n23:59:59,").replace("\n1,", "\n00:00:00,").replace("\n2,", "\n00:00:01,"),
         "t [s],speed [km/h],gear,torque [Nm]\n0,36,1,10.5\n0.5,40,,\n1,54,2,20.5\n1.5,60,NaN,\n2,72,2,-30.5\n",
+        CLEAN.replace("speed [km/h]", "speed (OBD)(km/h)").replace("torque [Nm]", "torque (B) [Nm]"),
+        "ETASAsciiItemFile,record,CrLf,Comma\nsampleCount,3\ntime,speed,gear,torque\nf8,f4,u1,f4\ns,km/h,,Nm\n" + BODY,
+        "time,speed,gear,torque\n,Unit: km/h,Type: int8,Unit: Nm\n,Interp: linear,,Interp: zoh\n" + BODY,
+        "trace_size,4,3\ntrace_names,,speed,gear,torque\npath,,Car,Car,Car\nunit,s,km/h,,Nm\ntrace_values,"
+        + BODY.replace("\n", "\n,"),
+        # Neither a duration nor a temperature is a further time column.
+        "t [s],speed [km/h],T1,gear,gear_time [ms],torque [Nm]\n0,36,9,1,5,10.5\n1,54,8,2,4,20.5\n2,72,7,2,3,-30.5\n",
     ],
 )
 def test_tables_as_users_save_them(csv, text):
     assert rows(csv(text)) == ROWS
+
+
+@pytest.mark.parametrize("filler", ["", "NaN"])
+@pytest.mark.parametrize(
+    "times",
+    [
+        ("time [s]", "time [s]"),
+        ("time [s]", "time_1 [s]"),
+        ("Time (s)", "Time.1 (s)"),
+        ("time_s", "time_s_2"),
+        ("t1 [s]", "t2 [s]"),
+        ("time [s]", "t_speed [s]"),
+        ("gear_time [s]", "speed_time [s]"),
+    ],
+)
+def test_each_channel_has_the_time_column_before_it(csv, times, filler):
+    slow = ["0,1,10.5", "1,2,20.5", "2,2,-30.5", *[",".join([filler] * 3)] * 2]
+    fast = ["0,36", "0.5,40", "1,54", "1.5,60", "2,72"]
+    lines = ["{},gear,torque [Nm],{},speed [km/h]".format(*times), *map(",".join, zip(slow, fast, strict=True))]
+    assert rows(csv("\n".join(lines))) == ROWS
+
+
+def test_time_columns_may_follow_their_channels_and_start_apart(csv):
+    lines = ["speed [km/h],time,gear,torque [Nm],time"] + [
+        f"{speed},2024-03-01T12:00:0{second + 1},{gear},{torque},2024-03-01T12:00:0{second}"
+        for second, (speed, gear, torque) in enumerate(ROWS)
+    ]
+    assert rows(csv("\n".join(lines))) == [[36, 2, 20.5], [54, 2, -30.5]]
+
+
+def test_any_column_can_show_the_decimal_mark(csv):
+    text = "time [s];speed [km/h];gear;torque [Nm];lambda\n0;36;1;900;1\n1;54;2;1.200;{}\n"
+    assert rows(csv(text.format("0,98")))[1] == [54, 2, 1200]
+    assert rows(csv(text.format("0.98")))[1] == [54, 2, 1.2]
+    with pytest.raises(XilrlError, match=r"line 3: '1.200'.*decimals or thousands"):
+        rows(csv(text.format("1")))
+
+
+def test_a_dat_file_is_read_by_its_content(csv, mdf, tmp_path):
+    assert rows(csv(CLEAN, "text.dat")) == rows(mdf("3.30").rename(tmp_path / "inca.dat")) == ROWS
+
+
+def test_an_mdf_file_that_was_never_closed_is_read_and_left_as_it_is(mdf):
+    content = bytearray((path := mdf()).read_bytes())
+    content[:8], content[60] = b"UnFinMF ", 0b101  # The counts of samples and the last block's length are open.
+    path.write_bytes(content)
+    assert rows(path) == ROWS
+    assert path.read_bytes() == content
 
 
 def test_a_mapping_gives_names_units_scaling_texts_and_invalid_values(csv):

@@ -23,7 +23,7 @@ _CLOCK = re.compile(
 
 
 def clock_seconds(column: Column) -> Floats:
-    """Seconds since some moment, for a column such as 0:01:30.5 or 2024-03-01T12:00:00Z."""
+    """Seconds since the midnight before its start, for a column such as 0:01:30.5 or 2024-03-01T12:00:00Z."""
     read = _iso_seconds if _ISO_DATE.match(next(iter(column))) else _local_seconds
     return np.fromiter(read(column), np.float64, len(column))
 
@@ -33,7 +33,7 @@ def _iso_seconds(column: Column) -> Iterator[float]:
     for row, cell in enumerate(column):
         try:
             moment = datetime.fromisoformat(cell.replace(" UTC", "Z"))
-            start = start or moment
+            start = start or moment.replace(hour=0, minute=0, second=0, microsecond=0)
             yield (moment - start).total_seconds()
         except (ValueError, TypeError):
             raise column.fault(row, "is not a timestamp; write all as 2024-03-01 12:00:00.5") from None

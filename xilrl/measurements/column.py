@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -15,17 +16,22 @@ _DECIMAL = {
     ",": re.compile(r"^(?![+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?%?$).*,\d", re.MULTILINE),
     ".": re.compile(r"^(?![+-]?[1-9]\d{0,2}(?:\.\d{3})+(?:,\d*)?%?$).*\.\d", re.MULTILINE),
 }
+_FRACTION = re.compile(r"^[+-]?\d*(?:[.,]\d{3})*[.,]\d+(?:[eE][+-]?\d+)?%?$", re.MULTILINE)
+_HUNDREDS = re.compile(r"^-?\d{3}$", re.MULTILINE)
+_PADDED = re.compile(r"\.\d\d0$", re.MULTILINE)
 
 
 class Column:
-    def __init__(self, source: str, heading: str, chunks: list[str], lines: Sequence[int]) -> None:
+    def __init__(
+        self, source: str, heading: str, chunks: list[str], lines: Sequence[int], table_marks: Callable[[], set[str]]
+    ) -> None:
+        """`table_marks` gives the decimal marks of the other columns, for one that does not show its own."""
         self.heading = heading
         self.chunks = chunks
         """Many cells to a string, a line each: a string per cell would take six times the memory."""
-        self.neighbours: list[list[str]] = []
-        """The other columns' chunks, which can show what the decimal mark is."""
         self._source = source
         self._lines = lines
+        self._table_marks = table_marks
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -33,6 +39,13 @@ class Column:
     def __iter__(self) -> Iterator[str]:
         for chunk in self.chunks:
             yield from chunk.split("\n")
+
+    def only(self, kept: Sequence[bool]) -> "Column":
+        """The rows for which `kept` is true."""
+        flags = iter(kept)
+        parts = (list(compress(chunk.split("\n"), flags)) for chunk in self.chunks)
+        chunks = ["\n".join(cells) for cells in parts if cells]
+        return Column(self._source, self.heading, chunks, list(compress(self._lines, kept)), self._table_marks)
 
     def contains(self, text: str) -> bool:
         return any(text in chunk for chunk in self.chunks)
@@ -69,7 +82,7 @@ class Column:
         return numbers
 
     def _has_decimal_comma(self) -> bool:
-        marks = _decimal_marks([self.chunks])
+        marks = _marks(self.chunks)
         if len(marks) == 2:
             first = {mark: self._first_row(_DECIMAL[mark]) for mark in marks}
             raise self.fault(
@@ -77,11 +90,13 @@ class Column:
                 f"has another decimal mark than line {self._lines[min(first.values())]}; use one throughout",
             )
         if not marks and (self.contains(",") or self.contains(".")):
-            marks = _decimal_marks(self.neighbours)
-            if len(marks) != 1 and self.contains(","):
+            marks = self._table_marks()
+            # What pads 1.2 to 1.200 would also pad 900.
+            uneven = all(any(map(pattern.search, self.chunks)) for pattern in (_HUNDREDS, _PADDED))
+            if len(marks) == 2 or (not marks and (self.contains(",") or uneven)):
                 raise self.fault(
-                    self._first_row(re.compile(".*,")),
-                    "has a comma that may mark decimals or thousands; "
+                    self._first_row(re.compile(".*[.,]")),
+                    "has a mark that may set off decimals or thousands; "
                     "save the numbers with a decimal point and without thousands separators",
                 )
         return marks == {","}
@@ -90,13 +105,14 @@ class Column:
         return next(row for row, cell in enumerate(self) if pattern.match(cell))
 
 
-def _decimal_marks(columns: list[list[str]]) -> set[str]:
-    return {
-        mark
-        for mark, pattern in _DECIMAL.items()
-        # The marks in dates and clock times say nothing about numbers.
-        if any(mark in text and ":" not in text and pattern.search(text) for c in columns for text in c)
-    }
+def first_decimal_marks(chunks: Iterable[str]) -> set[str]:
+    """Those of the first chunk that shows any. The marks in dates, clock times and words say nothing about numbers."""
+    fractions = ("\n".join(_FRACTION.findall(_GROUP_GAP.sub("", chunk).replace("\u2212", "-"))) for chunk in chunks)
+    return next(filter(None, (_marks([text]) for text in fractions)), set())
+
+
+def _marks(chunks: list[str]) -> set[str]:
+    return {mark for mark, pattern in _DECIMAL.items() if any(mark in text and pattern.search(text) for text in chunks)}
 
 
 def _float_or_nan(cell: str) -> float:

@@ -4,13 +4,15 @@ import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from functools import cache
+from itertools import chain, islice
 from operator import itemgetter
 from pathlib import Path
 
 from xilrl.errors import XilrlError
 from xilrl.measurements.cells import PROBE_ROWS, SPACES, Row, Sheet, is_value, read_sheets
-from xilrl.measurements.column import Column
+from xilrl.measurements.column import Column, first_decimal_marks
+from xilrl.measurements.tool_headings import plain_rows
 
 _CHUNK_ROWS = 20_000
 _UNIT_CELL = re.compile(r"[\[(].*[\])]|(in )?(\w{1,3}/\w{1,3}|[%°-]|m?s|sec\w*|min|[km]ph|kmh|deg)", re.I)
@@ -41,13 +43,22 @@ class Table:
                 texts.append("\0".join(cells).replace("\n", " ").replace("\0", "\n"))
                 if texts[-1].count("\n") != len(batch) - 1:
                     raise XilrlError(f"{self.source} is damaged: it has null bytes; save it again as CSV")
-        columns = [
-            Column(self.source, self.headings[index] or f"column {index + 1}", texts, lines)
+
+        @cache
+        def marks() -> set[str]:
+            """The columns that are in use count first: others may hold anything, and mean reading the file again."""
+            in_use = map("\n".join, zip(*chunks, strict=True))
+            return first_decimal_marks(chain(in_use, self._all_cells(indices[0])))
+
+        return [
+            Column(self.source, self.headings[index] or f"column {index + 1}", texts, lines, marks)
             for index, texts in zip(indices, chunks, strict=True)
         ]
-        for column in columns:
-            column.neighbours = [other.chunks for other in columns if other is not column]
-        return columns
+
+    def _all_cells(self, key: int) -> Iterator[str]:
+        rows = self._body(key, key + 1, array("q"))
+        while batch := list(islice(rows, PROBE_ROWS)):
+            yield "\n".join(map(str.strip, chain.from_iterable(batch)))
 
     def _body(self, key: int, needed: int, lines: "array[int]") -> Iterator[list[str]]:
         separator, width = self._sheet.separator, len(self.headings)
@@ -113,12 +124,13 @@ def _is_comment(cells: list[str]) -> bool:
 
 
 def _is_note(cells: list[str], key: int) -> bool:
-    first = next(cell for cell in cells if cell.strip())
+    # A column that is shorter than the others may be filled up with NaN.
+    first = next((cell for cell in cells if cell.strip().lower() not in ("", "nan")), "")
     return not is_value(cells[key]) and not is_value(first)
 
 
 def _headings(above: list[list[str]], width: int, separator: str | None) -> tuple[str, ...]:
-    rows = [_split_heading(cells, width, separator) for cells in above]
+    rows = plain_rows([_split_heading(cells, width, separator) for cells in above])
     # Rules under the headings, and remarks between them and the values, name no columns.
     rows = [row for row in rows if sum(bool(cell.strip("-=_ ")) for cell in row) >= 2]
     names = rows[-1] if rows else []

@@ -13,10 +13,10 @@ from xilrl.measurements.column import Column
 from xilrl.measurements.table import Table, read_tables
 from xilrl.protocol.record import Floats
 from xilrl.recordings.channels import Channel, Match, Offer, Wanted, match_channels, plain_name
+from xilrl.recordings.time_columns import default_time_name, own_times, with_unit_from_name
 from xilrl.recordings.units import Linear
 
-_WITH_UNIT = re.compile(r"(.*?\S)\s*(?:\[([^\[\]]*)\]|\((.*)\))")
-_TIME_NAME = re.compile(r"(?:time|t|time_?stamps?|date_?time|elapsed|zeit)(?:_(s|ms|us|ns|min))?")
+_WITH_UNIT = re.compile(r"(.*?\S)\s*(?:\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\))")
 _NOT_PLAIN_NUMBER = re.compile(r"^(?![+-]?\d[\d.,]*$).*$", re.MULTILINE)
 
 
@@ -28,12 +28,22 @@ def read_csv(path: Path, wanted: Sequence[Wanted], time: Wanted) -> list[Channel
     if not any(table.headings):
         raise XilrlError(f"{table.source}: the columns have no headings; add a line that names them")
     offers = [_offer(heading, number) for number, heading in enumerate(table.headings)]
-    time = time._replace(name=time.name or next((o.name for o in offers if _time_name(o)), "time"))
+    time = time._replace(name=time.name or default_time_name(offers))
+    namesakes = [o for o in offers if time.name == o.label or plain_name(time.name) == plain_name(o.name)][1:]
     # Only its cells can show that the time is a clock, which needs no unit.
-    clock, *matches = match_channels(table.source, [time._replace(scaling=Linear(1.0)), *wanted], offers)
-    times, *columns = table.columns([match.offer.number for match in (clock, *matches)])
-    time_s = _time_s(table, times, time, clock.offer)
-    return [_channel(match, column, time_s) for match, column in zip(matches, columns, strict=True)]
+    first, *matches = match_channels(
+        table.source, [time._replace(scaling=Linear(1.0)), *wanted], [o for o in offers if o not in namesakes]
+    )
+    clocks = own_times(table.source, first.offer, [match.offer for match in matches], offers)
+    numbers = list(dict.fromkeys(offer.number for offer in (*clocks, *(match.offer for match in matches))))
+    columns = dict(zip(numbers, table.columns(numbers), strict=True))
+    channels: dict[str, Channel] = {}
+    for clock in dict.fromkeys(clocks):
+        group = [match for match, own in zip(matches, clocks, strict=True) if own == clock]
+        times, *values = _used_rows(time, [columns[offer.number] for offer in (clock, *(m.offer for m in group))])
+        time_s = _time_s(table, times, time, clock)
+        channels |= {m.wanted.signal: _channel(m, column, time_s) for m, column in zip(group, values, strict=True)}
+    return [channels[signal.signal] for signal in wanted]
 
 
 def _offer(heading: str, number: int) -> Offer:
@@ -45,17 +55,20 @@ def _offer(heading: str, number: int) -> Offer:
     return Offer(name, unit.strip(), heading, None, number)
 
 
-def _time_name(offer: Offer) -> re.Match[str] | None:
-    return _TIME_NAME.fullmatch(plain_name(offer.name))
+def _used_rows(time: Wanted, columns: list[Column]) -> list[Column]:
+    """A slower group of channels ends before the table does."""
+    if time.meaning(columns[0].chunks[-1].rpartition("\n")[2]) is None:
+        return columns
+    used = [any(time.meaning(cell) is None for cell in cells) for cells in zip(*columns, strict=True)]
+    return [column.only(used) for column in columns]
 
 
 def _time_s(table: Table, column: Column, time: Wanted, offer: Offer) -> Floats:
-    if ":" in next(iter(column)):
+    if ":" in next(iter(column), ""):
         time_s = clock_seconds(column)
     else:
-        if not offer.unit and (name := _time_name(offer)):
-            offer = offer._replace(unit=name[1] or "")
-        time_s = column.numbers() * match_channels(table.source, [time], [offer])[0].scaling.factor
+        (match,) = match_channels(table.source, [time._replace(name=offer.name)], [with_unit_from_name(offer)])
+        time_s = column.numbers() * match.scaling.factor
     intervals = np.diff(time_s)
     if (backwards := intervals < 0).any():
         raise column.fault(

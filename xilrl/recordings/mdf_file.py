@@ -18,7 +18,13 @@ MAX_SAMPLES = 200_000_000
 
 _PIECE_BYTES = 2**24
 _SYNC_TIME = 1
+_FINALISED, _UNFINALISED = b"MDF     ", b"UnFinMF "
 _OPTIONS: dict[str, Any] = {"process_bus_logging": False}  # Or it decodes all raw bus frames on opening.
+
+
+def is_mdf(path: Path) -> bool:
+    """By its content, since loggers give text files the suffix .dat too."""
+    return path.suffix.lower() in (".mf4", ".mdf") or _identifier(path) in (_FINALISED, _UNFINALISED)
 
 
 def read_mdf(path: Path, wanted: Sequence[Wanted]) -> list[Channel]:
@@ -28,7 +34,8 @@ def read_mdf(path: Path, wanted: Sequence[Wanted]) -> list[Channel]:
 
     try:
         # Given a path, asammdf maps the file into memory. From an open file it reads piece by piece.
-        with path.open("rb") as file, MDF(file, **_OPTIONS) as mdf:
+        # A file that its logger never closed needs the path: asammdf then completes a temporary copy.
+        with path.open("rb") as file, MDF(path if _identifier(path) == _UNFINALISED else file, **_OPTIONS) as mdf:
             mdf.configure(read_fragment_size=_PIECE_BYTES)
             matches = match_channels(str(path), wanted, _offers(mdf))
             _check_groups(path, mdf, matches)
@@ -41,6 +48,14 @@ def read_mdf(path: Path, wanted: Sequence[Wanted]) -> list[Channel]:
         cause = str(error)
     _discard_half_opened_file()
     raise XilrlError(f"{path} is damaged or not an MDF file ({cause:.200}); export it again")
+
+
+def _identifier(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(len(_FINALISED))
+    except OSError as error:
+        raise XilrlError(f"{path} cannot be read: {error.strerror}") from None
 
 
 def _discard_half_opened_file() -> None:

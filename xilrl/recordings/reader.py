@@ -9,19 +9,19 @@ from xilrl.errors import XilrlError
 from xilrl.protocol.signature import Signature
 from xilrl.recordings.channels import Wanted
 from xilrl.recordings.csv_file import read_csv
-from xilrl.recordings.mdf_file import read_mdf
+from xilrl.recordings.mdf_file import is_mdf, read_mdf
 from xilrl.recordings.recording import Recording, recorded_episode
 from xilrl.recordings.resampling import resample, usual_interval
 
-MDF_SUFFIXES = (".mf4", ".mdf", ".dat")
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+SUFFIXES = (".csv", ".tsv", ".ascii", ".xlsx", ".mf4", ".mdf", ".dat")
+"""Of the files that count in a folder."""
 
 
 def read_recording(
     path: Path, signature: Signature, wanted: Sequence[Wanted], time: Wanted
 ) -> tuple[Recording, list[str]]:
     """`wanted` holds the measured observations and then the actions. Also returns notes for the user."""
-    read = read_mdf(path, wanted) if path.suffix.lower() in MDF_SUFFIXES else read_csv(path, wanted, time)
+    read = read_mdf(path, wanted) if is_mdf(path) else read_csv(path, wanted, time)
     channels = {signal.signal: channel for signal, channel in zip(wanted, read, strict=True)}
     try:
         tables = resample(channels, signature.sample_time_s)

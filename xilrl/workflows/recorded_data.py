@@ -8,7 +8,7 @@ from pathlib import Path
 from xilrl.errors import XilrlError, suggest
 from xilrl.protocol.signature import Signature
 from xilrl.recordings.channels import Wanted
-from xilrl.recordings.reader import MDF_SUFFIXES, TABLE_SUFFIXES, read_recording
+from xilrl.recordings.reader import SUFFIXES, read_recording
 from xilrl.recordings.recording import MAX_STEPS, Recording
 from xilrl.recordings.units import Linear
 from xilrl.runs.episodes import StoredEpisode
@@ -115,7 +115,7 @@ def _in_folder(folder: Path) -> list[Path]:
         files = [*run.episode_folder.glob(f"*{_OURS}"), *run.replay_folder.glob(f"*{_OURS}")]
         lack = "this run has stored no episodes, as only runs on rigs and DDPG or TD3 runs do"
     else:
-        suffixes = (*TABLE_SUFFIXES, *MDF_SUFFIXES, _OURS)
+        suffixes = (*SUFFIXES, _OURS)
         # Excel and macOS leave files of their own beside the user's.
         files = [f for f in folder.iterdir() if f.suffix.lower() in suffixes and not f.name.startswith((".", "~$"))]
         lack = f"the folder has no file that ends in {', '.join(suffixes)}"

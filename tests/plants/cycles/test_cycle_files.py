@@ -56,6 +56,11 @@ def test_wltc_checksum():
         ("time,speed_kmh\n01/02/2024 11:59:59 PM,0\n01/03/2024 12:00:01 AM,5\n", None, 5),
         ("time,speed_kmh\n29 Feb 2024 23:59:59,0\n1 Mar 2024 00:00:01,5\n", None, 5),
         ("t,v [km/h],v [m/s]\n0,0,0\n2,36,10\n", "m/s", 36),
+        ("time [s],Speed (km/h),Battery (V),U_cell_V\n0,0,12.6,3\n2,5,12.7,3\n", None, 5),
+        ("s,km/h\n0,0\n2,5\n", None, 5),
+        ("t,v_kmh,pedal [%],oil [°C],Lenkwinkel [Grad],x [%],y [%]\n0,0,1,9,2,0,80\n2,5,4,9,3,0,90\n", None, 5),
+        ("t;v_kmh;lambda\n999;0;0,98\n1.001;5;1\n", None, 5),
+        ("t;v_kmh;day\n0;0;01.02.2024\n2;5.125;01.02.2024\n", None, 5.125),
         ("1700000000.1,-0.1\n1700000002.1,5\n", "km/h", 5),
     ],
 )
@@ -67,7 +72,14 @@ def test_layouts(read, text, unit, kmh):
 
 @pytest.mark.parametrize(
     ("heading", "cell"),
-    [("grade_percent", "10"), ("slope_fraction", "0.1"), ("Grade (°)", "5.710593"), ("grade", "10%")],
+    [
+        ("grade_percent", "10"),
+        ("slope_fraction", "0.1"),
+        ("Grade (°)", "5.710593"),
+        ("grade", "10%"),
+        ("grad [%]", "10"),
+        ("roadGrad_pct", "10"),
+    ],
 )
 def test_grades(read, heading, cell):
     assert read(f"t,v_kmh,{heading}\n0,0,0\n1,1,{cell}\n").grade_percent == pytest.approx([0, 10])
@@ -92,6 +104,15 @@ def test_grades(read, heading, cell):
         ("t,v_kmh\n0,0\nt,v_kmh\n1,1\n", None, "line 3.*among the values"),
         ("t,v_kmh,grade\n0,0,0\n1,1,0.02\n", None, "line 3: '0.02'.*no unit"),
         ("t,target_kmh,actual_kmh\n0,0,0\n1,1,1\n", None, "may each be the speed"),
+        ("<t>,<v>,<grad>\n0,0,0\n1,1,2\n", "km/h", "under '<grad>' has no unit"),
+        *(
+            (f"t,v_kmh,{heading}\n0,0,0\n1,1,5\n", None, "line 3: '5' under .* may be the road's grade")
+            for heading in ("i [%]", "坡度 [%]", "Neigung", "road_angle", "phi (deg)", "Stg [‰]")
+        ),
+        ("<s>,<v>\n0,36\n1,36\n", "km/h", "'<s>' may be seconds or a distance"),
+        ("s;v [km/h]\n0;36\n1;36\n", None, "'s' may be seconds or a distance"),
+        ("elapsed [m],v_kmh\n0,36\n1,36\n", None, "looks like a distance"),
+        ("t,Battery (V)\n0,12\n1,12\n", "km/h", "none of .* is the speed"),
         ("t_s,v_kmh\n0,0\n200000,1\n", None, "48 h"),
         pytest.param("\n" * 4_000_001, None, "the limit is 4,000,000", id="too long"),
     ],

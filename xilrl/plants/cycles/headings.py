@@ -34,9 +34,19 @@ _GRADE_UNITS = {
 }
 _TIME = r"\w*time|timestamp|t|\w*zeit|temps|tiempo|tempo|elapsed|clock"
 _NOT_TIME = r"phase|lap|zone|step|delta"
-_SPEED = r"\w*speed|spd|v|vel|veloci\w+|\w*geschwindigkeit|vitesse"
+_DISTANCE = r"k?m|mi|ft|(kilo)?met(er|re)s?|miles?|dist|distance"
+_SPEED = r"\w*speed|spd|vel|veloci\w+|\w*geschwindigkeit|vitesse"
 _NOT_SPEED = r"(engine|motor|shaft|turbo|fan|wind|accel)\w*|limit|error|rpm|rad s|acc"
-_GRADE = r"\w*grade|gradient|slope|inclin\w+|\w*steigung|pente|pendiente"
+_VOLTAGE = r"batt\w*|volt\w*|\w*spannung|^u"
+_GRADE = r"\w*grade|gradient|(^|road |cyc )grad|slope|inclin\w+|\w*steigung|pente|pendiente|pendenza"
+_LIKE_GRADE = r"\w*(grad|slope|steig|neigung|gefäll|hill|climb)\w*|grd|incl|ramp|pitch|tilt|angle|alpha|theta"
+_NOT_GRADE = (
+    r"\w*(pedal|thrott|drossel|brak|brems|clutch|load|torque|charge|batt|fuel|valve|humid|steer|lenk|crank|temp)\w*"
+    r"|(accel|eff|err|tol|wirkung)\w*|app|tps|so[ch]|egr|duty|slip|yaw|roll|heading|bearing|course"
+    r"|lat|latitude|lon|lng|long|longitude|(°|deg|degrees?|grad) [cfk]|(°|deg|rad) s"
+)
+
+_OVER_TIME = "a cycle gives speed over time, so add or name a column like time_s"
 
 
 class Layout(NamedTuple):
@@ -60,11 +70,21 @@ def find_layout(table: Table, unit: str | None) -> Layout:
     grades = [i for i in columns if _has(headings[i], _GRADE) and i not in speeds]
     ranks = {i: _time_rank(headings[i]) for i in columns if not _is_speed(headings[i]) and i not in grades}
     times = [i for i, rank in ranks.items() if rank == max(1, *ranks.values())]
-    return Layout(
-        _only(table, times, "time", "time_s"),
-        _only(table, speeds, "speed", "speed_kmh"),
-        _only(table, grades, "grade", "grade_percent") if grades else None,
-    )
+    time, speed = _only(table, times, "time", "time_s"), _only(table, speeds, "speed", "speed_kmh")
+    # Beside "km/h" an s is a unit. Beside "v" it is as often the symbol for distance.
+    if headings[time].strip("<> ").lower() == "s" and _has(headings[speed], f"{_SPEED}|v"):
+        raise _fault(table, f"'{headings[time]}' may be seconds or a distance; {_OVER_TIME}")
+    return Layout(time, speed, _only(table, grades, "grade", "grade_percent") if grades else None)
+
+
+def possible_grades(table: Table) -> list[int]:
+    """Columns with a name or a unit that a grade may have, unless the name says what else they are."""
+    return [
+        column
+        for column, heading in enumerate(table.headings)
+        if (_has(heading, _LIKE_GRADE) or _units(heading, _GRADE_UNITS) not in ([], ["fraction"]) or "‰" in heading)
+        and not _has(heading, _NOT_GRADE)
+    ]
 
 
 def has_speed(table: Table) -> bool:
@@ -99,7 +119,11 @@ def speed_unit(table: Table, column: int, given: str | None) -> str:
 
 
 def time_unit(table: Table, column: int) -> str | None:
-    return _unit(table, table.headings[column], _TIME_UNITS)
+    heading = table.headings[column]
+    unit = _unit(table, heading, _TIME_UNITS)
+    if unit is None and _has(heading, _DISTANCE):
+        raise _fault(table, f"'{heading}' looks like a distance; {_OVER_TIME}")
+    return unit
 
 
 def grade_unit(table: Table, column: int) -> str | None:
@@ -124,7 +148,8 @@ def _is_speed(heading: str) -> bool:
         return False
     # Alone, "ms" is a time.
     by_unit = _units(heading, _SPEED_UNITS) and not _has(heading, "ms")
-    return _has(heading, _SPEED) or bool(by_unit)
+    volts = _has(heading, _VOLTAGE) or re.search(r"\w\s*[\[(]V[\])]", heading)
+    return _has(heading, _SPEED) or bool(by_unit) or (_has(heading, "v") and not volts)
 
 
 def _time_rank(heading: str) -> int:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from xilrl.errors import XilrlError
+from xilrl.measurements.cells import is_value
 from xilrl.measurements.clock import clock_seconds
 from xilrl.measurements.column import Column
 from xilrl.measurements.table import Table, read_tables
@@ -15,6 +16,8 @@ from xilrl.protocol.record import Floats
 MAX_DURATION_H = 48
 MAX_SPEED_KMH = 400
 MAX_GRADE_PERCENT = 60
+USUAL_GRADE_PERCENT = 30
+"""No road is steeper for half of a drive."""
 STANDSTILL_NOISE_KMH = 0.5
 """A measured speed may dip this far below zero at rest."""
 UNNAMED_STEPS_S = (0.0009, 5.0)
@@ -25,12 +28,16 @@ def read_drive(path: Path, unit: str | None) -> Drive:
     table = _cycle_table(path)
     layout = headings.find_layout(table, unit)
     unit = headings.speed_unit(table, layout.speed, unit)
-    time, speed, *grade = table.columns([index for index in layout if index is not None])
+    grades = headings.possible_grades(table) if layout.grade is None else [layout.grade]
+    time, speed, *grade = table.columns([layout.time, layout.speed, *(i for i in grades if i not in layout[:2])])
     if len(time) < 2:
         raise XilrlError(f"{table.source}: a drive cycle needs two rows of values or more")
     time_s = _time_s(time, None if time.contains(":") else headings.time_unit(table, layout.time))
     grade_percent = np.zeros_like(time_s)
-    if layout.grade is not None and not grade[0].is_empty:
+    if layout.grade is None:
+        for column in grade:
+            _rule_out_grade(column)
+    elif not grade[0].is_empty:
         grade_percent = _grade_percent(grade[0], headings.grade_unit(table, layout.grade))
     return Drive(name=path.stem, time_s=time_s, speed_kmh=_speed_kmh(speed, unit), grade_percent=grade_percent)
 
@@ -81,6 +88,21 @@ def _speed_kmh(column: Column, unit: str) -> Floats:
     if (backwards := speeds < -STANDSTILL_NOISE_KMH / kmh_per_unit).any():
         raise column.fault(int(backwards.argmax()), "is a negative speed, and a cycle only goes forwards; make it 0")
     return np.where(speeds < 0, 0.0, speeds * kmh_per_unit)
+
+
+def _rule_out_grade(column: Column) -> None:
+    """To leave out a grade would be to drive a level road without a word."""
+    values = column.only([is_value(cell) and ":" not in cell for cell in column])
+    try:
+        sizes = np.abs(values.numbers(percent=values.contains("%")))
+    except XilrlError:
+        sizes = np.ones(len(values))
+    if sizes.any() and ("‰" in column.heading or np.median(sizes) <= USUAL_GRADE_PERCENT):
+        raise values.fault(
+            int((sizes != 0).argmax()),
+            "may be the road's grade; if it is, name the column grade_percent, grade_fraction or grade_deg, "
+            "and if not, delete the column",
+        )
 
 
 def _grade_percent(column: Column, unit: str | None) -> Floats:
