@@ -120,6 +120,15 @@ class Signature(Record):
     actions: tuple[Action, ...] = Field(min_length=1, max_length=MAX_SIGNALS)
     rewards: tuple[RewardTerm, ...] = Field(min_length=1, max_length=MAX_SIGNALS)
     bounds: tuple[Bound, ...] = Field(default=(), max_length=MAX_SIGNALS)
+    timed: bool | None = None
+    """Whether a Gymnasium environment has a sample time. If not, `sample_time_s` is 1, so that times count steps."""
+
+    @property
+    def counts_steps(self) -> bool:
+        """Whether the sample time may be no real one. An environment's stored signature need not have `timed`."""
+        if self.timed is None:
+            return self.sample_time_s == 1 and self.observations[0].name == "observation_0"
+        return not self.timed
 
     @cached_property
     def measured(self) -> tuple[Observation, ...]:
@@ -207,7 +216,10 @@ class Signature(Record):
         )
 
     def _other_sample_time(self, offered: "Signature") -> list[str]:
-        same = offered.sample_time_s == self.sample_time_s
+        # An environment that is given its sample time after training takes the same steps as before.
+        same = offered.sample_time_s == self.sample_time_s or (self.counts_steps and offered.timed)
+        if not same and offered.timed is False:
+            return [f"the environment states no sample time: set plant.parameters.sample_time_s = {self.sample_time_s}"]
         return [] if same else [f"the sample time is {offered.sample_time_s} s, expected {self.sample_time_s} s"]
 
 

@@ -11,8 +11,12 @@ from xilrl.deploy.services import systemd_unit, windows_task
 from xilrl.errors import XilrlError
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.plants.catalogue import find_plant
+from xilrl.protocol.policy import Policy
 from xilrl.protocol.ticket import Ticket
+from xilrl.runs.checkpoint import Checkpoint
+from xilrl.runs.folder import Run
 from xilrl.runs.history import find_checkpoint
+from xilrl.workflows.experiment import resolve
 
 if TYPE_CHECKING:
     from xilrl.deploy.export import Format
@@ -24,17 +28,34 @@ def export(
     run: str | Path, format: "Format", out: str | Path, *, trainable: bool = False, force: bool = False
 ) -> list[Path]:
     """Write a checkpoint's controller as "c", "fmu", "onnx" or "tflite". Returns the files."""
-    _, checkpoint = find_checkpoint(run)
+    origin, checkpoint = find_checkpoint(run)
     if checkpoint.validation and checkpoint.validation.problem and not force:
         raise XilrlError(
             f"{run} failed its validation ({checkpoint.validation.problem}). "
             "Export another checkpoint, or this one with --force"
         )
+    policy = _with_real_sample_time(origin, checkpoint)
     if checkpoint.validation is None:
         warnings.warn(f"{run} was never validated: try it with `xilrl evaluate` before you use it", stacklevel=2)
     from xilrl.deploy.export import export_policy
 
-    return export_policy(checkpoint.policy, format, Path(out), trainable=trainable)
+    return export_policy(policy, format, Path(out), trainable=trainable)
+
+
+def _with_real_sample_time(run: Run, checkpoint: Checkpoint) -> Policy:
+    """An export says how often it must be called, which training does not need to know."""
+    policy = checkpoint.policy
+    if not policy.signature.counts_steps:
+        return policy
+    stated = resolve(run.config(), checkpoint).signature
+    if stated.timed is False:
+        raise XilrlError(
+            "the environment states no sample time, and an export needs one. Add the seconds that a step stands for, "
+            f"as in `sample_time_s = 0.02`, under [plant.parameters] in {run.folder / 'config.toml'}, and export again"
+        )
+    if stated.sample_time_s == policy.signature.sample_time_s:
+        return policy
+    return policy.replace(signature=policy.signature.replace(sample_time_s=stated.sample_time_s, timed=True))
 
 
 def write_service(
