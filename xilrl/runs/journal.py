@@ -13,11 +13,14 @@ class Journal:
         self._metrics_file, self._history = run.metrics_file, History(run)
         self._config, self._signature = config, signature
         self._factors = signature.reward_factors(config.reward)
+        self._left: tuple[int, int] | None = None
+        """How the metrics were after the last row. Any other stamp means that someone has saved them since."""
 
     def reopen(self) -> Checkpoint | None:
         """The last checkpoint, with the metrics cut back to it."""
         last = self._history.last()
         keep_rows(self._metrics_file, last.progress.cycle if last else 0)
+        self._left = self._stamp()
         return last
 
     def best(self) -> Checkpoint:
@@ -26,8 +29,15 @@ class Journal:
     def add(self, checkpoint: Checkpoint, cells: Cells | None) -> None:
         """With `cells` it gets a row. That goes first: a row without a checkpoint can be dropped, but not made up."""
         if cells:
+            if self._stamp() != self._left:
+                keep_rows(self._metrics_file, checkpoint.progress.cycle - 1)
             append_row(self._metrics_file, {**self._row(checkpoint), **cells})
+            self._left = self._stamp()
         self._history.add(checkpoint, self._config.checkpoints.every)
+
+    def _stamp(self) -> tuple[int, int] | None:
+        stat = self._metrics_file.stat() if self._metrics_file.exists() else None
+        return stat and (stat.st_mtime_ns, stat.st_size)
 
     def _row(self, checkpoint: Checkpoint) -> dict[str, object]:
         progress = checkpoint.progress

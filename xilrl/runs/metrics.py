@@ -2,9 +2,12 @@
 
 import csv
 import io
+import logging
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from statistics import fmean
 
@@ -12,10 +15,14 @@ import numpy as np
 
 from xilrl.disk import write_atomically
 from xilrl.errors import XilrlError
+from xilrl.measurements.formulas import from_spreadsheet_text, spreadsheet_text
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
+from xilrl.runs.saved_metrics import HASH, saved_rows
 from xilrl.runs.score import Score, episode_return
+
+log = logging.getLogger(__name__)
 
 Cells = Mapping[str, float | None]
 """Some of one row's numbers, by heading."""
@@ -68,55 +75,87 @@ def _safety_cells(episodes: Sequence[Episode], signature: Signature) -> dict[str
 
 def append_row(path: Path, row: Mapping[str, object]) -> None:
     """A missing key, or None, leaves a cell empty. A new key adds a column."""
-    with path.open("a+", newline="", encoding="utf-8") as file:
+    with path.open("a+", newline="", encoding="utf-8", errors="replace") as file:
         file.seek(0)
-        headings = next(csv.reader(file), [])
+        headings = _headings(next(csv.reader(file), []))
         if row.keys() <= set(headings):
             file.seek(0, os.SEEK_END)
             csv.DictWriter(file, headings).writerow(row)
             file.flush()
             os.fsync(file.fileno())
             return
-    headings += [key for key in row if key not in headings]
-    rows: list[Mapping[str, object]] = [*read_rows(path), row]
-    _replace(path, [headings, *([cells.get(key) for key in headings] for cells in rows)])
+    keep_rows(path, _cycle(row) - 1)
+    write_atomically(path, _content([*read_rows(path), row]))
 
 
 def read_rows(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
+    """In the order of their cycles, and with plain numbers, however a spreadsheet has saved them."""
+    rows = _own_rows(path.read_bytes())
+    return sorted(saved_rows(path) if rows is None else rows, key=_cycle)
 
 
 def read_columns(path: Path, last_cycle: int) -> Columns:
     """Up to `last_cycle`, which has a checkpoint. A row beyond it may be half written."""
-    if not path.exists():
-        return {}
-    try:
-        rows = []
-        for row in read_rows(path) if last_cycle else []:
-            rows.append(row)
-            if int(row["cycle"]) >= last_cycle:
-                break
-        names = [name for name in (rows[0] if rows else ()) if name != "policy_hash"]
-        return {name: [_number(row[name]) for row in rows] for name in names}
-    except (csv.Error, KeyError, TypeError, ValueError) as error:
-        raise XilrlError(f"{path} is damaged ({error}). Has a spreadsheet saved it in another format?") from None
+    rows = [row for row in read_rows(path) if _cycle(row) <= last_cycle] if last_cycle and path.exists() else []
+    if missing := [name for name in ("steps", "wall_s") if rows and name not in rows[0]]:
+        raise XilrlError(f"{path} is damaged: it has no column '{missing[0]}'. Restore it, or move it away")
+    return {name: [_number(row[name]) for row in rows] for name in (rows[0] if rows else ()) if name != HASH}
 
 
 def keep_rows(path: Path, cycles: int) -> None:
-    """Drop what follows the first `cycles` rows: a crash can leave a row, or part of one, without a checkpoint."""
+    """Leave the rows up to this cycle, in the form that can be appended to.
+
+    A crash can leave one more row, or part of one, without a checkpoint. If anything else would be lost or changed,
+    the file is the user's work, and is set aside first.
+    """
     if not path.exists():
         return
-    with path.open(newline="", encoding="utf-8") as file:
-        rows = list(csv.reader(file))[: cycles + 1 if cycles else 0]
-    _replace(path, rows)
+    found, outcome = path.read_bytes(), "The run goes on with its rows."
+    try:
+        rows = [row for row in read_rows(path) if _cycle(row) <= cycles]
+    except XilrlError as error:
+        rows, outcome = [], f"The run goes on without its rows, which cannot be read: {error}"
+    if found == (content := _content(rows)):
+        return
+    ours = content or b"".join(re.findall(rb"\Acycle\b.*\n", found))
+    if not (found.startswith(ours) and re.fullmatch(rb"\d*|%d,[\w.,+-]*\r?\n?" % (cycles + 1), found[len(ours) :])):
+        aside = next(name for n in count(1) if not (name := path.with_stem(f"{path.stem}-saved-{n}")).exists())
+        write_atomically(aside, found)
+        log.warning("%s is not as the run left it, so it is kept as %s. %s", path, aside.name, outcome)
+    write_atomically(path, content)
 
 
-def _number(cell: str | None) -> float | None:
+def _own_rows(content: bytes) -> list[dict[str, str]] | None:
+    """None unless `content` is plain CSV, with nothing but numbers under its headings."""
+    try:
+        first, *lines = list(csv.reader(io.StringIO(content.decode(), newline=""))) or [["cycle"]]
+        if lines and not content.endswith(b"\n") and len(lines[-1]) < len(first):
+            lines.pop()
+        headings = _headings(first)
+        rows = [dict(zip(headings, cells, strict=True)) for cells in lines]
+        for row in rows:
+            for name, cell in row.items():
+                if name != HASH:
+                    (int if name == "cycle" else _number)(cell)
+    except (csv.Error, ValueError):
+        return None
+    return rows if headings[:1] == ["cycle"] and len(set(headings) - {""}) == len(headings) else None
+
+
+def _cycle(row: Mapping[str, object]) -> int:
+    return int(str(row["cycle"]))
+
+
+def _number(cell: str) -> float | None:
     return value if cell and math.isfinite(value := float(cell)) else None
 
 
-def _replace(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    write_atomically(path, text.getvalue().encode())
+def _headings(cells: list[str]) -> list[str]:
+    return [from_spreadsheet_text(cell) for cell in cells]
+
+
+def _content(rows: Sequence[Mapping[str, object]]) -> bytes:
+    headings, text = dict.fromkeys(key for row in rows for key in row), io.StringIO()
+    if rows:
+        csv.writer(text).writerows([map(spreadsheet_text, headings), *(map(row.get, headings) for row in rows)])
+    return text.getvalue().encode()
