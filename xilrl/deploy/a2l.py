@@ -18,9 +18,22 @@ _LONGEST_ARRAY = 65_535  # MATRIX_DIM takes 16-bit numbers.
 _WORD_BYTES = 4
 
 
-def describe_block(policy: Policy, address: int = 0, capacity: int = CAPACITY, more: Sequence[str] = ()) -> str:
-    """The A2L text for a block that lies at `address` in a little-endian target, and `more` entries."""
-    objects = "\n".join([*_objects(policy, address, capacity), *more])
+def describe_block(
+    policy: Policy,
+    address: int = 0,
+    capacity: int = CAPACITY,
+    more: Sequence[str] = (),
+    *,
+    epk: str = "",
+    epk_address: int | None = None,
+) -> str:
+    """The A2L text for a block that lies at `address` in a little-endian target, and `more` entries.
+
+    `epk` is the identifier of the target's build. Without an `epk_address` its XCP server must tell it by GET_ID.
+    """
+    place = "" if epk_address is None else f" ADDR_EPK 0x{epk_address:X}"
+    build = [f'    /begin MOD_PAR "" EPK {_string(epk)}{place} /end MOD_PAR'] if epk else []
+    objects = "\n".join([*build, *_objects(policy, address, capacity), *more])
     return f"""ASAP2_VERSION 1 71
 /begin PROJECT xilrl "The xilrl RL block"
   /begin MODULE rl_block "Layout {layout_id(policy):08x}"

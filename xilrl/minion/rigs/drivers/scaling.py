@@ -9,7 +9,8 @@ import numpy as np
 from xilrl.minion.rigs.rig import Variable
 from xilrl.protocol.record import Floats
 
-NO_LIMITS = (-math.inf, math.inf)
+NO_LIMITS = (0.0, 0.0)
+"""As A2L and DBC files say it."""
 _ROUNDING_ERROR = Fraction(1, 10**6)  # Of a step: 3 * 0.1 is within a limit of 0.3.
 
 
@@ -31,13 +32,13 @@ class Scaling(NamedTuple):
         """`kind` is numpy's letter: `u`, `i` or `f`. Raises a ValueError if no raw number is within the `limits`."""
         if not (factor and math.isfinite(factor) and math.isfinite(offset)):
             raise ValueError(f"it has the factor {factor:g} and the offset {offset:g}")
+        if kind == "f" and bits not in (16, 32, 64):
+            raise ValueError(f"it is a float of {bits} bits")
         real = np.dtype(f"f{bits // 8 if kind == 'f' else 8}").type
-        if kind == "f":
-            least, most = float(np.finfo(real).min), float(np.finfo(real).max)
-        else:
-            least, most = (0, 2**bits - 1) if kind == "u" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+        least, most = raw_range(kind, bits)
         low, high = sorted(float(end) * factor + offset for end in (least, most))
-        low, high = max(low, limits[0]), min(high, limits[1])
+        if limits != NO_LIMITS:
+            low, high = max(low, limits[0]), min(high, limits[1])
         first, last = (
             min(max((end - offset) / factor, least), most) for end in (low, high)[:: 1 if factor > 0 else -1]
         )
@@ -56,6 +57,13 @@ class Scaling(NamedTuple):
         """The nearest raw numbers within the limits."""
         raw = (values - self.offset) / self.factor
         return np.minimum(np.maximum(np.rint(raw) if self.whole else raw, self.raw_low), self.raw_high)
+
+
+def raw_range(kind: str, bits: int) -> tuple[float, float]:
+    if kind == "f":
+        largest = float(np.finfo(f"f{bits // 8}").max)
+        return -largest, largest
+    return (0, 2**bits - 1) if kind == "u" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
 
 
 def _at_least(bound: float, real: type[np.floating]) -> float:

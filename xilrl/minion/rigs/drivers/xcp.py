@@ -11,15 +11,19 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 from pyxcp.config import create_application_from_config
 from pyxcp.master import Master
-from pyxcp.types import XcpResponseError, XcpTimeoutError
+from pyxcp.types import Command, XcpResponseError, XcpTimeoutError
 
 from xilrl.errors import XilrlError
-from xilrl.minion.rigs.drivers.a2l_reader import A2l, Location
+from xilrl.minion.rigs.drivers.a2l_entry import Location
+from xilrl.minion.rigs.drivers.a2l_reader import A2l
+from xilrl.minion.rigs.drivers.epk import require_running_build
 from xilrl.minion.rigs.rig import LinkError, Reading, Rig, Variable
 from xilrl.protocol.record import Floats, Settings
 
 _SHORT_DOWNLOAD_HEAD = 8
 _WIDEST_VALUE = 8
+_ID_EPK, _ID_HEAD, _ID_IN_ANSWER = 5, 7, 0x01
+_LONGEST_EPK = 1024
 
 
 class XcpOptions(Settings):
@@ -41,7 +45,8 @@ class _Span(NamedTuple):
 class XcpRig(Rig):
     def __init__(self, options: Mapping[str, Any], folder: Path) -> None:
         settings = XcpOptions.parse(options, "the rig file", within="connection")
-        self._locate = cache(A2l([folder / name for name in settings.a2l]).locate)
+        a2l = A2l([folder / name for name in settings.a2l])
+        self._locate = cache(a2l.locate)
         self._where = f"{settings.host}:{settings.port}"
         self._short_download, self._failure = True, ""
         config = create_application_from_config(log_level=logging.CRITICAL)
@@ -65,10 +70,14 @@ class XcpRig(Rig):
             self.close()
             raise LinkError(self._failure) from None
         properties = self._master.slaveProperties
-        if properties.bytesPerElement != 1:
-            self.close()
-            raise XilrlError(f"the XCP server at {self._where} does not address bytes: use another driver")
         self._packet = int(properties.maxCto)
+        try:
+            if properties.bytesPerElement != 1:
+                raise XilrlError(f"the XCP server at {self._where} does not address bytes: use another driver")
+            require_running_build(a2l.modules, self._reported_epk(), self._peek)
+        except BaseException:
+            self.close()
+            raise
 
     def describe(self, name: str) -> Variable:
         return self._locate(name).variable
@@ -79,8 +88,7 @@ class XcpRig(Rig):
         homes = [self._home(spans, place, self._packet - 1, gaps=True) for place in places]
         contents = [self._upload(span.address, span.extension, len(span.content)) for span in spans]
         values = [
-            float(np.frombuffer(contents[home], place.dtype, 1, place.address - spans[home].address)[0]) * place.factor
-            + place.scaling.offset
+            place.decode(contents[home][place.address - spans[home].address :][: place.dtype.itemsize])[0]
             for place, home in zip(places, homes, strict=True)
         ]
         return Reading(np.array(values))
@@ -88,8 +96,8 @@ class XcpRig(Rig):
     def write(self, values: Mapping[str, float]) -> None:
         spans: list[_Span] = []
         for name, value in values.items():
-            place = self._locate(name)
-            raw = _raw(place, np.array([place.variable.saturate(value)]))
+            place = self._writable(name, 1)
+            raw = place.encode([value])
             spans[self._home(spans, place, self._packet, gaps=False)].content[-len(raw) :] = raw
         for span in spans:
             self._download(span.address, span.extension, bytes(span.content))
@@ -97,14 +105,11 @@ class XcpRig(Rig):
     def read_array(self, name: str, first: int, count: int) -> Floats:
         place = self._within(name, first + count)
         size = place.dtype.itemsize
-        raw = np.frombuffer(self._upload(place.address + first * size, place.extension, count * size), place.dtype)
-        with np.errstate(invalid="ignore"):
-            return raw.astype(np.float64) * place.factor + place.scaling.offset
+        return place.decode(self._upload(place.address + first * size, place.extension, count * size))
 
     def write_array(self, name: str, values: Floats) -> None:
-        place = self._within(name, len(values))
-        saturated = np.array([place.variable.saturate(value) for value in values.tolist()])
-        self._download(place.address, place.extension, _raw(place, saturated))
+        place = self._writable(name, len(values))
+        self._download(place.address, place.extension, place.encode(values.tolist()))
 
     def close(self) -> None:
         master, self._master = self._master, None
@@ -119,6 +124,26 @@ class XcpRig(Rig):
         if end > (place := self._locate(name)).variable.size:
             raise XilrlError(f"'{name}' has {place.variable.size} elements in the A2L, not {end}: update the A2L")
         return place
+
+    def _writable(self, name: str, end: int) -> Location:
+        if not (place := self._within(name, end)).variable.writable:
+            raise XilrlError(f"'{name}' cannot be written, as the A2L describes it: name a variable that can")
+        return place
+
+    def _reported_epk(self) -> bytes:
+        """Empty if the server has none to tell: GET_ID is optional."""
+        with self._link(), suppress(XcpResponseError):
+            answer: bytes = self._master.transport.request(Command.GET_ID, _ID_EPK)
+            if len(answer) >= _ID_HEAD:
+                length = min(self._master.DWORD_unpack(answer[3:_ID_HEAD])[0], _LONGEST_EPK)
+                return answer[_ID_HEAD:][:length] if answer[0] & _ID_IN_ANSWER else self._master.fetch(length)
+        return b""
+
+    def _peek(self, address: int, length: int) -> bytes | None:
+        with self._link(), suppress(XcpResponseError):
+            self._master.setMta(address, 0)  # An A2L cannot give the EPK an address extension.
+            return bytes(self._master.fetch(length))
+        return None
 
     @staticmethod
     def _home(spans: list[_Span], place: Location, longest: int, *, gaps: bool) -> int:
@@ -181,10 +206,6 @@ class XcpRig(Rig):
 def _whole_values(room: int) -> int:
     """No value is split between packets, where the target could see half of it."""
     return room - room % _WIDEST_VALUE if room >= _WIDEST_VALUE else 4
-
-
-def _raw(place: Location, values: Floats) -> bytes:
-    return place.scaling.to_raw(values).astype(place.dtype).tobytes()
 
 
 def _brief(error: Exception) -> str:

@@ -1,9 +1,14 @@
 """The virtual rig's side of XCP on TCP: the commands for polling and calibration, without a socket."""
 
 import struct
+import zlib
 
+from xilrl.deploy.block import layout_id
+from xilrl.minion.rigs.virtual.layout import MEMORY
 from xilrl.minion.rigs.virtual.machine import Machine
+from xilrl.protocol.policy import Policy
 
+EPK_ADDRESS = 0x800
 _HEADER = struct.Struct("<HH")
 _MAX_CTO = 255
 _CONNECT, _DISCONNECT, _GET_STATUS, _SYNCH = 0xFF, 0xFE, 0xFD, 0xFC
@@ -14,13 +19,18 @@ _CMD_SYNCH, _CMD_UNKNOWN, _CMD_SYNTAX, _OUT_OF_RANGE, _ACCESS_DENIED = (
 )
 
 
+def epk(policy: Policy) -> str:
+    """The identifier of the build that holds a block for `policy`. It changes whenever an address does."""
+    return f"xilrl virtual rig {layout_id(policy):08x} {zlib.crc32(str(MEMORY.descr).encode()):08x}"
+
+
 class XcpServer:
     """One connection."""
 
     greeting = b""
 
     def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+        self._machine, self._epk = machine, epk(machine.policy).encode()
         self._buffer = b""
         self._connected = False
         self._address = self._counter = 0
@@ -65,6 +75,9 @@ class XcpServer:
     def _transfer(self, length: int, content: bytes | None) -> bytes:
         if length >= _MAX_CTO or (content is not None and len(content) < length):
             return _OUT_OF_RANGE
+        if content is None and 0 <= (start := self._address - EPK_ADDRESS) < len(self._epk):
+            self._address += length
+            return _OK + self._epk[start : start + length].ljust(length, b"\0")
         if (memory := self._machine.memory(self._address, length)) is None:
             return _ACCESS_DENIED
         self._address += length

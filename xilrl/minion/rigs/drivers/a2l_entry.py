@@ -1,0 +1,259 @@
+"""Where and how an A2L entry's value is stored. A keyword is honoured, known to be harmless, or refused."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xilrl.minion.rigs.drivers.a2l_conversion import read_conversion
+from xilrl.minion.rigs.drivers.a2l_module import Module
+from xilrl.minion.rigs.drivers.a2l_syntax import NUMBERS, Block, Options, integer, number, string
+from xilrl.minion.rigs.drivers.scaling import Scaling
+from xilrl.minion.rigs.rig import Variable
+from xilrl.protocol.record import Floats
+
+_TYPES = {
+    "UBYTE": ("u1", "BYTE"),
+    "SBYTE": ("i1", "BYTE"),
+    "UWORD": ("u2", "WORD"),
+    "SWORD": ("i2", "WORD"),
+    "ULONG": ("u4", "LONG"),
+    "SLONG": ("i4", "LONG"),
+    "A_UINT64": ("u8", "INT64"),
+    "A_INT64": ("i8", "INT64"),
+    "FLOAT16_IEEE": ("f2", "FLOAT16_IEEE"),
+    "FLOAT32_IEEE": ("f4", "FLOAT32_IEEE"),
+    "FLOAT64_IEEE": ("f8", "FLOAT64_IEEE"),
+}
+"""numpy's name, and the one in the type's ALIGNMENT keyword."""
+# The standard's two older words mean the opposite of what they say, so they are not accepted.
+_BYTE_ORDERS = {"MSB_LAST": "<", "MSB_FIRST": ">"}
+_FIXED_WORDS = {
+    "MEASUREMENT": 8,
+    "CHARACTERISTIC": 9,
+    "INSTANCE": 4,
+    "STRUCTURE_COMPONENT": 3,
+    "TYPEDEF_STRUCTURE": 3,
+    "TYPEDEF_MEASUREMENT": 8,
+    "TYPEDEF_CHARACTERISTIC": 8,
+}
+_KEYWORDS = {
+    **dict.fromkeys(("READ_ONLY", "READ_WRITE"), 0),
+    **dict.fromkeys(("ECU_ADDRESS", "ECU_ADDRESS_EXTENSION", "ADDRESS_TYPE", "CALIBRATION_ACCESS", "PHYS_UNIT"), 1),
+    **dict.fromkeys(("BYTE_ORDER", "BIT_MASK", "ERROR_MASK", "ARRAY_SIZE", "NUMBER", "LAYOUT"), 1),
+    "MATRIX_DIM": NUMBERS,
+    # These say nothing about the storage.
+    **dict.fromkeys(("DISCRETE", "CONSISTENT_EXCHANGE"), 0),
+    **dict.fromkeys(("DISPLAY_IDENTIFIER", "FORMAT", "STEP_SIZE", "COMPARISON_QUANTITY"), 1),
+    **dict.fromkeys(("MODEL_LINK", "SYMBOL_TYPE_LINK", "REF_MEMORY_SEGMENT"), 1),
+    **dict.fromkeys(("EXTENDED_LIMITS", "MAX_REFRESH", "SYMBOL_LINK"), 2),
+}
+_INNER_BLOCKS = {"ANNOTATION", "FUNCTION_LIST", "IF_DATA", "STRUCTURE_COMPONENT", "DEPENDENT_CHARACTERISTIC"}
+_NEAR_ZERO = 256  # Bytes. Variables this low show that address 0 is real memory.
+
+
+class Location(NamedTuple):
+    variable: Variable
+    address: int
+    extension: int
+    dtype: np.dtype[Any]
+    scaling: Scaling
+    bit_mask: int
+    """0 where the value has all the bits."""
+    error_mask: int
+    status_codes: tuple[tuple[float, float], ...]
+
+    @property
+    def factor(self) -> float:
+        return self.scaling.factor
+
+    def decode(self, content: bytes) -> Floats:
+        raw = stored = np.frombuffer(content, self.dtype)
+        if self.bit_mask:
+            raw = (stored & self.bit_mask) // _lowest_bit(self.bit_mask)
+        with np.errstate(invalid="ignore"):
+            values = raw.astype(np.float64) * self.factor + self.scaling.offset
+        if self.error_mask:
+            values[_unsigned(stored) & self.error_mask != 0] = np.nan
+        for first, last in self.status_codes:
+            values[(first <= raw) & (raw <= last)] = np.nan
+        return values
+
+    def encode(self, values: list[float]) -> bytes:
+        return self.scaling.to_raw(np.array([*map(self.variable.saturate, values)])).astype(self.dtype).tobytes()
+
+
+def interpret(module: Module, name: str, path: list[Block]) -> Location:
+    """`path` is one of `Module.paths_to`. Raises a ValueError that says what stands in the way."""
+    entry, leaf = path[0], path[-1]
+    options = _options(path)
+    shape = _shape(path)
+    orders = options.get("LAYOUT", [])
+    if calibrated := leaf.kind.endswith("CHARACTERISTIC"):
+        layout_name, _, conversion_name, *limits = leaf.words[: _FIXED_WORDS[leaf.kind]][-5:]
+        datatype, order = _record_layout(module, layout_name, is_array=bool(shape))
+        orders = [*orders, order]
+    else:
+        datatype, conversion_name, _, _, *limits = leaf.words[2:8]
+    if shape and (odd := set(orders) - {"ROW_DIR", "COLUMN_DIR" if len(shape) == 1 else ""}):
+        raise ValueError(f"its elements are in the order {min(odd)}")
+
+    dtype = _dtype(module, datatype, options)
+    bits, bit_mask = _bits(dtype, options)
+    conversion = read_conversion(module, conversion_name)
+    low, high = map(number, limits)
+    scaling = Scaling.of(dtype.kind, bits, conversion.factor, conversion.offset, (low, high))
+    writable = (
+        (calibrated or "READ_WRITE" in options)
+        and "READ_ONLY" not in options
+        and options.get("CALIBRATION_ACCESS", ["CALIBRATION"]) == ["CALIBRATION"]
+        # It would have to follow other values, or share its bytes with them.
+        and not (entry.inner("DEPENDENT_CHARACTERISTIC") or bit_mask)
+    )
+    unit = string(options["PHYS_UNIT"][0]) if "PHYS_UNIT" in options else conversion.unit
+    address, extension = _address(module, path, options)
+    if obstacle := next(_indirections(module, name, entry, address, options, writable), None):
+        raise ValueError(obstacle)
+    error_mask = integer(options.get("ERROR_MASK", ["0"])[0]) % 256**dtype.itemsize
+    variable = scaling.variable(writable, unit, math.prod(shape))
+    return Location(variable, address, extension, dtype, scaling, bit_mask, error_mask, conversion.status_codes)
+
+
+def _own_options(block: Block) -> Options:
+    if block.kind not in _FIXED_WORDS:
+        raise ValueError(f"it is of the kind {block.kind}")
+    return block.options(_FIXED_WORDS[block.kind], _KEYWORDS)
+
+
+def _options(path: list[Block]) -> Options:
+    """Those of all the blocks on the way to a value."""
+    if path[-1].kind.endswith("CHARACTERISTIC") and path[-1].words[2] not in ("VALUE", "VAL_BLK"):
+        raise ValueError(f"it is of the kind {path[-1].words[2]}")
+    if path[-1].kind == "TYPEDEF_STRUCTURE":
+        members = (component.words[0] for component in path[-1].inner("STRUCTURE_COMPONENT"))
+        raise ValueError(f"it is a structure, with the members {', '.join(members):.200}")
+    options: Options = {}
+    for block in path:
+        for keyword, values in _own_options(block).items():
+            options.setdefault(keyword, []).extend(values)
+        for inner in block.blocks:
+            if inner.kind.startswith("VIRTUAL"):
+                raise ValueError(f"it is {inner.kind}, so it is computed and has no address")
+            idle = inner.kind == "BIT_OPERATION" and set(inner.words) <= {"LEFT_SHIFT", "RIGHT_SHIFT", "0"}
+            if not (idle or inner.kind in _INNER_BLOCKS):
+                raise ValueError(f"it has {inner.kind}")
+    if pointers := set(options.get("ADDRESS_TYPE", ())) - {"DIRECT"}:
+        raise ValueError(f"its address is that of a pointer, ADDRESS_TYPE {min(pointers)}")
+    return options
+
+
+def _shape(path: list[Block]) -> list[int]:
+    """The lengths above 1."""
+    shapes = []
+    for options in map(_own_options, path):
+        lengths = options.get("MATRIX_DIM") or options.get("ARRAY_SIZE") or options.get("NUMBER") or []
+        shapes.append([length for length in map(integer, lengths) if length > 1])
+    if any(shapes[:-2]):
+        raise ValueError("it is a part of an array of structures")
+    return [length for shape in shapes for length in shape]
+
+
+def _record_layout(module: Module, name: str, *, is_array: bool) -> tuple[str, str]:
+    """The data type and the order of the elements."""
+    layout = module.definition(name, "RECORD_LAYOUT")
+    words = layout.words[1:]
+    if "FNC_VALUES" not in words:
+        raise ValueError(f"its record layout {name} has no FNC_VALUES")
+    position, datatype, order, addressing = words[words.index("FNC_VALUES") + 1 :][:4]
+    if addressing != "DIRECT":
+        raise ValueError(f"its address is that of a pointer, {addressing} in the record layout {name}")
+    for item, place in pairwise(words):
+        stored = place[0].isdigit() and not item.startswith(("FNC_VALUES", "ALIGNMENT_", "FIX_NO_"))
+        if stored and integer(place) <= integer(position):
+            raise ValueError(f"its record layout {name} has {item} before the value")
+    if is_array and datatype in _TYPES:
+        code, size = _TYPES[datatype]
+        alignment = layout.after(keyword := f"ALIGNMENT_{size}") or module.settings(keyword)
+        if alignment and integer(alignment[0]) > np.dtype(code).itemsize:
+            raise ValueError(f"{keyword} {alignment[0]} may put gaps between its elements")
+    return datatype, order
+
+
+def _dtype(module: Module, datatype: str, options: Options) -> np.dtype[Any]:
+    order = (options.get("BYTE_ORDER") or module.settings("BYTE_ORDER") or ["MSB_LAST"])[0]
+    if order not in _BYTE_ORDERS:
+        raise ValueError(f"its BYTE_ORDER is {order}, and neither {' nor '.join(_BYTE_ORDERS)}")
+    if datatype not in _TYPES:
+        raise ValueError(f"its data type is {datatype}")
+    return np.dtype(_BYTE_ORDERS[order] + _TYPES[datatype][0])
+
+
+def _bits(dtype: np.dtype[Any], options: Options) -> tuple[int, int]:
+    """How many the value has, and their mask if they are not all."""
+    every = 256**dtype.itemsize - 1
+    mask = integer(options["BIT_MASK"][0]) & every if "BIT_MASK" in options else every
+    if mask == every:
+        return 8 * dtype.itemsize, 0
+    if dtype.kind != "u" or not mask or (mask + _lowest_bit(mask)) & mask:
+        raise ValueError(f"its BIT_MASK {mask:#x} is not one run of bits in an unsigned type")
+    return mask.bit_count(), mask
+
+
+def _address(module: Module, path: list[Block], options: Options) -> tuple[int, int]:
+    """With its extension."""
+    entry = path[0]
+    if entry.kind == "MEASUREMENT" and "ECU_ADDRESS" not in options:
+        raise ValueError("it has no ECU_ADDRESS")
+    address = integer(options["ECU_ADDRESS"][0] if entry.kind == "MEASUREMENT" else entry.words[3])
+    extension = integer(options.get("ECU_ADDRESS_EXTENSION", ["0"])[0])
+    if path[-1].kind.endswith("CHARACTERISTIC") and (
+        offset := sum(map(integer, module.settings("ECU_CALIBRATION_OFFSET")))
+    ):
+        if entry.kind == "INSTANCE":
+            raise ValueError("ECU_CALIBRATION_OFFSET may or may not apply to an INSTANCE")
+        return (address + offset) % 2**32, extension
+    if address == extension == 0 and not any(0 < other < _NEAR_ZERO for other in module.addresses()):
+        raise ValueError("its address is the placeholder 0, so it was never updated from the linked program")
+    address += sum(integer(block.words[2]) for block in path if block.kind == "STRUCTURE_COMPONENT")
+    if not (0 <= address < 2**32 and 0 <= extension < 2**8):
+        raise ValueError(f"XCP cannot reach its address {address:#x} with the extension {extension}")
+    return address, extension
+
+
+def _indirections(
+    module: Module, name: str, entry: Block, address: int, options: Options, writable: bool
+) -> Iterator[str]:
+    """What the rest of the module puts between an entry's address and its value."""
+    names = {name, entry.words[0]}
+    for coding in module.block.inner("VARIANT_CODING"):
+        if any(names.intersection(coded.words[:1]) for coded in coding.inner("VAR_CHARACTERISTIC")):
+            yield "VARIANT_CODING gives it an address for each variant"
+    for transformer in module.block.inner("TRANSFORMER"):
+        if any(names.intersection(objects.words) for objects in transformer.blocks):
+            yield f"it passes through the TRANSFORMER {transformer.words[0]}"
+    segments = (s for block in module.block.inner("MOD_PAR") for s in block.inner("MEMORY_SEGMENT", "MEMORY_LAYOUT"))
+    for segment in segments:
+        start, size, *mirrors = map(integer, segment.words[5 if segment.kind == "MEMORY_SEGMENT" else 1 :])
+        if not start <= address < start + size:
+            continue
+        where = f"its {segment.kind} {segment.words[0]}"
+        if writable and set(mirrors) - {-1, 0, 2**32 - 1}:
+            yield f"{where} has mirrors, which a write would have to reach too"
+        for xcp in (data for data in segment.inner("IF_DATA") if data.words[:1] in (["XCP"], ["XCPplus"])):
+            for mapping in xcp.descendants("ADDRESS_MAPPING"):
+                source, destination, length = map(integer, mapping.words)
+                if source != destination and source <= address < source + length:
+                    yield f"{where} has an ADDRESS_MAPPING"
+            if "ECU_ADDRESS_EXTENSION" not in options and any(integer(s.words[2]) for s in xcp.inner("SEGMENT")):
+                yield f"{where} has an address extension, and the entry has no ECU_ADDRESS_EXTENSION"
+
+
+def _lowest_bit(mask: int) -> int:
+    return mask & -mask
+
+
+def _unsigned(stored: NDArray[Any]) -> NDArray[Any]:
+    return stored.view(f"{stored.dtype.byteorder}u{stored.itemsize}")
