@@ -1,11 +1,12 @@
 """The virtual rig's CAN bus, in socketcand's raw mode, without a socket."""
 
+import time
+
 import numpy as np
 
 from xilrl.minion.rigs.virtual.layout import CAN_FACTORS, FRAMES
 from xilrl.minion.rigs.virtual.machine import Machine
 from xilrl.plants.egr.model import TICKS
-from xilrl.plants.egr.state import TICK_S
 
 _INCOMING = {frame.identifier: frame for frame in FRAMES if not frame.from_rig}
 _LONGEST_COMMAND = 200
@@ -31,14 +32,14 @@ class CanServer:
         machine = self._machine
         if self._quiet_until is None or machine.ticks < self._quiet_until or machine.faults.silent(machine.ticks):
             return b""
-        lines = []
+        lines, stamp = [], time.time()  # As socketcand's, whatever the speed of the rig's own clock.
         for frame in FRAMES:
             if frame.from_rig:
                 data = b"".join(
                     machine.variables[name].tobytes()[: frame.content[name].itemsize]  # A counter wraps.
                     for name in frame.content.names or ()
                 )
-                lines.append(f"< frame {frame.identifier:03X} {machine.ticks * TICK_S:.6f} {data.hex().upper()} >")
+                lines.append(f"< frame {frame.identifier:03X} {stamp:.6f} {data.hex().upper()} >")
         return "".join(lines).encode()
 
     def _answer(self, words: list[str]) -> bytes:
