@@ -11,6 +11,9 @@ from xilrl.protocol.job import MAX_EPISODE_STEPS
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature
 
+HUGE = 1e30
+"""From this size on a value counts as not finite: networks compute in single precision."""
+
 
 def declaration_problems(plant: Plant) -> list[str]:
     problems = []
@@ -22,7 +25,7 @@ def declaration_problems(plant: Plant) -> list[str]:
 
 
 def checked(values: Values, declared: Sequence[Observation | Action | RewardTerm], kind: str) -> Floats:
-    """`values` as an array, if there is one finite number for each of `declared`."""
+    """`values` as an array, if there is one number of a sane size for each of `declared`."""
     try:
         array = np.asarray(values, np.float64)
     except (TypeError, ValueError):
@@ -30,7 +33,8 @@ def checked(values: Values, declared: Sequence[Observation | Action | RewardTerm
     if array.shape != (len(declared),):
         names = ", ".join(item.name for item in declared)
         raise XilrlError(f"expected a list with one number for each {kind} ({names:.300}), got {values!r:.200}")
-    if not all(map(math.isfinite, array.tolist())):  # For a few values this is five times as fast as numpy.
-        first = int(np.argmin(np.isfinite(array)))
-        raise XilrlError(f"the {kind} '{declared[first].name}' is {array[first]}")
+    if not math.hypot(*array.tolist()) < HUGE:  # For a few values this is five times as fast as numpy.
+        worst = int(np.abs(array).argmax())  # NaN counts as the largest.
+        why = ", which is too large to compute with" * math.isfinite(array[worst])
+        raise XilrlError(f"the {kind} '{declared[worst].name}' is {array[worst]:.4g}{why}")
     return array

@@ -1,28 +1,30 @@
-"""Single steps whose reward dwarfs that of all others: a solver's hiccup or a sensor's error value, as a rule."""
+"""Single steps that dwarf all others: a solver's hiccup or a sensor's error value, as a rule."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from xilrl.errors import RunStoppedError
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import RewardTerm, Signature
 
+_OBSERVATION_GAP = 100
 _COST_GAP = 1e3
-_BONUS_GAP = 5e4
-"""For gains, and for an episode's last step. Both may be meant to outweigh a whole episode."""
-_FEWEST_FOR_A_HABIT = 3  # Episodes
-_LARGEST_SUM = 1e300
+_EVENT_GAP = 5e4
+"""For what may be meant to outweigh a whole episode: a gain, a last step, and a cost that most episodes meet."""
+_FEWEST_EPISODES = 3  # To tell what is usual for an episode.
+_LARGEST_SUMMAND = 1e300
 
 
 class Outlier(NamedTuple):
     episode: int
     step: int
     term: int
-    times: float
-    """Its weighted size over that of the largest ordinary step."""
+    ordinary: float
+    """The size of the largest weighted reward that is no outlier."""
 
 
 def ordinary_limit(sizes: Floats, gap: float) -> float:
@@ -31,46 +33,63 @@ def ordinary_limit(sizes: Floats, gap: float) -> float:
     A heavy tail has no such gap. Zeros do not count, or every event of a sparse signal would stand out.
     """
     falling = np.sort(sizes[sizes > 0])[::-1]
-    rare = max(len(falling) // 100, min(len(falling) // 10, 3))
+    rare = _rare(len(falling))
     gaps = np.flatnonzero(falling[:rare] / gap > falling[1 : rare + 1])
     return float(falling[gaps[-1] + 1] if len(gaps) else falling.max(initial=0))
 
 
 def reward_outliers(episodes: Sequence[Episode], signature: Signature, factors: Floats) -> list[Outlier]:
-    """The largest first. A failure's penalty is never one, and nor is a size that most episodes reach."""
+    """The largest first. The penalty for a failure is never one, and nor is a cost that most episodes end with."""
     factors = factors * [term.source != "failure" for term in signature.rewards]
     rewards = [episode.terms * factors for episode in episodes]
     sizes = [np.abs(table).sum(axis=1) for table in rewards]
-    limit = ordinary_limit(np.concatenate([[], *sizes]), _COST_GAP)
-    if len(episodes) >= _FEWEST_FOR_A_HABIT:
-        limit = max(limit, sorted(size.max(initial=0) for size in sizes)[(len(sizes) - 1) // 2])
+    ordinary = ordinary_limit(np.concatenate([[], *sizes]), _COST_GAP)
+    usual_peak, usual_end = _usual([size.max(initial=0) for size in sizes]), _usual([size[-1:].sum() for size in sizes])
+    cost_gap = _EVENT_GAP if usual_peak > ordinary else _COST_GAP
     found = []
     for number, (table, size) in enumerate(zip(rewards, sizes, strict=True)):
-        for step in np.flatnonzero(size / _COST_GAP > limit).tolist():
-            for term, reward in enumerate(table[step].tolist()):
-                gap = _BONUS_GAP if reward > 0 or step == len(table) - 1 else _COST_GAP
-                if abs(reward) / gap > limit:
-                    found.append(Outlier(number, step, term, abs(reward) / float(limit)))
-    return sorted(found, key=lambda outlier: -outlier.times)
+        for step in np.flatnonzero(size > ordinary).tolist():
+            last = step == len(table) - 1
+            gaps = np.where((table[step] > 0) | last, _EVENT_GAP, cost_gap)
+            terms = np.flatnonzero(np.abs(table[step]) / gaps > max(ordinary, last * usual_end))
+            found += [Outlier(number, step, term, ordinary) for term in terms.tolist()]
+    return sorted(found, key=lambda one: -abs(rewards[one.episode][one.step, one.term]))
+
+
+def observation_outliers(deviations: Floats, least_spread: Floats | float) -> NDArray[np.bool_]:
+    """Which cells lie far beyond both `least_spread` and all but a rare few of their column."""
+    sizes, place = np.abs(deviations), len(deviations) - 1 - _rare(len(deviations))
+    far: NDArray[np.bool_] = sizes / _OBSERVATION_GAP > least_spread
+    return far & (sizes / _OBSERVATION_GAP > np.partition(sizes, place, axis=0)[place]) if far.any() else far
 
 
 def require_rewards_below(
-    episodes: Sequence[Episode], signature: Signature, factors: Floats, limit: float = _LARGEST_SUM
+    episodes: Sequence[Episode], signature: Signature, factors: Floats, limit: float = _LARGEST_SUMMAND
 ) -> None:
-    """By default, that the terms can be added up, with their weights and without."""
-    for term, factor, peak in zip(signature.rewards, factors.tolist(), peaks_of(episodes), strict=False):
-        if max(abs(peak), abs(peak * factor)) >= limit:
-            raise RunStoppedError(too_large(term, peak, factor, "is too large to compute with"))
+    """`limit` is for weighted terms. By default, they only have to add up."""
+    for term, factor, peak in zip(signature.rewards, factors.tolist(), term_peaks(episodes), strict=False):
+        if abs(peak) >= _LARGEST_SUMMAND or abs(peak * factor) >= limit:
+            raise too_large(term, peak, factor, "is too large to compute with")
 
 
-def peaks_of(episodes: Sequence[Episode]) -> list[float]:
+def term_peaks(episodes: Sequence[Episode]) -> list[float]:
     """Each reward term's value of the largest size."""
     tables = [episode.terms for episode in episodes if episode.steps]
     return [float(column[np.abs(column).argmax()]) for column in np.concatenate(tables).T] if tables else []
 
 
-def too_large(term: RewardTerm, value: float, factor: float, consequence: str) -> str:
-    return (
+def too_large(term: RewardTerm, value: float, factor: float, consequence: str) -> RunStoppedError:
+    return RunStoppedError(
         f"the reward term '{term.name}' reached {value:.4g} with the weight {abs(factor):.4g}, which {consequence}. "
         f"Look for a fault in the plant, or lower reward.{term.name}"
     )
+
+
+def _rare(count: int) -> int:
+    """How many of `count` are a rare few."""
+    return max(count // 100, min(count // 10, 3))
+
+
+def _usual(by_episode: Sequence[float]) -> float:
+    """What more than half of the episodes reach."""
+    return sorted(by_episode)[(len(by_episode) - 1) // 2] if len(by_episode) >= _FEWEST_EPISODES else 0.0

@@ -121,3 +121,20 @@ def test_learning_works_at_any_reward_scale(scale):
 
 def test_the_agent_does_not_learn_to_escape_its_costs_by_failing():
     assert all(episode.complete for episode in learn_slider({"failure": 0.0}, cliff=1.05))
+
+
+@pytest.mark.parametrize(("kl_coeff", "stored"), [(0.0, 0.0), (0.2, 1e-30)])
+def test_an_update_that_would_throw_the_actor_far_off_is_done_again_with_smaller_steps(kl_coeff, stored):
+    def learner():
+        settings = {"hidden": [8], "minibatch": 25, "epochs": 1, "lr": 0.5, "kl_coeff": kl_coeff}
+        resumed = PpoLearner(load_config("pendulum", {"algorithm": settings}), SIGNATURE)
+        resumed.restore(resumed.state() | {"kl_coeff": np.float32([stored])}, 0)
+        return resumed
+
+    free, held = learner(), learner()
+    critic = held._in_critic.numpy()
+    batch = batch_of([run_job(Slider(), job(held.policy(), purpose="train", seed=seed)) for seed in range(5)])
+    assert free.update(batch, np.random.default_rng([0, 1, 0, 2]), 1.0, actor_learns=True)["kl"] > 0.2
+    assert 0.002 < held.learn(batch, 1)["kl"] <= 0.05
+    np.testing.assert_array_equal(held.state()["parameters"][critic], free.state()["parameters"][critic])
+    assert held.state()["steps"] == free.state()["steps"]  # The optimiser keeps nothing of the discarded attempts.

@@ -12,11 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from xilrl.errors import RunStoppedError
 from xilrl.master.learners.products import speed_up_if_large_product
 from xilrl.protocol.record import Floats32
 
 _Result = TypeVar("_Result")
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8  # torch's defaults, which RLlib keeps.
+_MOST_COUNTED = 2**24  # Single precision counts no further.
 
 
 class Adam(NamedTuple):
@@ -54,6 +56,18 @@ class Adam(NamedTuple):
         finite = square.sum() < math.inf
         stepped = (parameters, mean, square, steps)
         return Adam(*(torch.where(finite, new, old) for new, old in zip(stepped, self, strict=True)))
+
+    def require_progress(self, before: "Adam", least_steps: float) -> None:
+        stuck = self.steps - before.steps < least_steps and self.steps < _MOST_COUNTED
+        if stuck or not self.parameters.isfinite().all():
+            raise diverged()
+
+
+def diverged() -> RunStoppedError:
+    return RunStoppedError(
+        "the update is not finite, so the agent cannot learn. Lower the learning rate, or any coefficient under "
+        "[algorithm] that is far above its default"
+    )
 
 
 class Flattened(nn.Module):

@@ -36,6 +36,7 @@ class FusedDdpgLearner(OwnOptimiser, TorchLearner):  # type: ignore[misc]
         reward_scale, actor_lr, critic_lr = torch.tensor([scale, *lrs])
         noise_shape = (settings.minibatch, *self.networks.action_space.shape)
         loss = value = torch.tensor(torch.nan)
+        actor_before, critics_before = self.actor, self.critics
         for update in range(1, updates + 1):
             rows, noise = buffer.sample(settings.minibatch, generator), torch.randn(noise_shape, generator=generator)
             targets = self.target_actor, self.target_critics
@@ -46,6 +47,8 @@ class FusedDdpgLearner(OwnOptimiser, TorchLearner):  # type: ignore[misc]
                     rows, actor_lr, *targets, self.critics.parameters, *self.actor
                 )
                 self.actor = Adam(*actor)
+        self.critics.require_progress(critics_before, updates / 2)
+        self.actor.require_progress(actor_before, updates // settings.actor_every / 2)
         return {"critic_loss": float(loss), "q_value": float(value) / scale}
 
     def compute_loss_for_module(self, *, batch: dict[str, Tensor], **_: Any) -> Tensor:

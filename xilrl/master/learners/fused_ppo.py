@@ -1,15 +1,17 @@
 """RLlib's PPO learner with a faster inner loop. The module, the loss and the KL rule are RLlib's own."""
 
+import math
 from typing import Any
 
 import torch
 from ray.rllib.algorithms.ppo.ppo import LEARNER_RESULTS_KL_KEY, LEARNER_RESULTS_VF_EXPLAINED_VAR_KEY
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.learner import ENTROPY_KEY, VF_LOSS_KEY
 from torch import Tensor
 
-from xilrl.master.learners.fused import Adam, Flattened, Fused
+from xilrl.master.learners.fused import Adam, Flattened, Fused, diverged
 from xilrl.master.learners.rllib import OwnOptimiser
 
 STATISTICS = {
@@ -51,13 +53,27 @@ class FusedPpoLearner(OwnOptimiser, PPOTorchLearner):  # type: ignore[misc]
         state: tuple[Tensor, ...] = self.adam
         for rows in minibatches:
             state = self._fused_step(*state, *constants, *(column.index_select(0, rows) for column in batch.values()))
-        self.adam = Adam(*(tensor.clone() for tensor in state))
+        before, self.adam = self.adam, Adam(*(tensor.clone() for tensor in state))
+        self.adam.require_progress(before, 1)  # A ratio may overflow later on, which the next batch mends.
         self.flattened.load(self.adam.parameters)
         with torch.no_grad():
             _, notes = self._loss(batch, self.kl_coeff)
         statistics = {name: float(notes[key]) for name, key in STATISTICS.items()}
+        if not math.isfinite(statistics["value_loss"]):
+            raise diverged()
         self._update_module_kl_coeff(module_id=DEFAULT_MODULE_ID, config=self.config, kl_loss=statistics["kl"])
         return statistics
+
+    @torch.no_grad()
+    def kl_from(self, parameters: Tensor, observations: Tensor) -> float:
+        """How far the policy has moved from the one with these `parameters`."""
+        module = self.module[DEFAULT_MODULE_ID]
+
+        def distribution() -> Any:
+            outputs = module.forward_exploration({Columns.OBS: observations})
+            return module.get_train_action_dist_cls().from_logits(outputs[Columns.ACTION_DIST_INPUTS])
+
+        return float(self.flattened.using(parameters, distribution).kl(distribution()).mean())
 
     def _step(self, *tensors: Tensor) -> Adam:
         adam, (lr, kl_coeff, *columns) = Adam(*tensors[:4]), tensors[4:]

@@ -5,19 +5,23 @@ import logging
 import os
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import wraps
 from importlib.util import find_spec
 from typing import NamedTuple
 
 from xilrl.errors import XilrlError
+from xilrl.master.learners.screening import screen
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
-from xilrl.protocol.record import Floats32
+from xilrl.protocol.record import Floats, Floats32
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config
 from xilrl.runs.folder import Run
+
+log = logging.getLogger(__name__)
 
 
 class Batch(NamedTuple):
@@ -30,7 +34,33 @@ class Batch(NamedTuple):
     """The episodes that were not cut short, to fill the batch or by a fault."""
 
 
+_Learn = Callable[["Learner", Batch, int], Mapping[str, float | None]]
+
+
+def _screening(learn: _Learn) -> _Learn:
+    @wraps(learn)
+    def screened(self: "Learner", batch: Batch, cycle: int) -> Mapping[str, float | None]:
+        pieces, findings = result = screen(batch.episodes, self._signature, self._factors)
+        for finding in findings:
+            log.warning("Cycle %d: %s.", cycle, finding)
+        # An episode that has lost steps is out of step with its repeats.
+        rows = zip(batch.episodes, batch.roads, pieces, strict=True)
+        roads = [road if piece.steps == whole.steps else None for whole, road, some in rows for piece in some]
+        statistics = learn(self, Batch(result.episodes, roads, batch.whole), cycle)
+        return {**statistics, "outliers": sum(finding.steps for finding in findings)} if findings else statistics
+
+    return screened
+
+
 class Learner(ABC):
+    _signature: Signature
+    _factors: Floats
+
+    def __init_subclass__(cls) -> None:
+        """Whatever the algorithm, `learn` is given only screened episodes."""
+        if "learn" in vars(cls):
+            cls.learn = _screening(cls.learn)  # type: ignore[assignment, method-assign]
+
     @abstractmethod
     def policy(self) -> Policy: ...
 

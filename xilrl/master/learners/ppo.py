@@ -13,7 +13,7 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from torch import Tensor, nn
 
 from xilrl.master.learners.advantages import value_targets, without_the_road
-from xilrl.master.learners.fused import Adam
+from xilrl.master.learners.fused import Adam, diverged
 from xilrl.master.learners.fused_ppo import FusedPpoLearner
 from xilrl.master.learners.layers import convert_critic, copy_actor, linear_layers, read_layers
 from xilrl.master.learners.learner import Batch, Learner
@@ -26,6 +26,10 @@ from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config, Ppo
 from xilrl.runs.inheritance import critic_fits, critic_only_cycles
+
+_TRUST_REGION = 5
+"""The largest KL divergence of one update, in `kl_target`s."""
+_RETREAT, _MOST_ATTEMPTS = 0.4, 30
 
 
 def rllib_config(settings: Ppo) -> Any:
@@ -82,9 +86,12 @@ class PpoLearner(Learner):
 
     def learn(self, batch: Batch, cycle: int) -> dict[str, float]:
         rng, decay = np.random.default_rng([self._seed, cycle, 0, 2]), self._settings.lr_decay(cycle)
-        return self.update(batch, rng, decay, actor_learns=cycle > self._critic_only_cycles)
+        largest_kl = _TRUST_REGION * self._settings.kl_target
+        return self.update(batch, rng, decay, actor_learns=cycle > self._critic_only_cycles, largest_kl=largest_kl)
 
-    def update(self, batch: Batch, rng: np.random.Generator, decay: float, *, actor_learns: bool) -> dict[str, float]:
+    def update(
+        self, batch: Batch, rng: np.random.Generator, decay: float, *, actor_learns: bool, largest_kl: float = math.inf
+    ) -> dict[str, float]:
         """`decay` is the factor on the learning rate."""
         settings = self._settings
         self._reward_scale = updated_scale(self._reward_scale, batch.episodes, self._factors)
@@ -94,8 +101,28 @@ class PpoLearner(Learner):
         rows = math.ceil(settings.epochs * steps / settings.minibatch) * settings.minibatch
         order = np.concatenate([rng.permutation(steps) for _ in range(math.ceil(rows / steps))])[:rows]
         minibatches = torch.from_numpy(order).view(-1, settings.minibatch)
-        statistics = self.rllib.fit(columns, minibatches, (self._in_critic | actor_learns) * settings.lr * decay)
+        statistics = self._fit(columns, minibatches, (self._in_critic | actor_learns) * settings.lr * decay, largest_kl)
         return statistics | {"kl_coeff": float(self.rllib.kl_coeff)}
+
+    def _fit(self, columns: dict[str, Tensor], minibatches: Tensor, lr: Tensor, largest_kl: float) -> dict[str, float]:
+        """An update that moves the policy too far is done again, with a smaller `lr` for the actor.
+
+        Clipping does not bound an update: where an advantage is negative, the ratio counts in full. One rare, large
+        cost can so give a gradient of a thousand times the usual size. That throws the actor off, and stays in Adam's
+        second moment, which then slows the recovery for thousands of steps. The KL rule answers only afterwards.
+        """
+        start = self.rllib.adam
+        for _ in range(_MOST_ATTEMPTS):
+            statistics = self.rllib.fit(columns, minibatches, lr)
+            # The first figure is free. It is against the minion's distribution, which a rig may round differently.
+            if (
+                statistics["kl"] <= largest_kl
+                or self.rllib.kl_from(start.parameters, columns[Columns.OBS]) <= largest_kl
+            ):
+                return statistics
+            self._load(start)
+            lr = torch.where(self._in_critic, lr, _RETREAT * lr)
+        raise diverged()
 
     @torch.no_grad()
     def columns(self, batch: Batch) -> dict[str, Tensor]:

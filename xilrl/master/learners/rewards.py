@@ -6,7 +6,10 @@ import numpy as np
 
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats
+from xilrl.runs.outliers import ordinary_limit
 
+HELD_AT = 100
+"""An outlier counts as this many times the largest ordinary reward."""
 _MEMORY = 0.9  # Of the running scale, per batch.
 
 
@@ -19,9 +22,11 @@ def weighted_rewards(episodes: Sequence[Episode], factors: Floats, gamma: float)
     """Each episode's rewards, with a failure made at least as bad as going on.
 
     Costs stop when an episode does, so with a small failure weight an agent would learn to fail. A failing
-    step therefore costs no less than the batch's worst step repeated for ever.
+    step therefore costs no less than the batch's worst step repeated for ever, unless that one stands alone.
     """
-    endless = _ordinary(episodes, factors).min(initial=0.0) / (1 - gamma)
+    ordinary = _ordinary(episodes, factors)
+    usual = np.abs(ordinary) <= ordinary_limit(np.abs(ordinary), HELD_AT / 2)
+    endless = ordinary[usual].min(initial=0.0) / (1 - gamma)
     rewards = [episode.terms @ factors for episode in episodes]
     for episode, reward in zip(episodes, rewards, strict=True):
         if episode.ending == "failed":

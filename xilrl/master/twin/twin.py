@@ -1,11 +1,13 @@
 """The twin: recorded episodes in, made-up episodes of any policy out."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import torch
 
 from xilrl.master.learners.learner import Batch
+from xilrl.master.learners.screening import screen
 from xilrl.master.twin.regression import fit_ensemble
 from xilrl.master.twin.situation import describe_all, log_of, width
 from xilrl.master.twin.what_if import GOES_ON, Model, Stretch, drive_again
@@ -32,6 +34,10 @@ class Twin:
     ) -> None:
         """`inherited` episodes may be of a plant that differs. They help the fit, and are never driven again."""
         self._signature, self._settings = signature, settings
+        # The twin fits every term, also one that has no weight by default.
+        factors = signature.reward_factors({term.name: term.weight or 1.0 for term in signature.rewards})
+        pieces = screen([*own, *inherited], signature, factors).pieces
+        own, inherited = ([*chain(*part)] for part in (pieces[: len(own)], pieces[len(own) :]))
         episodes, history = [*own, *inherited], settings.history
         self._logs = [log_of(episode, history) for episode in own]
         self._starts = np.cumsum([0, *(episode.steps for episode in own)])
