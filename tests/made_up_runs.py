@@ -22,7 +22,7 @@ RIG_CYCLE = RigTime(training_s=900, validation_s=360, reset_s=180, waiting_s=360
 """Half an hour."""
 
 
-def made_up_run(folder, source, overrides=None, *, cycles=10, share=0.9, parent=None):
+def made_up_run(folder, source, overrides=None, *, cycles=10, share=0.9, parent=None, rig=None):
     """The last agent is the best. Its metrics and reward terms are `share` of the reference's."""
     config, signature = resolve(load_config(source, overrides))
     run, factors = Run(folder), signature.reward_factors(config.reward)
@@ -37,7 +37,7 @@ def made_up_run(folder, source, overrides=None, *, cycles=10, share=0.9, parent=
             jobs = plan_schedule(config, signature, "run").validation_jobs(controller, 0)
             episodes = [run_job(plant, job) for job in jobs]
             DriveStore(run.drive_folder).keep(cycle, jobs, episodes)
-    reference, rng = Score.of(episodes, factors, signature), np.random.default_rng(config.seed)
+    reference, rng = Score.of(episodes, factors, signature).replace(rig=rig), np.random.default_rng(config.seed)
 
     def score(cycle):
         scale = share + 0.5 * (1 - cycle / cycles) ** 4 * rng.uniform(0.8, 1.2)

@@ -48,7 +48,7 @@ def test_the_table_cuts_no_number_and_names_a_case_that_failed(tmp_path):
     run = made_up_run(tmp_path / "run", slider_config(tmp_path))
     table = command(run, "--vary=plant.parameters.cliff=[0.01, 99]", "--vary=plant.parameters.fault=none,other")
     assert "0.01, other: the agent did not finish: failed after 0.1 s: it fell off" in table
-    assert table.count(f"{xilrl.evaluate(run).agent.mean_return:.5g}") == 2
+    assert table.count(f"{xilrl.evaluate(run).agent.mean_return:.5g}") == 4  # Two returns, and their one part
 
 
 def test_csv_and_mdf_hold_the_same_signals_which_add_up_to_the_metrics(diesel, tmp_path):

@@ -10,70 +10,104 @@ from rich.table import Table
 from xilrl.cli.console import plain_console, printable
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+
     from xilrl.runs.matrix import Case, Matrix
-    from xilrl.runs.score import Comparison
+    from xilrl.runs.score import Comparison, Score
 
 
 def show_comparison(comparison: Comparison) -> None:
     from xilrl.runs.score import relative_change
 
-    scores = {f"Agent (cycle {comparison.cycle})": comparison.agent, "Reference": comparison.reference}
-    columns = {title: {"return": s.mean_return, **s.metrics} for title, s in scores.items() if s}
-    problems = {title: score.problem for title, score in scores.items() if score and score.problem}
-    comparable = len(columns) == 2 and not problems
+    titles = {"agent": f"Agent (cycle {comparison.cycle})", "reference": "Reference"}
+    columns = {titles[who]: _figures(score) for who, score in comparison.scores.items()}
+    compares = comparison.compares
     table = Table(box=None, pad_edge=False)
-    table.add_column()
-    for title in (*columns, *(["Change"] if comparable else [])):
-        table.add_column(title, justify="right")
+    table.add_column(overflow="fold")
+    for title in (*columns, *(["Change"] if compares else [])):
+        table.add_column(title, justify="right", no_wrap=True)
     for name in dict.fromkeys(name for values in columns.values() for name in values):
         values = [column.get(name) for column in columns.values()]
         cells = ["" if value is None else f"{value:.5g}" for value in values]
-        if comparable and (change := relative_change(*values)) is not None:
+        if compares and (change := relative_change(*values)) is not None:
             cells.append(_percent(change))
         table.add_row(printable(name), *cells)
     console = plain_console()
     console.print(table)
-    for title, problem in problems.items():
-        console.print(f"{title} did not finish, so its figures do not compare: {printable(problem)}", style="red")
-    if comparison.reference and comparison.reference.recorded:
-        console.print(f"The reference is the rig's record of {comparison.reference.recorded}.")
+    for who, score in comparison.scores.items():
+        if score.problem:
+            problem = f"{titles[who]} did not finish, so its figures do not compare: {score.problem}"
+            console.print(printable(problem), style="red")
+    for remark in (*_remarks(comparison), *_origins([comparison])):
+        console.print(printable(f"{remark[0].upper()}{remark[1:]}."), soft_wrap=True)
 
 
 def show_matrix(matrix: Matrix) -> None:
     """A row for each case: the agent's figures, and under each its change from the reference."""
-    from xilrl.runs.score import relative_change
+    from xilrl.runs.score import distinct_name, relative_change
 
-    scores = [(case.comparison.agent, case.comparison.reference) for case in matrix.cases]
-    names = list(dict.fromkeys(name for agent, _ in scores if agent for name in ("return", *agent.metrics)))
+    comparisons = [case.comparison for case in matrix.cases]
+    names = list(dict.fromkeys(name for one in comparisons if one.agent for name in _figures(one.agent)))
     conditions = [_conditions(case) for case in matrix.cases]
     table = Table(*map(printable, conditions[0]), box=None, pad_edge=False)
     for name in names:
-        table.add_column(printable(name), justify="right")
-    problems = []
-    for labels, (agent, reference) in zip(conditions, scores, strict=True):
-        ours, theirs = (score.as_dict() if score and not score.problem else {} for score in (agent, reference))
+        table.add_column(printable(distinct_name(name, conditions[0])), justify="right")
+    problems, remarks = [], []
+    for labels, comparison in zip(conditions, comparisons, strict=True):
+        agent, reference, case = comparison.agent, comparison.reference, ", ".join(labels.values())
+        ours = _figures(agent) if agent and not agent.problem else {}
+        theirs = _figures(reference) if reference and comparison.compares else {}
         changes = [relative_change(ours.get(name), theirs.get(name)) for name in names]
         cells = [f"{ours[name]:.5g}" if name in ours else "-" for name in names]
         cells = [cell if c is None else f"{cell}\n{_percent(c)}" for cell, c in zip(cells, changes, strict=True)]
         table.add_row(*map(printable, labels.values()), *cells)
         problems += [
-            f"{', '.join(labels.values())}: the {who} did not finish: {score.problem}"
-            for who, score in (("agent", agent), ("reference", reference))
-            if score and score.problem
+            f"{case}: the {who} did not finish: {s.problem}" for who, s in comparison.scores.items() if s.problem
         ]
+        remarks += [f"{case}: {remark}." for remark in _remarks(comparison)]
     console = plain_console()
     console.width = max(console.width, console.measure(table, options=console.options.update_width(10_000)).maximum)
     console.print(table)  # A wrapped line is better than a number that is cut short.
-    if any(reference for _, reference in scores):
+    if any(comparison.reference for comparison in comparisons):
         console.print("Under each of the agent's figures stands its change from the reference.")
     for problem in problems:
         console.print(printable(problem), style="red", soft_wrap=True)
+    for remark in (*remarks, *(f"{origin}." for origin in _origins(comparisons))):
+        console.print(printable(remark), soft_wrap=True)
+
+
+def _figures(score: Score) -> dict[str, float]:
+    """The parts of the return have the names of their columns in `metrics.csv`."""
+    parts = {f"return_{name}": part for name, part in score.parts.items()}
+    return {"return": score.mean_return, **parts, **score.metrics}
+
+
+def _remarks(comparison: Comparison) -> Iterator[str]:
+    if worse := comparison.worse_terms:
+        yield f"the agent is worse than the reference in: {', '.join(worse)}"
+    if comparison.rigs_differ:
+        yield "the agent and the reference drove on different rigs, so their figures do not compare"
+    for who, score in comparison.scores.items():
+        if score.outlier:
+            yield f"one step decides the {who}'s return: {score.outlier}"
+
+
+def _origins(comparisons: Sequence[Comparison]) -> list[str]:
+    """Where the figures come from, if from a rig."""
+    scores = [pair for comparison in comparisons for pair in comparison.scores.items()]
+    one_rig = len({score.rig for _, score in scores}) == 1
+    origins = [f"{'Driven' if one_rig else f'The {who} drove'} on {score.rig}" for who, score in scores if score.rig]
+    origins += [f"The reference is that rig's record of {s.recorded}" for _, s in scores if s.recorded and s.rig]
+    origins += [f"The reference is a rig's record of {s.recorded}" for _, s in scores if s.recorded and not s.rig]
+    return list(dict.fromkeys(origins))
 
 
 def _conditions(case: Case) -> dict[str, str]:
     cycle = {"cycle": Path(case.drive_cycle).name} if case.drive_cycle else {}
-    return cycle | {key.removeprefix("plant.parameters."): str(value) for key, value in case.settings.items()}
+    keys = [key.removeprefix("plant.parameters.") for key in case.settings]
+    titles = [full if key in ("cycle", "return") else key for key, full in zip(keys, case.settings, strict=True)]
+    return cycle | dict(zip(titles, map(str, case.settings.values()), strict=True))
 
 
 def _percent(change: float) -> str:
-    return f"{change * 100:+z.1f} %"
+    return f"{change * 100:+z.1f} %" if abs(change) < 1e6 else f"{change * 100:+.1e} %"

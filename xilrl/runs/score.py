@@ -17,10 +17,10 @@ log = logging.getLogger(__name__)
 
 _OUR_NAMES = ("return", "problem", "terms", "rig", "outlier", "failed")
 """The keys of `--json`, and what follows `validation_` in `metrics.csv`."""
-_NEGLIGIBLE = 0.0005
+NEGLIGIBLE = 0.0005
 """A change that rounds to 0.0 % is neither good nor bad."""
 _ROUNDING = 1e-9
-"""Of a return. A controller that runs along a limit is corrected in the last digit."""
+"""A controller that runs along a limit is corrected in the last digit."""
 
 
 def episode_return(episode: Episode, factors: Floats) -> float:
@@ -30,16 +30,6 @@ def episode_return(episode: Episode, factors: Floats) -> float:
 def relative_change(agent: float | None, reference: float | None) -> float | None:
     """Positive where the agent's figure is the higher, whatever their sign."""
     return (agent - reference) / abs(reference) if agent is not None and reference else None
-
-
-def is_noticeable(change: float) -> bool:
-    return abs(change) > _NEGLIGIBLE
-
-
-def term_gain(agent: float, reference: float, reference_return: float) -> float:
-    """By how much a reward term adds more to the agent's return than to the reference's, or 0 if hardly at all."""
-    gain = agent - reference
-    return gain if abs(gain) > max(_NEGLIGIBLE * abs(reference), _ROUNDING * abs(reference_return)) else 0.0
 
 
 def distinct_name(metric: str, taken: Collection[str]) -> str:
@@ -105,10 +95,17 @@ class Score(Record):
         return self
 
     @property
+    def totals(self) -> dict[str, float]:
+        """`terms` by name, with 0 for what is only a rounding error."""
+        return {
+            name: total if abs(total) > _ROUNDING or abs(total * factor) > _ROUNDING * abs(self.mean_return) else 0.0
+            for (name, factor), total in zip(self.factors.items(), self.terms, strict=False)
+        }
+
+    @property
     def parts(self) -> dict[str, float]:
         """What each reward term that has a weight adds to the return."""
-        terms = zip(self.factors.items(), self.terms, strict=False)
-        return {name: total * factor + 0.0 for (name, factor), total in terms if factor}
+        return {name: total * self.factors[name] + 0.0 for name, total in self.totals.items() if self.factors[name]}
 
     def beats(self, other: "Score | None") -> bool:
         return self.problem is None and (other is None or self.mean_return > other.mean_return)
@@ -148,10 +145,8 @@ class Comparison(Record):
         """The weighted reward terms in which the agent did worse than the reference."""
         if not self.compares:
             return []
-        agent, reference = self.scores.values()
-        ours, theirs = agent.parts, reference.parts
-        shared = (name for name in ours if name in theirs)
-        return [name for name in shared if term_gain(ours[name], theirs[name], reference.mean_return) < 0]
+        ours, theirs = (score.parts for score in self.scores.values())
+        return [name for name, part in theirs.items() if ours.get(name, part) < part - NEGLIGIBLE * abs(part)]
 
     def as_dict(self) -> dict[str, dict[str, Any]]:
         """What `--json` prints."""

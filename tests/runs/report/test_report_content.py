@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -11,12 +12,15 @@ from tests.samples import ROOT, SLIDER, slider_config
 from xilrl import XilrlError
 from xilrl.plants.egr.plant import EgrPlant
 from xilrl.plants.hev.plant import HevPlant
+from xilrl.protocol.timing import RigIdentity
 from xilrl.runs.folder import Run
 from xilrl.runs.history import History, find_checkpoint
 from xilrl.runs.report import drive
 from xilrl.workflows.plant_views import DIESEL, HYBRID
 
 SHORT = {"episodes.drive_cycles": ["us06"]}
+HIL = {"stage": "hil"}
+VIRTUAL, BENCH = RigIdentity(name="virtual", serial="worn", virtual=True), RigIdentity(name="bench 3")
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +37,12 @@ def slider(tmp_path):
 
 def reference_of(run):
     return find_checkpoint(run)[1].progress.reference
+
+
+def change_best(run, **changes):
+    last = find_checkpoint(run)[1]
+    History(Run(run)).add(last.replace(progress=last.progress.replace(best=last.progress.best.replace(**changes))), 1)
+    return run
 
 
 def test_the_first_screen_answers_in_physical_units(diesel):
@@ -62,13 +72,13 @@ def test_a_thinned_drive_keeps_its_peaks(diesel, monkeypatch):
 
 def test_a_transferred_run_continues_its_deleted_parents_curve_in_its_own_weights(diesel, tmp_path):
     parent = shutil.copytree(diesel, tmp_path / "mil")
-    child = made_up_run(tmp_path / "hil", "egr-hil", SHORT, cycles=5, parent=parent)
+    child = made_up_run(tmp_path / "hil", "egr-hil", SHORT, cycles=5, parent=parent, rig=BENCH)
     shutil.rmtree(parent)
     page = Page(child)
     [(x, before)] = page.lines("Validation return", "Before the transfer, in simulation")
     assert (list(x), before[-1]) == ([5, 10], pytest.approx(0.9 * reference_of(child).mean_return))
     assert reference_of(child).mean_return < 1.2 * reference_of(diesel).mean_return < 0
-    since = [list(page.lines("Validation return", "Agent, on the rig", tab)[0][0]) for tab in range(4)]
+    since = [list(page.lines("Validation return", "Agent, on the rig 'bench 3'", tab)[0][0]) for tab in range(4)]
     assert since == [[10, 15], [4, 6], pytest.approx([10 / 3600, 2.5 + 10 / 3600]), [0, 5]]
     assert "Rig time 2.50 h 2.50 h until this agent" in page.text
     assert "As transferred" in page.text
@@ -101,10 +111,10 @@ def test_a_parent_with_other_reward_terms_is_shown_in_those_of_its_child(slider,
 
 def test_a_reference_from_a_rigs_record_is_named_as_that(slider):
     last = find_checkpoint(run := slider("run"))[1]
-    assert "recorded it" not in Page(run).text
+    assert "a record of" not in Page(run).text
     reference = last.progress.reference.replace(recorded="2026-03-01 09:30")
     History(Run(run)).add(last.replace(progress=last.progress.replace(reference=reference)), 1)
-    assert "The rig recorded it on 2026-03-01 09:30" in Page(run).text
+    assert "It is a record of 2026-03-01 09:30" in Page(run).text
 
 
 def test_a_comparison_leaves_the_first_runs_own_report_alone(slider):
@@ -235,3 +245,73 @@ def test_mistakes_are_named_and_no_file_of_the_user_is_lost(slider, diesel, tmp_
     (run / "metrics.csv").write_text("cycle;steps\n1;100\n")
     with pytest.raises(XilrlError, match=r"metrics\.csv is damaged"):
         xilrl.report(run)
+
+
+@pytest.mark.parametrize("stored", [{}, {"factors": {}}])
+def test_every_weighted_term_is_shown_and_a_worse_one_is_in_the_verdict(diesel, tmp_path, stored):
+    nox, soot, boost, safety, failure = reference_of(diesel).terms
+    terms = (0.9 * nox, 0.9 * soot, 1.18 * boost, safety + 5, failure)
+    run = change_best(shutil.copytree(diesel, tmp_path / "run"), terms=terms, **stored)
+    text = Page(run).text
+    assert text.startswith("The agent's return beats the reference's, but it is worse in: boost; safety The best")
+    assert re.search(r"boost, integrated \[kPa·s\] [^%]* \+18.0 %", text)
+    assert all(f"{name}, integrated" in text for name in ("nox", "soot", "safety", "failure"))
+
+
+def test_a_term_that_got_worse_is_named_in_any_seed_and_in_a_ranking(slider):
+    runs = [slider(f"{seed}", {"seed": seed}) for seed in range(3)]
+    change_best(runs[0], terms=(0.9 * reference_of(runs[0]).terms[0], 0.25))
+    assert "but it is worse in: failure (1 of 3 seeds)" in Page(runs).text
+    assert "0.02500 +0.0250 worse" in Page(runs[0]).text
+    text = Page([runs[0], slider("other", {"algorithm.lr": 0.1}, share=1.0)]).text
+    assert "It is worse than the reference in: failure." in text
+    assert "failure, integrated [s]" in text
+
+
+def test_stored_metrics_with_our_names_stand_beside_our_figures(slider):
+    metrics = {"Seeds": 7001.0, "return": 7002.0, "reward_distance": 7003.0}
+    run = change_best(slider("run"), metrics=metrics, factors={})
+    text = Page(run).text
+    assert all(part in text for part in ("return +10.0 %", "metric_return 7,002", "metric_reward_distance 7,003"))
+    text = Page([run, slider("other", {"algorithm.lr": 0.1})]).text
+    assert "Seeds Cycles Validation return distance, integrated [m·s] metric_Seeds" in text
+
+
+def test_an_outlier_and_a_huge_metric_are_shown(slider):
+    text = Page(change_best(slider("run"), outlier="it was 1e+07", metrics={"peak": 1e308})).text
+    assert "One step decides the agent's return: it was 1e+07." in text
+    assert "peak 1e+308" in text
+
+
+@pytest.mark.parametrize(
+    ("rig", "place"),
+    [
+        (VIRTUAL, "on the virtual rig (worn), not hardware"),
+        (BENCH, "on the rig 'bench 3'"),
+        (None, "on an unidentified rig, perhaps a virtual one"),
+    ],
+)
+def test_the_rig_is_named_wherever_the_page_speaks_of_it(slider, rig, place):
+    page = Page(slider("run", HIL, rig=rig))
+    for before in ("validated on 4 episodes,", "until this agent", "validation episode,", "It was spent"):
+        assert f"{before} {place}" in page.text
+    assert page.lines("Validation return", f"Agent, {place}")
+    assert ("not hardware" in page.text, "no evidence of hardware" in page.text) == (rig == VIRTUAL, rig is None)
+
+
+def test_runs_from_different_rigs_are_neither_pooled_nor_ranked(slider):
+    rigs = [VIRTUAL, BENCH, BENCH, BENCH.replace(serial="b"), None]
+    runs = [slider(f"{seed}", HIL | {"seed": seed}, rig=rig, share=0.9 - seed / 10) for seed, rig in enumerate(rigs)]
+    page = Page(runs)
+    assert page.text.startswith("4 of 4 configurations beat the reference They stand in the order")
+    assert "The rigs differ, so no figure compares between them." in page.text
+    assert "1 the virtual rig (worn), not hardware 1 10" in page.text
+    assert "2 the rig 'bench 3' 2 10" in page.text
+    assert "Effect of each setting" not in page.text
+    assert Page(runs[1:3]).text.startswith("The agent is better than the reference in 2 of 2 seeds")
+
+
+def test_a_reference_from_another_rig_is_no_yardstick(slider):
+    text = Page(change_best(slider("run", HIL, rig=VIRTUAL), rig=BENCH)).text
+    assert text.startswith("There is no reference to compare the agent with")
+    assert "The reference drove on the virtual rig (worn), not hardware" in text

@@ -43,7 +43,7 @@ def number(value: float, digits: int = 4) -> str:
 
 
 def percent(change: float) -> str:
-    return f"{change * 100:+z,.1f}\N{NO-BREAK SPACE}%"
+    return f"{change * 100:{'+z,.1f' if abs(change) < 1e6 else '+.1e'}}\N{NO-BREAK SPACE}%"
 
 
 def counted(count: float, noun: str) -> str:

@@ -1,6 +1,7 @@
 """One quantity over a run's life: continued from its ancestors, and as median and range over seeds."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -64,24 +65,31 @@ def panel(study: Study, measure: Measure, clock: Clock, *, ancestors: bool = Tru
     traces: list[plots.Trace] = []
     drawn, levels = [], []
     for number, group in reversed(list(enumerate(study.groups))):  # The best is drawn last, on top.
-        legs = min(len(run.legs) for run in group.runs) if ancestors else 1
+        legs = _shared_legs(group) if ancestors else 1
         for stretch in _stretches(group, legs, measure, clock, points):
             if len(stretch.curve.x):
                 drawn.append(stretch.curve)
                 traces += _traces(study, number, stretch)
             if stretch.reference is not None and (number == 0 or len(study.groups) <= MOST_BANDS):
                 levels.append(stretch.reference)
-                level = plots.line("Reference", stretch.span, levels[-1:] * 2, plots.REFERENCE, dash="5px,3px")
+                name = f"Reference, {stretch.place}" if study.rigs_differ else "Reference"
+                level = plots.line(name, stretch.span, levels[-1:] * 2, plots.REFERENCE, dash="5px,3px")
                 traces.append(level | {"legendrank": 100})
     if not drawn:
         return None
     return plots.Panel(measure.title, traces, y=_settled_range(drawn, levels))
 
 
+def _shared_legs(group: Group) -> int:
+    """How far back the seeds' ancestors can be pooled, which ends where they drove on different rigs."""
+    places = zip(*([run.place(leg) for leg in reversed(run.legs)] for run in group.runs), strict=False)
+    return len(list(takewhile(lambda seeds: len(set(seeds)) == 1, places)))
+
+
 class _Stretch(NamedTuple):
     """One leg of all seeds of a group."""
 
-    leg: Leg
+    place: str
     is_own: bool
     curve: Curve
     span: tuple[float, float]
@@ -96,7 +104,8 @@ def _stretches(group: Group, legs: int, measure: Measure, clock: Clock, points: 
         end = start + max(clock(leg).max(initial=0) for _, leg in seeds)
         levels = [level for seed in seeds if (level := measure.reference(*seed)) is not None]
         reference = float(np.median(levels)) if levels and end > start else None
-        yield _Stretch(seeds[0][1], back == 1, curve._replace(x=curve.x + start), (start, end), reference)
+        place = group.runs[0].place(seeds[0][1])
+        yield _Stretch(place, back == 1, curve._replace(x=curve.x + start), (start, end), reference)
         start = end
 
 
@@ -129,8 +138,7 @@ def _thinned(curve: Curve, points: int) -> Curve:
 
 
 def _traces(study: Study, number: int, stretch: _Stretch) -> list[plots.Trace]:
-    group, curve, leg = study.groups[number], stretch.curve, stretch.leg
-    where = "on the rig" if leg.stage == "hil" else "in simulation"
+    group, curve, where = study.groups[number], stretch.curve, stretch.place
     name, colour, dash = group.label, plots.colour_of(number), "solid" if stretch.is_own else "dot"
     if not study.compares:
         name = f"Agent, {where}" if stretch.is_own else f"Before the transfer, {where}"

@@ -69,6 +69,7 @@ def _pairs(study: Study, view: PlantView) -> Iterator[tuple[str, _Pair]]:
         for agent, reference in run.drives():
             drive = agent.scenario.drive.name if agent.scenario.drive else "the first validation episode"
             name = f"{group.label.split()[0]}: {run.name} on {drive}" if study.compares else drive
+            name += f", {run.place()}" * study.rigs_differ
             yield name, _Pair(signals(run, agent), signals(run, reference), run.signature.sample_time_s)
 
 
@@ -76,8 +77,10 @@ def _introduction(study: Study, first_drive: str) -> str:
     if study.compares:
         return "The best agent of each of the first configurations. Of several seeds, the median one is shown."
     run = study.groups[0].typical
+    place = f", {run.place()}" * (run.config.stage == "hil")
     seed = f" It is from {run.name}, the seed with the median result." if len(study.runs) > 1 else ""
-    return f"The agent of cycle {run.progress.best_cycle} on {first_drive}.{seed} Drag in any plot to zoom them all."
+    agent = f"The agent of cycle {run.progress.best_cycle} on {first_drive}{place}."
+    return f"{agent}{seed} Drag in any plot to zoom them all."
 
 
 def _in_time(pair: _Pair, lanes: list[Lane], samples: int) -> Figure:

@@ -6,14 +6,15 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from xilrl.runs.report.subject import Subject
+from xilrl.protocol.signature import RewardTerm
+from xilrl.runs.report.subject import UNKNOWN_RIG, Subject
 
 Settings = dict[str, Any]
 """A config by dotted key."""
 
-_ORIGIN = "from"
-_TELLING_KEYS = ("stage", _ORIGIN, "algorithm.name")
-_TASK_KEYS = ("stage", "plant.", "reward.", "validation.drive_cycles", "validation.episodes")
+_ORIGIN, _RIG = "from", "rig"
+_TELLING_KEYS = ("stage", _RIG, _ORIGIN, "algorithm.name")
+_TASK_KEYS = ("stage", _RIG, "plant.", "reward.", "validation.drive_cycles", "validation.episodes")
 _KEYS_IN_A_LABEL = 3
 
 
@@ -49,6 +50,16 @@ class Study(NamedTuple):
     def compares(self) -> bool:
         return len(self.groups) > 1
 
+    @property
+    def rigs_differ(self) -> bool:
+        return len({group.settings[_RIG] for group in self.groups if group.settings["stage"] == "hil"}) > 1
+
+    @property
+    def weighted_terms(self) -> list[RewardTerm]:
+        """Those that have a weight in any run."""
+        weights = [run.legs[-1].reward for run in self.runs]
+        return [term for term in self.runs[0].signature.rewards if any(own.get(term.name) for own in weights)]
+
 
 def study_of(runs: Sequence[Subject]) -> Study:
     groups = [
@@ -63,6 +74,8 @@ def study_of(runs: Sequence[Subject]) -> Study:
     ranked = not other_lengths and not any(key.startswith(_TASK_KEYS) for key in keys)
     if ranked:
         groups.sort(key=lambda group: -group.median_return)
+    if _RIG in keys:
+        groups = [group._replace(settings={_RIG: "none"} | group.settings) for group in groups]
     labelled = [group._replace(label=_label(number, group, keys)) for number, group in enumerate(groups, 1)]
     return Study(labelled, keys, ranked)
 
@@ -73,6 +86,8 @@ def settings_of(run: Subject) -> Settings:
     tree["validation"]["drive_cycles"] = run.config.validation.drive_cycles or run.config.episodes.drive_cycles
     for section in ("episodes", "validation"):
         tree[section]["drive_cycles"] = [Path(name).name for name in tree[section].get("drive_cycles") or []]
+    if run.config.stage == "hil":
+        tree[_RIG] = str(run.rig() or UNKNOWN_RIG)
     return dict(_flattened(tree)) | {_ORIGIN: "checkpoint" if run.info.parent else "scratch"}
 
 

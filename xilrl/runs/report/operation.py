@@ -8,7 +8,7 @@ from xilrl.protocol.timing import RigTime
 from xilrl.runs.report import curves, plots
 from xilrl.runs.report.blocks import Cell, Section, Table, number, spread
 from xilrl.runs.report.groups import Group, Study
-from xilrl.runs.report.subject import Subject, column
+from xilrl.runs.report.subject import Subject, column, rig_places
 
 _PURPOSES = {"transfer_s": "Loading weights", "reset_s": "Resets"}
 _SHADES = (plots.AGENT, "#56b4e9", "#8a6d1d", "#b5367f", "#9aa3b0")
@@ -16,6 +16,7 @@ _FAULTS = {
     "failures": "Failed training episodes",
     "interruptions": "Interrupted training episodes",
     "validation_failed": "Failed validations",
+    "outliers": "Outliers in training",
 }
 
 
@@ -57,7 +58,10 @@ def time_section(study: Study) -> Section:
     panel = plots.Panel("Rig time by purpose", bars, plots.titled("Hours"), {"autorange": "reversed", "ticks": ""})
     figure = plots.grid([panel], 1, 30 + 30 * len(on_rigs), linked=False)
     figure["layout"] |= {"barmode": "stack", "uniformtext": {"mode": "hide", "minsize": 11}}
-    text = "Rig time includes that of earlier stages. The other figures are this stage's own."
+    text = (
+        f"It was spent {rig_places(study.runs)}. "
+        "Rig time includes that of earlier stages. The other figures are this stage's own."
+    )
     return Section("Where the rig time went", text, {"": figure}, [_table(study, facts)])
 
 

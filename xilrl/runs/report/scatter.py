@@ -1,5 +1,6 @@
 """Results as points: one quantity against its rival, and the result against each setting."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -27,11 +28,13 @@ def trade_off_section(study: Study, view: PlantView) -> Section | None:
     references = sorted({point for run in study.runs for point in _points(run, [run.reference], names)})
     traces = [*(_path(study.runs[0], names) if len(study.runs) == 1 else _bests(study, names))]
     text = "Each dot is a validation." if len(study.runs) == 1 else "Each dot is the best agent of one run."
-    if references:
-        traces.append(_marked("Reference", references, plots.REFERENCE, symbol="diamond", size=14))
+    for name, points in _references(study, names).items():
+        traces.append(_marked(name, sorted(points), plots.REFERENCE, symbol="diamond", size=14))
+    if study.rigs_differ:
+        text += " The rigs differ, so compare each only with the reference on its own rig."
     panel = plots.Panel("", traces, plots.titled(across.title), plots.titled(up.title))
     figure = plots.grid([panel], 1, 380, linked=False)
-    if len(references) == 1 and NEITHER not in (across.better, up.better):
+    if len(references) == 1 and not study.rigs_differ and NEITHER not in (across.better, up.better):
         corner = f"{'Below' if up.better == LOWER else 'Above'} and {'left' if across.better == LOWER else 'right'}"
         text += f" {corner} of the reference, both quantities are better."
         dotted = {"type": "line", "line": {"color": plots.REFERENCE, "width": 1, "dash": "dot"}, "layer": "below"}
@@ -44,8 +47,8 @@ def trade_off_section(study: Study, view: PlantView) -> Section | None:
 
 
 def settings_section(study: Study, view: PlantView, headline: Sequence[str]) -> Section | None:
-    """Where returns do not compare, a physical quantity stands in."""
-    if len(study.groups) < 4 or not (study.ranked or headline):
+    """Where returns do not compare, a physical quantity stands in. Between rigs, nothing compares."""
+    if len(study.groups) < 4 or study.rigs_differ or not (study.ranked or headline):
         return None
     figures = {}
     for name in [RETURN] * study.ranked + [*headline[:3]]:
@@ -58,6 +61,14 @@ def settings_section(study: Study, view: PlantView, headline: Sequence[str]) -> 
 def _points(run: Subject, scores: Sequence[Score | None], names: tuple[str, str]) -> list[tuple[float, float]]:
     figures = [run.figures(finished(score)) for score in scores]
     return [(values[names[0]], values[names[1]]) for values in figures if values.keys() >= set(names)]
+
+
+def _references(study: Study, names: tuple[str, str]) -> dict[str, set[tuple[float, float]]]:
+    points = defaultdict(set)
+    for run in study.runs:
+        for point in _points(run, [run.reference], names):
+            points[f"Reference, {run.place()}" if study.rigs_differ else "Reference"].add(point)
+    return points
 
 
 def _marked(name: str, points: Sequence[tuple[float, float]], colour: str, **style: Any) -> plots.Trace:

@@ -1,5 +1,6 @@
 """A run as a report sees it. Everything comes from its folder."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 
@@ -7,16 +8,18 @@ import numpy as np
 
 from xilrl.errors import XilrlError
 from xilrl.protocol.record import Floats
-from xilrl.protocol.timing import RigTime
+from xilrl.protocol.timing import RigIdentity, RigTime
 from xilrl.runs.checkpoint import Checkpoint, Progress
 from xilrl.runs.drives import Driven, DriveStore
 from xilrl.runs.folder import Run
 from xilrl.runs.history import History
 from xilrl.runs.lineage import Leg, ancestors
-from xilrl.runs.score import Score
+from xilrl.runs.score import Comparison, Score
 from xilrl.runs.signals import term_signal
 
 RETURN = "return"
+UNKNOWN_RIG = "an unidentified rig, perhaps a virtual one"
+_VIRTUAL = RigIdentity(name="virtual", virtual=True)
 
 
 class Subject:
@@ -33,10 +36,38 @@ class Subject:
     def agent(self) -> Score | None:
         return self.progress.best
 
+    @cached_property
+    def comparison(self) -> Comparison:
+        names, factors = self.legs[-1].reward, self.signature.reward_factors(self.config.reward).tolist()
+        agent, reference = (
+            score and score.replace(factors=dict(zip(names, factors, strict=True)))
+            for score in (self.progress.best, self.progress.reference)
+        )
+        return Comparison(agent=agent, reference=reference)
+
     @property
     def reference(self) -> Score | None:
-        """Only one that finished is a yardstick."""
-        return finished(self.progress.reference)
+        """Only one that finished, and not on another rig, is a yardstick."""
+        return None if self.comparison.rigs_differ else finished(self.progress.reference)
+
+    def rig(self, leg: Leg | None = None) -> RigIdentity | None:
+        """Of the run's own leg, unless another is given. None also where it was not recorded."""
+        own = leg is None or leg is self.legs[-1]
+        leg = leg or self.legs[-1]
+        scores = (
+            leg.progress.best,
+            leg.progress.reference,
+            leg.start,
+            self.last.validation if own and self.last else None,
+        )
+        started_its_own = own and leg.stage == "hil" and self.run.virtual_rig_folder.exists()
+        return next((score.rig for score in scores if score and score.rig), _VIRTUAL if started_its_own else None)
+
+    def place(self, leg: Leg | None = None) -> str:
+        """Where it drove, as the end of a sentence."""
+        if rig := self.rig(leg):
+            return f"on {rig}"
+        return f"on {UNKNOWN_RIG}" if (leg or self.legs[-1]).stage == "hil" else "in simulation"
 
     @cached_property
     def best(self) -> Checkpoint | None:
@@ -63,8 +94,8 @@ class Subject:
         """
         if score is None:
             return {}
-        terms = zip((leg or self.legs[-1]).reward, score.terms, strict=False)
-        integrals = {term_signal(name): total * self.signature.sample_time_s for name, total in terms}
+        score = score.replace(factors=(leg or self.legs[-1]).reward)  # A stored score may not name its terms.
+        integrals = {term_signal(name): total * self.signature.sample_time_s for name, total in score.totals.items()}
         return score.metrics | integrals | {RETURN: score.mean_return}
 
     def figure_by_cycle(self, leg: Leg, name: str) -> Floats:
@@ -81,7 +112,13 @@ class Subject:
             return []
         store = DriveStore(self.run.drive_folder)
         agent, reference = store.read(self.progress.best_cycle), store.read(None)
-        return list(zip(agent, reference if len(reference) == len(agent) else [None] * len(agent), strict=True))
+        paired = len(reference) == len(agent) and not self.comparison.rigs_differ
+        return list(zip(agent, reference if paired else [None] * len(agent), strict=True))
+
+
+def rig_places(runs: Iterable[Subject]) -> str:
+    """Where these runs and their ancestors spent rig time."""
+    return ", and ".join(dict.fromkeys(run.place(leg) for run in runs for leg in run.legs if leg.stage == "hil"))
 
 
 def finished(score: Score | None) -> Score | None:

@@ -1,19 +1,20 @@
 """The first screen: whether the agent is better than the reference, by how much, and at what cost."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
 from xilrl.runs.report.blocks import Cell, Table, Tone, counted, number, percent, spread
+from xilrl.runs.report.caveats import caveats_of
 from xilrl.runs.report.groups import Group, Study, setting_text
-from xilrl.runs.report.subject import RETURN, Subject, finished
-from xilrl.runs.report.view import HIGHER, PlantView, Quantity
-from xilrl.runs.score import relative_change
+from xilrl.runs.report.subject import RETURN, Subject, finished, rig_places
+from xilrl.runs.report.view import HIGHER, PlantView, Quantity, integral_of
+from xilrl.runs.score import NEGLIGIBLE, distinct_name, relative_change
 from xilrl.runs.signals import term_signal
 
 _MOST_CARDS, _MOST_KEYS, _MOST_ROWS = 4, 5, 40
-_NEGLIGIBLE = 0.0005
-"""A change that rounds to 0.0 % is neither good nor bad."""
+_RIG_TIME = "Rig time [h]"
 _RETURN = Quantity("Validation return", better=HIGHER)
 
 
@@ -54,11 +55,12 @@ class _Outcome(NamedTuple):
 
     @property
     def change(self) -> Cell:
-        if not self.changes:
-            return Cell("")
+        if not self.changes:  # From a reference of 0 there is no percentage.
+            gain = median(self.agent) * self.quantity.better if self.agent and self.reference else 0
+            return Cell("better", "", "good", 0) if gain > 0 else Cell("worse", "", "bad", 0) if gain else Cell("")
         middle, low, high = median(self.changes), percent(min(self.changes)), percent(max(self.changes))
         gain = middle * self.quantity.better
-        tone: Tone = "good" if gain > _NEGLIGIBLE else "bad" if gain < -_NEGLIGIBLE else ""
+        tone: Tone = "good" if gain > NEGLIGIBLE else "bad" if gain < -NEGLIGIBLE else ""
         return Cell(percent(middle), f"{low} to {high}" if low != high else "", tone, middle)
 
     def with_unit(self, values: Sequence[float]) -> str:
@@ -80,12 +82,15 @@ def headline_names(study: Study, view: PlantView) -> list[str]:
 
 def summarise(study: Study, view: PlantView) -> Summary:
     leader, headline = study.groups[0], headline_names(study, view)
+    terms = {term_signal(term.name): integral_of(term) for term in study.weighted_terms}
+    listed = list(dict.fromkeys([*quantity_names(study, view)[:_MOST_ROWS], *terms]))
+    view = view._replace(quantities={**terms, **view.quantities})
     outcomes = [_Outcome.of(leader, name, view) for name in (RETURN, *headline)]
-    caveats = list(dict.fromkeys(_caveats(study)))
+    caveats, worse = caveats_of(study), _worse(leader, view, [n for n in headline if n not in terms])
     cards = [*(_card(outcome) for outcome in outcomes if outcome.agent), _cost(leader)]
     if not study.compares:
-        return Summary(*_verdict(leader, outcomes), _basis(leader), cards, _figures(study, view), caveats)
-    table = _ranking(study, view, headline)
+        return Summary(*_verdict(leader, worse), _basis(leader), cards, _figures(leader, view, listed), caveats)
+    table = _ranking(study, view, list(dict.fromkeys([*headline, *terms])))
     verdict = f"{len(study.groups)} configurations in {counted(len(study.runs), 'run')}"
     if any(run.reference for run in study.runs):
         better = sum(map(_leads, study.groups))
@@ -93,6 +98,7 @@ def summarise(study: Study, view: PlantView) -> Summary:
     if not study.ranked or not outcomes[0].agent:
         return Summary(verdict, "", "They stand in the order in which they were given.", [], table, caveats)
     basis = f"The best by validation return is {leader.label}. {_basis(leader)}"
+    basis += f" It is worse than the reference in: {worse}." * bool(worse)
     return Summary(verdict, "", basis, cards, table, caveats)
 
 
@@ -105,7 +111,22 @@ def _leads(group: Group) -> bool:
     return bool(references) and group.median_return > median(references)
 
 
-def _verdict(group: Group, outcomes: Sequence[_Outcome]) -> tuple[str, Tone]:
+def _worse(group: Group, view: PlantView, metrics: Sequence[str]) -> str:
+    """Which of `metrics` and of the weighted terms got worse. A metric whose label names a term speaks for it."""
+    labels = [view.quantity(name).label for name in metrics if _Outcome.of(group, name, view).change.tone == "bad"]
+    words = {word for label in labels for word in label.casefold().split()}
+    seeds, counts = len(group.runs), Counter(name for run in group.runs for name in run.comparison.worse_terms)
+    # A seed that loses is told of as that. What it lost in is news only if it is the rule.
+    in_winners = {name for run in group.runs if _wins(run) for name in run.comparison.worse_terms}
+    terms = [
+        name + f" ({count} of {seeds} seeds)" * (count < seeds)
+        for name, count in counts.items()
+        if name not in words and (name in in_winners or 2 * count >= seeds)
+    ]
+    return "; ".join([*labels, *terms])
+
+
+def _verdict(group: Group, worse: str) -> tuple[str, Tone]:
     runs, wins = group.runs, sum(map(_wins, group.runs))
     if not any(run.agent for run in runs):
         tried = any(run.last and run.last.validation for run in runs)
@@ -113,19 +134,20 @@ def _verdict(group: Group, outcomes: Sequence[_Outcome]) -> tuple[str, Tone]:
     if not any(run.reference for run in runs):
         return "There is no reference to compare the agent with", ""
     if wins == 0:
-        return f"The agent is not better than the reference{' in any seed' * (len(runs) > 1)}", "bad"
+        verdict = f"The agent is not better than the reference{' in any seed' * (len(runs) > 1)}"
+        return verdict + f", and is worse in: {worse}" * bool(worse), "bad"
     seeds = f" in {wins} of {len(runs)} seeds" if len(runs) > 1 else ""
-    worse = [outcome.quantity.label for outcome in outcomes[1:] if outcome.change.tone == "bad"]
     if worse:
-        return f"The agent's return beats the reference's{seeds}, but it is worse in: {'; '.join(worse)}", ""
-    return f"The agent is better than the reference{seeds}", "good" if wins == len(runs) else ""
+        return f"The agent's return beats the reference's{seeds}, but it is worse in: {worse}", ""
+    sound = wins == len(runs) and not any(score.outlier for run in runs for score in run.comparison.scores.values())
+    return f"The agent is better than the reference{seeds}", "good" if sound else ""
 
 
 def _basis(group: Group) -> str:
     run = group.typical
     cycles = group.settings["validation.drive_cycles"]
     task = ", ".join(cycles) if cycles else counted(run.config.validation.episodes, "episode")
-    where = "on the rig" if run.config.stage == "hil" else "in simulation"
+    where = run.place()
     if not run.agent:
         return f"It is validated on {task}, {where}."
     if len(group.runs) > 1:
@@ -148,16 +170,20 @@ def _cost(group: Group) -> Card:
         simulated = median(sum(leg.progress.plant_s for leg in run.legs) / 3600 for run in group.runs)
         return Card("Rig time", "0 h", f"{number(simulated, 3)} h simulated")
     to_best = spread([until for run in group.runs if (until := run.rig_hours_to_best) is not None], 3)
-    return Card("Rig time", f"{hours.text} h", to_best.text and f"{to_best.text} h until this agent", hours.note)
+    note = f"{hours.note} {rig_places(group.runs)}".strip()
+    return Card("Rig time", f"{hours.text} h", to_best.text and f"{to_best.text} h until this agent", note)
 
 
-def _figures(study: Study, view: PlantView) -> Table:
+def _figures(group: Group, view: PlantView, names: Sequence[str]) -> Table:
     """With the agent as it arrived, which shows what this stage's training has added."""
-    group, rows = study.groups[0], []
+    rows: list[dict[str, Cell]] = []
     transferred = any(run.info.parent and finished(run.legs[-1].start) for run in group.runs)
-    for name in (RETURN, *quantity_names(study, view)[:_MOST_ROWS]):
+    for name in (RETURN, *names):
         outcome = _Outcome.of(group, name, view)
-        cells = {"": Cell(outcome.quantity.title), "Reference": spread(outcome.reference)}
+        cells = {
+            "": Cell(distinct_name(outcome.quantity.title, [row[""].text for row in rows])),
+            "Reference": spread(outcome.reference),
+        }
         if transferred:
             starts = [run.figures(finished(run.legs[-1].start)) for run in group.runs]
             cells["As transferred"] = spread([start[name] for start in starts if name in start])
@@ -174,7 +200,7 @@ def _filled(rows: Sequence[dict[str, Cell]], title: str) -> bool:
     return any(row[title].text for row in rows if title in row)
 
 
-def _ranking(study: Study, view: PlantView, headline: Sequence[str]) -> Table:
+def _ranking(study: Study, view: PlantView, names: Sequence[str]) -> Table:
     rows = []
     for place, group in enumerate(study.groups, 1):
         valid = sum(bool(run.agent) for run in group.runs)
@@ -184,42 +210,15 @@ def _ranking(study: Study, view: PlantView, headline: Sequence[str]) -> Table:
             cells[key] = Cell(setting_text(value), value=value if isinstance(value, int | float) else None)
         cells["Seeds"] = Cell(str(len(group.runs)), f"{valid} valid" * (valid < len(group.runs)), value=len(group.runs))
         cells["Cycles"] = spread([run.progress.cycle for run in group.runs])
-        for name in (RETURN, *headline):
+        for name in (RETURN, *names):
             outcome = _Outcome.of(group, name, view)
             result, change = spread(outcome.agent), outcome.change
             note = result.note if name == RETURN and result.note else change.text
-            cells[outcome.quantity.title] = result._replace(note=note, tone=change.tone)
+            cells[distinct_name(outcome.quantity.title, [*cells, _RIG_TIME])] = result._replace(
+                note=note, tone=change.tone
+            )
         if any(run.rig_time.total_s for run in study.runs):
-            cells["Rig time [h]"] = spread([run.rig_time.total_s / 3600 for run in group.runs], 3)
+            cells[_RIG_TIME] = spread([run.rig_time.total_s / 3600 for run in group.runs], 3)
         rows.append(cells)
     caption = "Medians of the seeds, each over its range or its change from the reference. Click a heading to sort."
     return Table(list(rows[0]), [list(row.values()) for row in rows], caption)
-
-
-def _caveats(study: Study) -> Iterator[str]:
-    """What someone who signs this should know."""
-    runs = study.runs
-    if not study.ranked:
-        yield "Plant, validation or reward weights differ, so returns do not compare. Each has its own reference."
-    for state in dict.fromkeys(run.status.state for run in runs if run.status.state != "finished"):
-        some = [run for run in runs if run.status.state == state]
-        who = (
-            "This run is" if len(runs) == 1 else f"{len(some)} of {len(runs)} runs {'is' if len(some) == 1 else 'are'}"
-        )
-        cause = f" ({some[0].status.activity})" if len(runs) == 1 and some[0].status.activity else ""
-        yield f"{who} {state}{cause}, so the figures may change."
-    for run in runs:
-        if (reference := run.progress.reference) and reference.problem:
-            yield f"The reference controller did not finish its validation: {reference.problem}"
-        if run.reference and run.reference.recorded:
-            yield f"The reference was not driven in this run. The rig recorded it on {run.reference.recorded}."
-        if run.run.virtual_rig_folder.exists():
-            yield "The rig was xilrl's virtual rig, not hardware."
-    for run in runs if len(runs) <= 5 else ():
-        if run.last and run.last.validation and run.last.validation.problem:
-            yield f"The newest agent of {run.name} did not finish its validation: {run.last.validation.problem}"
-    if any(run.agent for run in runs):
-        settings = study.groups[0].settings
-        trained_on = set(settings["validation.drive_cycles"]) & set(settings["episodes.drive_cycles"])
-        seen = "was trained and chosen on this drive cycle" if trained_on else "was chosen by this same validation"
-        yield f"The agent {seen}. `xilrl evaluate` tries it under other conditions."

@@ -69,7 +69,7 @@ class PlantView(NamedTuple):
 def view_from_signature(signature: Signature, weights: Mapping[str, float]) -> PlantView:
     terms = [term for term in signature.plant_rewards if weights.get(term.name, term.weight)]
     corrections = [term for term in signature.rewards if term.source == "correction"]
-    integrals = {term_signal(term.name): _integral(term) for term in terms}
+    integrals = {term_signal(term.name): integral_of(term) for term in terms}
     first, *others = [*integrals] or [""]
     return PlantView(
         quantities=integrals,
@@ -84,6 +84,6 @@ def view_from_signature(signature: Signature, weights: Mapping[str, float]) -> P
     )
 
 
-def _integral(term: RewardTerm) -> Quantity:
+def integral_of(term: RewardTerm) -> Quantity:
     unit = term.unit.removesuffix("/s") if term.unit.endswith("/s") else f"{term.unit}·s" if term.unit else "s"
     return Quantity(f"{term.name}, integrated", unit, LOWER if term.kind == "cost" else HIGHER)
