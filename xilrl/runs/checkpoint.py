@@ -42,5 +42,5 @@ class Checkpoint(Archived):
 
     @property
     def trained(self) -> bool:
-        """Before the first cycle, only a policy that came from elsewhere is validated."""
-        return self.progress.cycle > 0 or self.algorithm == "clone" or self.validation is not None
+        """Whether the policy has shown that it drives a whole validation without a failure."""
+        return self.validation is not None and self.validation.problem is None

@@ -9,6 +9,7 @@ from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Id
 from xilrl.protocol.timing import RigTime
 from xilrl.runs.archive import Archived
+from xilrl.runs.schedule import Place, place_of
 
 
 class StoredEpisode(Archived):
@@ -84,12 +85,18 @@ class EpisodeStore:
         stores: Iterable["EpisodeStore"], steps: int, skips: Callable[[Id], bool] = lambda job: False
     ) -> Iterator[tuple[Path, StoredEpisode]]:
         """The answers whose actions are known, newest first and store by store, until they have `steps` steps."""
-        for path in (path for store in stores for job, path in reversed(store._answers.items()) if not skips(job)):
+        for path in (store._answers[job] for store in stores for job in store._as_scheduled()[::-1] if not skips(job)):
             stored = StoredEpisode.read(path)
             if stored.episode.steps and stored.episode.has_actions:
                 yield path, stored
                 if (steps := steps - stored.episode.steps) <= 0:
                     return
+
+    def _as_scheduled(self) -> list[Id]:
+        """The answered jobs, run by run and in each as it asked for them, so that no race between minions matters."""
+        places = {job: place_of(job) or Place(job, 0, False, 0) for job in self._answers}
+        runs = {run: order for order, run in enumerate(dict.fromkeys(place.run for place in places.values()))}
+        return sorted(places, key=lambda job: (runs[places[job].run], places[job], job))
 
     def _index(self, path: Path) -> None:
         arrival, job, result = path.stem.split("_")[:3]

@@ -71,7 +71,21 @@ class Schedule(NamedTuple):
         return Job(id=f"{self.run}-{place}-{digest}", policy=policy, scenario=scenario, max_steps=max_steps)
 
 
+class Place(NamedTuple):
+    """Where a job stands in its run's schedule. Places sort in the order in which the run asks for them."""
+
+    run: str
+    cycle: int
+    validates: bool
+    number: int
+
+
+def place_of(job: str) -> Place | None:
+    found = re.match(r"(.+?)-(\d+)-(train|validate)-(\d+)", job)
+    return Place(found[1], int(found[2]), found[3] == "validate", int(found[4])) if found else None
+
+
 def follows_learning(job: str, run: str, cycle: int) -> bool:
     """Whether `run` asks for the job with this id only after it has learned from the training episodes of `cycle`."""
-    place = re.match(rf"{run}-(\d+)-(train|validate)-", job)
-    return place is not None and (int(place[1]), place[2] == "validate") > (cycle, False)
+    place = place_of(job)
+    return place is not None and place.run == run and (place.cycle, place.validates) > (cycle, False)
