@@ -156,7 +156,7 @@ class Campaign:
         wait_until(lambda: self._revive() or not any(path.exists() for path in backlog))
         wait_until(lambda: self._revive() or cycles_done(self.run) > cycle + 2)
         xilrl.pause(self.run)
-        return xilrl.status(self.run).progress
+        return history.find_checkpoint(f"{self.run}@last")[1].progress
 
     def undisturbed_hashes(self, cycles):
         overrides = {"stage": "mil", "plant": {"name": SLIDER, "parameters": {"episode_s": 0}}, "stop.cycles": cycles}

@@ -39,7 +39,7 @@ def _headline(status: Status) -> str:
     parts = [
         f"cycle {progress.cycle}",
         f"{progress.steps:,} steps",
-        f"{progress.plant_s / 3600:,.1f} plant hours",
+        f"{progress.plant_s / 3600:,.{1 if progress.rig_time is None else 2}f} plant hours",
     ]
     if status.time_left_s is not None:
         parts.append(f"{_clock(status.time_left_s)} left")
@@ -69,13 +69,16 @@ def _overview(status: Status, most_minions: int) -> RenderableType:
     bar.add_row(f"{status.share_done:.0%}", ProgressBar(total=1, completed=status.share_done, width=40))
     facts.add_row("Progress", Group(bar, _headline(status)))
     facts.add_row("Return", _returns(status))
+    if status.rig:
+        facts.add_row("Rig", printable(str(status.rig)))
     if rig_time := _rig_time(status):
         facts.add_row("Rig time", rig_time)
     if status.state in ("running", "pausing"):
         minions = Table.grid(padding=(0, 2))
         for minion in status.minions[:most_minions]:
             speed = f"{minion.steps_per_s:,.0f} steps/s" if minion.steps_per_s else ""
-            minions.add_row(minion.name, f"{minion.episodes:,} episodes", speed, minion.state)
+            further = f" ({minion.rig}: training only)" if minion.rig and minion.rig != status.rig else ""
+            minions.add_row(minion.name, f"{minion.episodes:,} episodes", speed, printable(minion.state + further))
         facts.add_row("Minions", Group(f"{len(status.minions)} connected to {status.address}", minions))
     return facts
 
@@ -94,6 +97,7 @@ class Training:
         self._console = plain_console(stderr=True)
         self._live = Live(console=self._console, auto_refresh=False, transient=True)
         self._incidents_shown = 0
+        self._rig_shown = False
         self._next_line: float | None = None
 
     def __enter__(self) -> Self:
@@ -109,6 +113,9 @@ class Training:
             self._console.print(f"The report grows with the run: {self._report}", soft_wrap=True)
             for verb, parts in status.inheritance if status.inheritance and status.progress.cycle == 0 else ():
                 self._console.print(printable(f"{verb.capitalize()}: {', '.join(parts) or 'nothing'}."))
+        if status.rig and not self._rig_shown:
+            self._rig_shown = True
+            self._console.print(printable(f"This stage runs on {status.rig}."), soft_wrap=True)
         self._show_incidents(status)
         if self._console.is_terminal:
             self._next_line = 0.0
@@ -117,7 +124,7 @@ class Training:
         elif time.monotonic() >= (self._next_line or 0):
             self._next_line = time.monotonic() + _LOG_INTERVAL_S
             line = f"{status.activity} ({status.address}): {_headline(status)}; return: {_returns(status)}"
-            self._console.print(line, soft_wrap=True)
+            self._console.print(printable(line), soft_wrap=True)
 
     def end(self, status: Status) -> None:
         from xilrl.runs.score import Comparison
@@ -127,6 +134,8 @@ class Training:
         progress = status.progress
         because = f", because {status.activity}" if status.activity else ""
         print(f"{status.state.capitalize()} after {_clock(progress.wall_s)}{because}: {_headline(status)}.")
+        if status.rig:
+            print(printable(f"Driven on {status.rig}."))
         if rig_time := _rig_time(status):
             print(f"Rig time: {rig_time}.")
         if status.state == "paused":

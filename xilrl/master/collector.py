@@ -5,7 +5,7 @@ from collections.abc import Callable
 from xilrl.master.fleet import Fleet
 from xilrl.master.learners.learner import Batch
 from xilrl.protocol.episode import Episode
-from xilrl.protocol.job import Job
+from xilrl.protocol.job import Job, Stage
 from xilrl.protocol.policy import Policy
 from xilrl.runs.schedule import Schedule
 
@@ -13,8 +13,8 @@ _LARGEST_WAVE = 1024
 
 
 class Collector:
-    def __init__(self, fleet: Fleet, schedule: Schedule, attend: Callable[[], None]) -> None:
-        self._fleet, self._schedule, self._attend = fleet, schedule, attend
+    def __init__(self, fleet: Fleet, schedule: Schedule, attend: Callable[[], None], stage: Stage) -> None:
+        self._fleet, self._schedule, self._attend, self._stage = fleet, schedule, attend, stage
 
     def train(self, policy: Policy, cycle: int, steps: int, meanwhile: Callable[[], None]) -> Batch:
         """At least `steps` steps. Episodes may end early, so jobs go out in waves until there are enough."""
@@ -36,14 +36,27 @@ class Collector:
         return batch
 
     def validate(self, policy: Policy | None, cycle: int) -> tuple[list[Job], list[Episode | None]]:
-        """An episode that a fault interrupts says nothing about the controller, so it gets a second try."""
+        """An episode that a fault interrupts says nothing about the controller, so it gets a second try.
+
+        A rig is asked until it has driven each one. If it keeps failing, the fleet stops the run.
+        """
         jobs = self._schedule.validation_jobs(policy, cycle)
         episodes = self._run(jobs)
-        cut = [index for index, episode in enumerate(episodes) if episode and episode.ending == "interrupted"]
-        repeats = [jobs[index].replace(id=f"{jobs[index].id}-again") for index in cut]
-        for index, episode in zip(cut, self._run(repeats), strict=True):
-            episodes[index] = episode
+        interruptions = [0] * len(jobs)
+        while undriven := [
+            index for index, episode in enumerate(episodes) if self._repeats(episode, interruptions[index])
+        ]:
+            for index in undriven:
+                interruptions[index] += episodes[index] is not None
+            repeats = [_again(jobs[index], interruptions[index]) for index in undriven]
+            for index, episode in zip(undriven, self._run(repeats), strict=True):
+                episodes[index] = episode
         return jobs, episodes
+
+    def _repeats(self, episode: Episode | None, interruptions: int) -> bool:
+        if episode is None:
+            return self._stage == "hil"
+        return episode.ending == "interrupted" and (self._stage == "hil" or interruptions == 0)
 
     def _run(self, jobs: list[Job]) -> list[Episode | None]:
         self._fleet.submit(jobs)
@@ -58,3 +71,9 @@ class Collector:
             self._schedule.training_job(policy, cycle, index, min(budget, longest) if index else longest)
             for index, budget in enumerate(budgets, first)
         ]
+
+
+def _again(job: Job, interruptions: int) -> Job:
+    """A stored episode answers its id for good, so each interruption calls for a new one."""
+    suffix = {0: "", 1: "-again"}.get(interruptions, f"-again-{interruptions}")
+    return job.replace(id=job.id + suffix)

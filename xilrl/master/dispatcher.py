@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from xilrl.master.roster import TAKEOVER_S, Member, RefusedError, Roster
+from xilrl.master.books import Books, unmarked
+from xilrl.master.roster import TAKEOVER_S, Member, Pins, RefusedError, Roster
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Task
 from xilrl.protocol.messages import (
@@ -18,7 +19,7 @@ from xilrl.protocol.messages import (
     Welcome,
 )
 from xilrl.runs.config import FleetSettings
-from xilrl.runs.episodes import EpisodeStore, StoredEpisode
+from xilrl.runs.episodes import EpisodeStore
 
 ATTEMPTS = 2
 """A job that fails this often is given up: its seed, not a minion, may be what breaks the plant."""
@@ -35,10 +36,12 @@ class Dispatcher:
         store: EpisodeStore,
         send: Callable[[bytes, Message], None],
         clock: Callable[[], float],
+        pins: Pins | None = None,
     ) -> None:
         self._task, self._store, self._send, self._clock = task, store, send, clock
         self._spool_after_s = 0.0 if task.stage == "hil" else settings.spool_after_s
-        self.roster = Roster(task, settings, clock)
+        self.roster = Roster(task, settings, clock, pins or Pins())
+        self.books = Books(task, store)
         self.paused = False
         # After a restart, a rig that is in the middle of an episode gets the time to say so.
         self._first_job_at = clock() + (TAKEOVER_S if task.stage == "hil" else 0)
@@ -52,7 +55,7 @@ class Dispatcher:
         """An episode that was stored before the master restarted answers its job at once."""
         for job in jobs:
             if episode := self._store.answer(job.id):
-                self.answers[job.id] = episode
+                self._answer(job, episode)
             else:
                 self.open_jobs[job.id] = job
 
@@ -60,19 +63,22 @@ class Dispatcher:
         match message:
             case Hello():
                 self._hear_hello(name, route, message)
-            case Result() if message.job.startswith(self._task.run):
+            case Result() if self._takes(message.job):
                 self._hear_result(name, route, message)
             case Result():
                 pass  # It is another run's. Without a receipt the minion keeps it for that run.
             case Failure():
-                self._fail(name, message.job, message.traceback, fatal=True)
+                self._fail(name, message.job and unmarked(message.job), message.traceback, fatal=True)
             case _:
                 self.roster.blame(name, f"sent a {type(message).__name__}, which only a master sends", fatal=False)
 
     def tick(self) -> None:
         """Hand out work: the fastest idle minion first, so that each does as much as its speed allows."""
         self.roster.expire()
-        if self.paused or not self.open_jobs or self._clock() < self._first_job_at:
+        if self.paused or self._clock() < self._first_job_at:
+            return
+        self.roster.stop_if_stranded()
+        if not self.open_jobs:
             return
         healthy = self.roster.healthy(setting_up=True)
         taken = {job for member in healthy for job in (*member.holding, member.assigned)}
@@ -89,10 +95,10 @@ class Dispatcher:
         """A job that has failed waits for a minion that has not, so that a broken one cannot use up its attempts."""
         suspects = self._failed_on.get(job.id)
         if suspects and (member.name in suspects or member.failures):
-            others = (m for m in healthy if m.name not in suspects and (job.policy or m.has_reference))
+            others = (m for m in healthy if m.name not in suspects and self.roster.may_run(m, job))
             if any(not other.failures and not other.obstacle for other in others):
                 return False
-        return bool(job.policy or member.has_reference)
+        return self.roster.may_run(member, job)
 
     def _overdue(self, idle: Member, members: list[Member]) -> Job | None:
         """A simulated job that a much slower minion is sitting on. Both would give the same episode."""
@@ -109,7 +115,8 @@ class Dispatcher:
 
     def _assign(self, member: Member, job: Job) -> None:
         member.sent_at = self._clock()
-        self._send(member.route, Assignment(job=job, policy_hash=_hash(job), spool_after_s=self._spool_after_s))
+        marked = job.model_copy(update={"id": self.books.marked(job.id)})
+        self._send(member.route, Assignment(job=marked, policy_hash=_hash(job), spool_after_s=self._spool_after_s))
 
     def _hear_hello(self, name: str, route: bytes, hello: Hello) -> None:
         try:
@@ -120,33 +127,49 @@ class Dispatcher:
             return
         if member is None:
             return
-        ours = [result for result, job in hello.spooled.items() if job.startswith(self._task.run)]
-        for result in ours:
-            if result in self._store:
-                self._send(route, Receipt(result=result))
+        member.holding = set(map(unmarked, (*hello.working, *hello.spooled.values())))
+        if hello.running and self.books.asked_for(hello.running.job):
+            self.books.note(hello.running)
+        for tally in hello.lost:
+            if self._takes(tally.job):
+                self.books.write_off(name, tally, member.rig)
+        for result, job in (*hello.spooled.items(), *((tally.id, tally.job) for tally in hello.lost)):
+            self._acknowledge(route, result, job)
+        ours = [result for result, job in hello.spooled.items() if self._takes(job)]
         missing = () if self.roster.is_faulty(member) else tuple(r for r in ours if r not in self._store)
         task = None if hello.run == self._task.run or self.roster.is_faulty(member) else self._task
         self._send(route, Welcome(task=task, resend=missing))
-        # Messages keep their order, so if the job is neither held nor answered, it or its answer was lost.
-        if member.assigned and member.assigned not in member.holding and self._clock() - member.sent_at > _RESEND_S:
-            if member.assigned in self.open_jobs and not self.paused:
+        # Messages keep their order, so if the job is neither held nor answered, it or its answer was lost,
+        # or the minion has given it back.
+        overdue = member.outage or self._clock() - member.sent_at > _RESEND_S
+        if member.assigned and member.assigned not in member.holding and overdue:
+            if member.assigned in self.open_jobs and not (self.paused or member.obstacle):
                 self._assign(member, self.open_jobs[member.assigned])
             else:
                 member.assigned = None
 
-    def _hear_result(self, name: str, route: bytes, result: Result) -> None:
+    def _takes(self, job: str) -> bool:
+        """What a copy of the run has asked for is of use only where it answers a job of this one."""
+        return self.books.asked_for(job) or unmarked(job) in self.open_jobs
+
+    def _acknowledge(self, route: bytes, result: str, job: str) -> None:
+        """Only the folder that has asked for a result lets the minion delete it."""
+        if result in self._store and self.books.asked_for(job):
+            self._send(route, Receipt(result=result))
+
+    def _hear_result(self, name: str, route: bytes, delivered: Result) -> None:
+        result = delivered.model_copy(update={"job": unmarked(delivered.job)})
         job, episode = self.open_jobs.get(result.job), result.episode
         if problem := self._problem(result, job):
             self._fail(name, result.job, f"its result was refused: {problem}", fatal=False)
             return
+        rig = episode.timing.rig if episode.timing else None
+        if job and job.scenario.purpose == "validate" and rig and self.roster.pins.rig not in (None, rig):
+            episode = episode.replace(ending="interrupted", cause=f"the minion has changed over to {rig}")
         repeated = result.id in self._store
         if result.spooled or self._task.stage == "hil":
-            self._store.add(
-                StoredEpisode(
-                    id=result.id, job=result.job, minion=name, policy_hash=result.policy_hash, episode=episode
-                )
-            )
-            self._send(route, Receipt(result=result.id))
+            self.books.enter(name, result.model_copy(update={"episode": episode}))
+            self._acknowledge(route, result.id, delivered.job)
         if job:
             self._close(job.id, episode)
         if (member := self.roster.members.get(name)) and not repeated:
@@ -192,9 +215,13 @@ class Dispatcher:
             member.assigned = None
 
     def _close(self, job: str, episode: Episode | None) -> None:
-        del self.open_jobs[job]
         self._failed_on.pop(job, None)
-        self.answers[job] = episode
+        self._answer(self.open_jobs.pop(job), episode)
+
+    def _answer(self, job: Job, episode: Episode | None) -> None:
+        self.answers[job.id] = episode
+        if episode:
+            self.books.count(job, episode)
 
 
 def _hash(job: Job) -> str | None:

@@ -9,8 +9,10 @@ from threading import Condition, Thread
 from typing import Self
 
 from xilrl.errors import RunStoppedError
+from xilrl.master.books import Effort
 from xilrl.master.dispatcher import Dispatcher
 from xilrl.master.keys import Guests
+from xilrl.master.roster import Pins
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Task
 from xilrl.protocol.messages import MalformedMessageError, Message, Refusal, VersionError, decode, encode
@@ -31,10 +33,14 @@ class Fleet:
         task: Task,
         settings: FleetSettings,
         store: EpisodeStore,
+        pins: Pins | None = None,
+        keep: Callable[[Pins], None] = lambda pins: None,
     ) -> None:
-        self._guests, self._store = guests, store
-        self._dispatcher = Dispatcher(task, settings, store, self._send, time.monotonic)
-        self._roster = self._dispatcher.roster
+        """`keep` is given the pins when a minion has added to them, before that minion gets a job."""
+        self._guests, self._keep = guests, keep
+        self._dispatcher = Dispatcher(task, settings, store, self._send, time.monotonic, pins)
+        self._roster, self._books = self._dispatcher.roster, self._dispatcher.books
+        self.pins = self._roster.pins
         self._listener = Listener(address, guests().master, self._admit)
         self.address = self._listener.address
         self._changed = Condition()
@@ -68,10 +74,10 @@ class Fleet:
             return [answers.pop(job.id) for job in jobs]
 
     def has_reference(self, attend: Callable[[], None]) -> bool:
-        """Whether the plant has a reference controller, which the first minion that is ready tells."""
-        self._wait(lambda: bool(self._roster.healthy()), attend)
+        """Whether the plant has a reference controller, which the first minion that can validate tells."""
+        self._wait(lambda: bool(self._roster.validators()), attend)
         with self._changed:
-            return any(member.has_reference for member in self._roster.healthy())
+            return any(member.has_reference for member in self._roster.validators())
 
     def hold(self, paused: bool) -> bool:
         """While `paused`, no job is handed out. Returns whether it is paused and all minions have finished theirs."""
@@ -84,9 +90,20 @@ class Fleet:
         with self._changed:
             self._roster.note("master", text)
 
-    def stored_usage(self) -> Usage:
+    def usage(self) -> Usage:
         with self._changed:
-            return self._store.usage
+            return self._books.usage()
+
+    def effort(self) -> Effort:
+        return self._books.effort
+
+    def has_begun_validating(self, cycle: int) -> bool:
+        with self._changed:
+            return self._books.has_begun_validating(cycle)
+
+    def awaited(self) -> str | None:
+        with self._changed:
+            return self._roster.awaited()
 
     def status(self) -> tuple[tuple[MinionStatus, ...], tuple[Incident, ...]]:
         with self._changed:
@@ -109,6 +126,9 @@ class Fleet:
                 with self._changed:
                     for delivery in deliveries:
                         self._take(delivery)
+                    if self._roster.pins != self.pins:
+                        self.pins = self._roster.pins
+                        self._keep(self.pins)
                     if self._roster.fatal:
                         raise RunStoppedError(self._roster.fatal)
                     self._dispatcher.tick()

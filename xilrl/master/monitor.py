@@ -4,9 +4,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from xilrl.master.books import Effort
 from xilrl.master.fleet import Fleet
 from xilrl.runs.checkpoint import Progress
-from xilrl.runs.config import Stop
+from xilrl.runs.config import Config
 from xilrl.runs.folder import Run
 from xilrl.runs.status import State, Status
 
@@ -18,18 +19,18 @@ class Paused(Exception):  # noqa: N818  # It is no error.
 
 
 class Monitor:
-    def __init__(self, run: Run, fleet: Fleet, stop: Stop, watch: Callable[[Status], None]) -> None:
-        self._run, self._fleet, self._stop, self._watch = run, fleet, stop, watch
+    def __init__(self, run: Run, fleet: Fleet, config: Config, watch: Callable[[Status], None]) -> None:
+        self._run, self._fleet, self._config, self._watch = run, fleet, config, watch
         self._inheritance = run.info().inheritance
         self.activity = "starting"
         self.train_return: float | None = None
-        self._progress = Progress()
+        self._progress, self._effort = Progress(), Effort()
         self._milestones: deque[tuple[float, float]] = deque(maxlen=50)
         self._next_report = 0.0
 
     def reached(self, progress: Progress) -> None:
-        self._progress = progress
-        self._milestones.append((time.monotonic(), self._share_done()))
+        self._progress, self._effort = progress, self._fleet.effort()
+        self._milestones.append((time.monotonic(), self._share_done(progress)))
 
     def attend(self) -> None:
         """Call often. Raises `Paused` when that is due."""
@@ -44,12 +45,14 @@ class Monitor:
     def report(self, state: State, activity: str) -> Status:
         minions, incidents = self._fleet.status()
         running = state in ("running", "pausing")
+        saved = self._progress.booked(self._fleet.usage()) if self._config.stage == "hil" else self._progress
         status = Status(
             state=state,
-            activity="waiting for a minion" if running and not minions else activity,
+            activity=(running and self._fleet.awaited()) or activity,
             address=self._fleet.address,
-            progress=self._progress,
-            share_done=1.0 if state == "finished" else self._share_done(),
+            progress=self._with_this_cycle(saved, running=running),
+            rig=self._fleet.pins.rig,
+            share_done=1.0 if state == "finished" else self._share_done(saved),
             time_left_s=self._time_left_s() if running else None,
             train_return=self.train_return,
             minions=minions if running else (),
@@ -59,8 +62,17 @@ class Monitor:
         self._run.write_status(status)
         return status
 
-    def _share_done(self) -> float:
-        return min(self._stop.share_done(self._progress.cycle, self._progress.steps, self._progress.plant_s), 1.0)
+    def _with_this_cycle(self, saved: Progress, *, running: bool) -> Progress:
+        """A rig's episodes are all stored. Simulated ones since the last checkpoint may end with the master."""
+        effort = self._fleet.effort()
+        steps = saved.steps + effort.steps - self._effort.steps
+        if self._config.stage == "hil":
+            return saved.replace(steps=steps)
+        plant_s = saved.plant_s + effort.plant_s - self._effort.plant_s
+        return saved.replace(steps=steps, plant_s=plant_s) if running else saved
+
+    def _share_done(self, progress: Progress) -> float:
+        return min(self._config.stop.share_done(progress.cycle, progress.steps, progress.plant_s), 1.0)
 
     def _time_left_s(self) -> float | None:
         if len(self._milestones) < 2 or self._milestones[-1][1] <= self._milestones[0][1]:

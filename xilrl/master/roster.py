@@ -4,10 +4,12 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from xilrl.errors import XilrlError
-from xilrl.protocol.job import Task
-from xilrl.protocol.messages import HEARTBEAT_S, Hello
+from xilrl.protocol.job import Job, Task
+from xilrl.protocol.messages import HEARTBEAT_S, Hello, Obstacle
+from xilrl.protocol.timing import RigIdentity
 from xilrl.runs.config import FleetSettings
 from xilrl.runs.status import Incident, MinionStatus
 
@@ -20,6 +22,15 @@ class RefusedError(XilrlError):
     pass
 
 
+class Pins(NamedTuple):
+    """What must stay the same for a run's scores to compare. The first minion that is ready sets what is unknown."""
+
+    fingerprint: str | None = None
+    rig: RigIdentity | None = None
+    minion: str | None = None
+    """The one that is to set the rig, where it has validated before."""
+
+
 @dataclass
 class Member:
     name: str
@@ -28,6 +39,9 @@ class Member:
     heard_at: float = 0.0
     obstacle: str | None = SETTING_UP
     """Why it cannot be given a job."""
+    outage: Obstacle | None = None
+    """The obstacle, if the minion itself has stated it."""
+    rig: RigIdentity | None = None
     has_reference: bool = False
     holding: set[str] = field(default_factory=set)
     """The jobs that it says it is running or has spooled."""
@@ -43,12 +57,14 @@ class Member:
 
 
 class Roster:
-    def __init__(self, task: Task, settings: FleetSettings, clock: Callable[[], float]) -> None:
-        self._task, self._settings, self._clock = task, settings, clock
+    def __init__(self, task: Task, settings: FleetSettings, clock: Callable[[], float], pins: Pins) -> None:
+        self._task, self._settings, self._clock, self.pins = task, settings, clock, pins
         self.members: dict[str, Member] = {}
+        self._departed: dict[str, Member] = {}
+        self._has_met_validator = False
         self.incidents: deque[Incident] = deque(maxlen=20)
         self.fatal: str | None = None
-        """Set once every minion keeps failing."""
+        """Set once no minion will work again without a person's help."""
 
     def note(self, minion: str, text: str) -> None:
         """Record an incident, unless it only repeats a recent one."""
@@ -69,22 +85,40 @@ class Roster:
                 raise RefusedError(f"a minion called '{name}' is already connected. Each minion needs its own ticket")
             return None
         ready = hello.run == self._task.run and hello.signature is not None
-        if ready and hello.signature and (mismatches := self._task.signature.mismatches(hello.signature)):
+        rig = hello.rig or (RigIdentity(name=name) if ready and hello.stage == "hil" else None)
+        if ready and (objection := self._objection(hello, rig)):
             self.members.pop(name, None)
-            raise RefusedError(f"its plant does not match the run's signature: {'; '.join(mismatches[:10])}")
+            raise RefusedError(objection)
         if member is None or member.instance != hello.instance:
-            member = self.members[name] = Member(name, hello.instance)
+            member = self._enrol(name, hello.instance)
         member.route, member.heard_at, member.has_reference = route, now, hello.has_reference
-        member.holding, member.busy = {*hello.working, *hello.spooled.values()}, bool(hello.working)
-        member.obstacle = None if ready else SETTING_UP
+        member.busy = bool(hello.working)
+        member.rig, member.outage, member.obstacle = rig, None, None if ready else SETTING_UP
         if hello.stage != self._task.stage:
             member.obstacle = f"waiting for a {hello.stage} stage"
+        elif hello.obstacle:
+            member.outage, member.obstacle = hello.obstacle, hello.obstacle.reason.partition("\n")[0] or "unavailable"
+            self.note(name, hello.obstacle.reason)
+        elif ready:
+            self._pin(member, hello.fingerprint)
         return member
+
+    def validates(self, member: Member) -> bool:
+        """One policy scores differently on two rigs, so only one of them may judge."""
+        return self._task.stage != "hil" or (member.rig is not None and member.rig == self.pins.rig)
+
+    def may_run(self, member: Member, job: Job) -> bool:
+        """Further rigs only train, and not before the run's own has shown that it is still there."""
+        allowed = self.validates(member) or (job.scenario.purpose == "train" and self._has_met_validator)
+        return allowed and bool(job.policy or member.has_reference)
+
+    def validators(self) -> list[Member]:
+        return [member for member in self.healthy() if self.validates(member)]
 
     def expire(self) -> None:
         for member in list(self.members.values()):
             if self._clock() - member.heard_at > self._settings.timeout_s:
-                del self.members[member.name]
+                self._departed[member.name] = self.members.pop(member.name)
                 if member.assigned:
                     self.note(member.name, f"fell silent during job {member.assigned}, which goes to another minion")
 
@@ -102,6 +136,26 @@ class Roster:
                     f"and no other can work:\n{text}"
                 )
 
+    def stop_if_stranded(self) -> None:
+        """An outage is waited out. A lock-out ends the run, unless another minion can still work."""
+        lasting = {m.name: m.outage.reason for m in self.members.values() if m.outage and m.outage.lasting}
+        recovering = any(m.outage and not m.outage.lasting and not self.is_faulty(m) for m in self.members.values())
+        if lasting and not recovering and not self.healthy(setting_up=True):
+            self.fatal = "\n".join(f"minion {name} cannot go on: {reason}" for name, reason in lasting.items())
+
+    def awaited(self) -> str | None:
+        """What keeps the run from going on, if anything does."""
+        ready = self.healthy()
+        if self.validators() or any(member.assigned or member.busy for member in ready):
+            return None
+        for member in self.members.values():
+            if member.outage and (member.rig is None or self.pins.rig is None or self.validates(member)):
+                return f"waiting for {member.name}: {member.obstacle}"
+        if awaited := self.pins.rig or (self.pins.minion and f"minion {self.pins.minion}"):
+            remedy = " To go on with another rig, start a new stage with --from." if ready else ""
+            return f"waiting for {awaited}, which drives this stage's validations.{remedy}".removesuffix(".")
+        return None if self.members else "waiting for a minion"
+
     def is_faulty(self, member: Member) -> bool:
         return member.failures >= self._settings.max_failures
 
@@ -116,9 +170,37 @@ class Roster:
                 state=self._describe(member),
                 episodes=member.episodes,
                 steps_per_s=1 / member.seconds_per_step if member.seconds_per_step else None,
+                rig=member.rig,
             )
             for _, member in sorted(self.members.items())
         )
+
+    def _objection(self, hello: Hello, rig: RigIdentity | None) -> str | None:
+        if hello.signature and (mismatches := self._task.signature.mismatches(hello.signature)):
+            return f"its plant does not match the run's signature: {'; '.join(mismatches[:10])}"
+        judges = hello.stage == self._task.stage and rig == self.pins.rig
+        if judges and hello.fingerprint and self.pins.fingerprint not in (None, hello.fingerprint):
+            return (
+                "its plant is not the one that this run began with: a file has been edited, or it is another plant. "
+                "Start the minion with the run's plant, or start a new run on this one with --from"
+            )
+        return None
+
+    def _enrol(self, name: str, instance: str) -> Member:
+        """A restart clears a minion's failures, unless it is one more of them."""
+        before = self.members.get(name) or self._departed.get(name)
+        member = self.members[name] = Member(name, instance)
+        if before and before.assigned and before.instance != instance:
+            member.failures = before.failures
+            self.blame(name, "ended in the middle of a job, and was restarted. Its own log says why", fatal=True)
+        return member
+
+    def _pin(self, member: Member, fingerprint: str | None) -> None:
+        if self.pins.rig is None and self.pins.minion in (None, member.name):
+            self.pins = self.pins._replace(rig=member.rig)
+        if self.validates(member):
+            self.pins = self.pins._replace(fingerprint=self.pins.fingerprint or fingerprint)
+            self._has_met_validator = True
 
     def _describe(self, member: Member) -> str:
         if (silence := self._clock() - member.heard_at) > TAKEOVER_S:

@@ -35,8 +35,8 @@ class Trainer:
         self._factors = self._signature.reward_factors(config.reward)
         self._journal = Journal(run, config, self._signature)
         self._drives = DriveStore(run.drive_folder)
-        self._monitor = Monitor(run, fleet, config.stop, watch)
-        self._collector = Collector(fleet, schedule, self._monitor.attend)
+        self._monitor = Monitor(run, fleet, config, watch)
+        self._collector = Collector(fleet, schedule, self._monitor.attend, config.stage)
         self._verdicts = Verdicts(config, schedule)
         self._progress = Progress()
         self._validation: Score | None = None
@@ -74,18 +74,34 @@ class Trainer:
         statistics = self._learner.learn(batch, cycle)
         self._progress = self._progress.replace(cycle=cycle)
         policy = self._learner.policy()
-        validation = self._validate(policy) if self._verdicts.validation_due(self._progress) else None
+        validation = self._validate(policy) if self._validation_due() else None
         cells = training_cells(batch.episodes, batch.whole, self._signature, self._factors)
         self._monitor.train_return = cells["train_return"]
         self._save(policy, validation, {**cells, **statistics})
+
+    def _validation_due(self) -> bool:
+        """One that a stop cut short goes on, although with its own hours booked it may no longer seem affordable."""
+        due = self._verdicts.validation_due(self._progress)
+        return due or (self._config.stage == "hil" and self._fleet.has_begun_validating(self._progress.cycle))
 
     def _resume(self, last: Checkpoint) -> None:
         """Rig hours since `last` are not counted yet. They are part of the next cycle, which must not pay twice."""
         self._progress, self._validation = last.progress, last.validation
         if self._config.stage == "hil":
-            self._verdicts.reset_s = self._fleet.stored_usage().longest_reset_s
+            self._verdicts.reset_s = self._fleet.usage().longest_reset_s
         self._monitor.reached(last.progress)
         self._build(last.policy.signature).restore(last.learner, last.progress.cycle)
+        self._make_up_for_outages(last)
+
+    def _make_up_for_outages(self, last: Checkpoint) -> None:
+        """Drive what `last` holds a score of, but the rig never drove."""
+        if self._verdicts.is_void(last.progress.reference):
+            reference = self._score(None)
+            self._progress = self._progress.replace(reference=reference)
+            self._save(last.policy, last.validation)
+        if self._verdicts.is_void(last.validation):
+            self._progress = self._progress.replace(stale_validations=max(self._progress.stale_validations - 1, 0))
+            self._save(last.policy, self._validate(last.policy))
 
     def _begin(self) -> None:
         """Up to checkpoint 0."""
@@ -120,9 +136,10 @@ class Trainer:
 
     def _score(self, policy: Policy | None) -> Score:
         self._monitor.activity = "validating" if policy else "validating the reference controller"
-        jobs, episodes = self._collector.validate(policy, self._progress.cycle)
+        jobs, episodes = self._collector.validate(policy, self._progress.cycle if policy else 0)
         self._count(episodes, steps=0)
         score = Score.of(episodes, self._factors, self._signature).announced(self._progress.cycle)
+        score = score.replace(rig=score.rig or self._fleet.pins.rig)
         if policy is None or score.beats(self._progress.best):
             self._drives.keep(self._progress.cycle if policy else None, jobs, episodes)
         return score
@@ -135,9 +152,9 @@ class Trainer:
     def _count(self, episodes: Sequence[Episode | None], steps: int) -> None:
         plant_s = self._progress.plant_s + sum(episode.plant_s for episode in episodes if episode)
         self._progress = self._progress.replace(steps=self._progress.steps + steps, plant_s=plant_s)
-        if self._config.stage == "hil":  # A rig's hours count even where the episode came too late to be used.
-            plant_s, rig_time, overruns, self._verdicts.reset_s = self._fleet.stored_usage()
-            self._progress = self._progress.replace(plant_s=plant_s, rig_time=rig_time, overruns=overruns)
+        if self._config.stage == "hil":
+            usage = self._fleet.usage()
+            self._progress, self._verdicts.reset_s = self._progress.booked(usage), usage.longest_reset_s
 
     def _save(self, policy: Policy, validation: Score | None, cells: Cells | None = None) -> None:
         """`cells` tell of the cycle that has just been trained, if one has."""

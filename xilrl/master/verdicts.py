@@ -20,6 +20,11 @@ class Verdicts:
         progress = progress.replace(stale_validations=0 if gained else progress.stale_validations + 1)
         return progress.replace(best=score, best_cycle=progress.cycle) if score.beats(best) else progress
 
+    def is_void(self, score: Score | None) -> bool:
+        """Whether a stored score tells of a rig that did not drive, and so nothing of the controller."""
+        problem = (score and score.problem) or ""
+        return self._config.stage == "hil" and problem.startswith(("interrupted after", "an episode could not be run"))
+
     def falls_back(self, score: Score | None, best: Score | None) -> bool:
         if not (self._config.falls_back and score and best):
             return False

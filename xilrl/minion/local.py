@@ -6,17 +6,31 @@ import subprocess
 import sys
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from threading import Event, Thread
 from typing import IO, Any, Generic, Self, TypeVar
 
 from xilrl.errors import RunStoppedError
+from xilrl.protocol.signature import Signature
 from xilrl.protocol.ticket import Ticket
 
 _RESTARTS = 3
 GRACE_S = 2.0
+_RIG_GRACE_S = 30.0
 
 Handle = TypeVar("Handle")
+
+
+def hand_back_s(signature: Signature) -> float:
+    """The longest that a rig needs to finish its step and ramp every action to its fallback."""
+    ramps_s = [(action.high - action.low) / action.rate_limit for action in signature.actions if action.rate_limit]
+    return max(ramps_s, default=0.0) + 2 * signature.sample_time_s
+
+
+def rig_grace_s(signature: Signature) -> float:
+    """How long a rig's minion may take to end. It is interrupted after that, and killed after twice that."""
+    return _RIG_GRACE_S + hand_back_s(signature)
 
 
 def start_child(module: str, orders: object, out: IO[bytes] | int, errors: IO[bytes] | None) -> subprocess.Popen[bytes]:
@@ -37,39 +51,44 @@ def start_child(module: str, orders: object, out: IO[bytes] | int, errors: IO[by
     return process
 
 
-def end_child(process: subprocess.Popen[bytes]) -> None:
+def end_child(process: subprocess.Popen[bytes], grace_s: float = GRACE_S) -> None:
     assert process.stdin
     process.stdin.close()
     try:
-        process.wait(timeout=GRACE_S + 1)
+        process.wait(timeout=grace_s + 1)
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
 
 
-def follow_parent() -> tuple[Any, Event] | None:
-    """In the child: its orders, and an event that tells it to stop. None if the parent has gone already."""
+def follow_parent(grace_s: Callable[[Any], float] = lambda orders: GRACE_S) -> tuple[Any, Event] | None:
+    """In the child: its orders, and an event that tells it to stop. None if the parent has gone already.
+
+    `grace_s` says, from the orders, how long the child may live after that.
+    """
 
     def end_with_parent() -> None:
         """The pipe closes however the parent ends, `kill -9` included."""
         while os.read(sys.stdin.fileno(), 1):
             pass
         stop.set()
-        time.sleep(GRACE_S)
+        time.sleep(grace_s(orders))
         os._exit(0)
 
     if not (line := sys.stdin.readline()):
         return None
-    stop = Event()
+    orders, stop = json.loads(line), Event()
     Thread(target=end_with_parent, daemon=True).start()
-    return json.loads(line), stop
+    return orders, stop
 
 
 class OwnMinions(ABC, Generic[Handle]):
     """Starts a minion for each ticket, starts it again if it dies, and leaves none behind."""
 
-    def __init__(self, tickets: list[Ticket], plant: str | None, folder: Path, rig: str | None = None) -> None:
-        self._plant, self._folder, self._rig = plant, folder, rig
+    def __init__(
+        self, tickets: list[Ticket], plant: str | None, folder: Path, rig: str | None = None, grace_s: float = GRACE_S
+    ) -> None:
+        self._plant, self._folder, self._rig, self._grace_s = plant, folder, rig, grace_s
         self._tickets = tickets
         self._minions: list[Handle] = []
         self._deaths = 0
@@ -113,7 +132,7 @@ class LocalMinions(OwnMinions[subprocess.Popen[bytes]]):
         spool = str(self._folder / ticket.name)
         orders = {"ticket": ticket.model_dump(), "plant": self._plant, "rig": self._rig, "spool": spool}
         with self._log(ticket).open("ab") as log:
-            return start_child("xilrl.minion", orders, log, log)
+            return start_child("xilrl.minion", orders | {"grace_s": self._grace_s}, log, log)
 
     def _last_words(self, ticket: Ticket, minion: subprocess.Popen[bytes]) -> str | None:
         if minion.poll() is None:
@@ -126,4 +145,4 @@ class LocalMinions(OwnMinions[subprocess.Popen[bytes]]):
             assert process.stdin
             process.stdin.close()
         for process in minions:
-            end_child(process)
+            end_child(process, 2 * self._grace_s)

@@ -2,17 +2,21 @@
 
 import logging
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
 
-from xilrl.errors import XilrlError
-from xilrl.minion.conversation import Answer, Conversation, Order, Ready
-from xilrl.minion.rigs.bridges import bridge_maker
+from xilrl.errors import RigUnavailableError, XilrlError
+from xilrl.minion.conversation import Conversation, Order, Outcome
+from xilrl.minion.rigs.bridge import Bridge
+from xilrl.minion.rigs.bridges import bridge_maker, describe_rig, open_bridge
+from xilrl.minion.rigs.plant_rig import PlantRig
 from xilrl.minion.spool import Spool
 from xilrl.minion.worker import Worker
-from xilrl.plants.catalogue import find_plant
-from xilrl.protocol.job import Stage
+from xilrl.plants.catalogue import PlantMaker, find_plant
+from xilrl.protocol.job import Stage, Task
 from xilrl.protocol.messages import MalformedMessageError, VersionError, decode
 from xilrl.protocol.ticket import Ticket
 from xilrl.protocol.transport import Dialler, LinkState
@@ -20,6 +24,7 @@ from xilrl.protocol.transport import Dialler, LinkState
 log = logging.getLogger(__name__)
 
 _HANG_UPS_TO_GIVE_UP = 3
+_FAREWELL_S = 1.0
 _EXPLANATIONS = {
     LinkState.NO_MASTER: "No master at {} yet. Waiting.",
     LinkState.CONNECTED: "Connected to the master at {}.",
@@ -36,10 +41,11 @@ _EXPLANATIONS = {
 
 def serve(ticket: Ticket, plant: str | None, spool_folder: Path, stop: Event, rig: str | Path | None = None) -> None:
     """Work for the ticket's master until `stop` is set. `plant` or `rig` replaces the plant that a run names."""
-    maker = find_plant(plant) if plant else None
+    maker = find_plant(plant) if plant else _class_of(rig) if rig else None
     spool = Spool(spool_folder)
-    worker = Worker(maker, spool, bridge_maker(rig, stop) if rig else None)
+    bridges = _bridges(rig, stop) if rig else None
     link = _Link(ticket, "hil" if rig else maker.stage if maker else "mil", spool)
+    worker = Worker(maker, spool, bridges, stuck=link.report)
     link.start()
     try:
         while not stop.is_set():
@@ -49,17 +55,34 @@ def serve(ticket: Ticket, plant: str | None, spool_folder: Path, stop: Event, ri
                 continue
             if isinstance(order, Exception):
                 raise order
-            link.report(worker.carry_out(order))
+            if outcome := worker.carry_out(order):
+                link.report(outcome)
     finally:
-        link.close()
-        worker.close()
+        try:
+            worker.close()
+        finally:
+            link.close()
+
+
+def _class_of(rig: str | Path) -> PlantMaker | None:
+    """Each bridge reads the class's file anew, and so does its fingerprint."""
+    if not isinstance(describe_rig(rig), PlantRig):
+        return None
+    return find_plant(str(rig))._replace(fingerprint=lambda: find_plant(str(rig)).fingerprint())
+
+
+def _bridges(rig: str | Path, stop: Event) -> Callable[[Task], Bridge]:
+    """A mistake in the rig file is refused now. That the rig is unavailable is for the master to hear."""
+    with suppress(RigUnavailableError):
+        bridge_maker(rig, stop)
+    return lambda task: open_bridge(rig, task, stop)
 
 
 class _Link(Thread):
     def __init__(self, ticket: Ticket, stage: Stage, spool: Spool) -> None:
         super().__init__(name="link", daemon=True)
         self.orders: SimpleQueue[Order | Exception] = SimpleQueue()
-        self._outcomes: SimpleQueue[Ready | Answer] = SimpleQueue()
+        self._outcomes: SimpleQueue[Outcome] = SimpleQueue()
         self._closing = Event()
         self._address = ticket.address
         self._dialler = Dialler(ticket)
@@ -67,7 +90,7 @@ class _Link(Thread):
         self._state: LinkState | None = None
         self._hang_ups: int | None = 0  # None once the ticket has proved right.
 
-    def report(self, outcome: Ready | Answer) -> None:
+    def report(self, outcome: Outcome) -> None:
         self._outcomes.put(outcome)
         self._dialler.wake()
 
@@ -80,16 +103,29 @@ class _Link(Thread):
     def run(self) -> None:
         try:
             while not self._closing.is_set():
-                for event in self._dialler.receive(self._conversation.tick()):
-                    if isinstance(event, LinkState):
-                        self._note(event)
-                    else:
-                        self._hear(event)
-                while not self._outcomes.empty():
-                    self._conversation.report(self._outcomes.get())
+                self._exchange(self._conversation.tick())
+            self._take_leave()
         except Exception as error:
             log.info("Leaving the master as soon as the plant is idle: %s", error)
             self.orders.put(error)
+
+    def _exchange(self, timeout_s: float) -> None:
+        for event in self._dialler.receive(timeout_s):
+            if isinstance(event, LinkState):
+                self._note(event)
+            else:
+                self._hear(event)
+        while not self._outcomes.empty():
+            self._conversation.report(self._outcomes.get())
+
+    def _take_leave(self) -> None:
+        """Deliver what the last job has left, since this minion may not be started again."""
+        self._exchange(0.0)
+        if self._conversation.owes:
+            self._conversation.greet()
+        deadline = time.monotonic() + _FAREWELL_S
+        while self._conversation.owes and time.monotonic() < deadline:
+            self._exchange(deadline - time.monotonic())
 
     def _hear(self, content: memoryview) -> None:
         try:
@@ -101,6 +137,8 @@ class _Link(Thread):
 
     def _note(self, state: LinkState) -> None:
         explanation = _EXPLANATIONS[state].format(self._address)
+        if state is not LinkState.CONNECTED:
+            self._conversation.lose_master()
         if state is LinkState.CONNECTED:
             self._hang_ups = None
             self._conversation.greet()

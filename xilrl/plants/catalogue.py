@@ -13,8 +13,10 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from xilrl.errors import XilrlError, suggest
+from xilrl.plants import fingerprint
 from xilrl.plants.plant import Plant
 from xilrl.plants.values import declaration_problems
+from xilrl.plants.watchdog import PlantHungError, Watchdog
 from xilrl.protocol.job import Stage
 
 BUILT_IN_PLANTS = {
@@ -23,19 +25,25 @@ BUILT_IN_PLANTS = {
     "pendulum": "xilrl.plants.gym:Pendulum",
 }
 ENTRY_POINT_GROUP = "xilrl.plants"
+_LONGEST_PATIENCE_S = 1_000_000
 
 
 class PlantMaker(NamedTuple):
     name: str
     build: Callable[..., Plant]
+    fingerprint: Callable[[], str]
+    """Of what `build` would make now: Python is read once, and an FMU each time."""
     stage: Stage = "mil"
+    hang_after_s: float | None = None
+    may_hang: bool = True
+    """Built-in plants do not, and an FMU has a process and a timeout of its own."""
 
     def __call__(self, parameters: Mapping[str, Any]) -> Plant:
         try:
             inspect.signature(self.build).bind(**parameters)
         except TypeError as error:
             raise XilrlError(f"plant.parameters do not suit {self.name}: {error}") from None
-        with users_code(f"{self.name} could not be set up"):
+        with users_code(f"{self.name} could not be set up"), Watchdog(self.hang_after_s).watching("set-up"):
             plant = self.build(**parameters)
         if problems := declaration_problems(plant):
             raise XilrlError(f"{self.name}: {'; '.join(problems)}")
@@ -45,24 +53,34 @@ class PlantMaker(NamedTuple):
 def find_plant(name: str) -> PlantMaker:
     """A built-in plant, `gym:ID`, `FILE.py`, `FILE.py:Class`, an FMU's `FILE.toml`, or an entry point."""
     file, class_name = _split_class(name)
+    digest = fingerprint.digest(name)
     if name.startswith("gym:"):
-        return PlantMaker(name, partial(resolve_name("xilrl.plants.gym:GymPlant"), name.removeprefix("gym:")))
+        build = partial(resolve_name("xilrl.plants.gym:GymPlant"), name.removeprefix("gym:"))
+        return PlantMaker(name, build, lambda: digest)
     if name.lower().endswith(".toml"):
-        return PlantMaker(name, partial(resolve_name("xilrl.plants.fmu.plant:FmuPlant"), Path(name)))
+        build = partial(resolve_name("xilrl.plants.fmu.plant:FmuPlant"), Path(name))
+        return PlantMaker(name, build, partial(fingerprint.of_fmu, Path(name)), may_hang=False)
     if name.lower().endswith(".fmu"):
         raise XilrlError(f"{name}: name the TOML file that describes this FMU's signals (see docs/fmu-plants.md)")
     if name in BUILT_IN_PLANTS:
         kind = resolve_name(BUILT_IN_PLANTS[name])
     elif file.endswith(".py"):
         kind = _class_in_file(Path(file), class_name)
+        digest = fingerprint.of_python(Path(file), kind.__name__)
     else:
         installed = entry_points(group=ENTRY_POINT_GROUP)
         if name not in installed.names:
             raise XilrlError(f"unknown plant '{name}': {suggest(name, [*BUILT_IN_PLANTS, *installed.names])}")
-        kind = installed[name].load()
+        with Watchdog().watching("import"):
+            kind = installed[name].load()
     if kind.stage not in ("mil", "hil"):
         raise XilrlError(f'{name}: `stage` must be "mil" or "hil", not {kind.stage!r}')
-    return PlantMaker(name, kind, kind.stage)
+    patience_s = kind.hang_after_s
+    if patience_s is not None and not (isinstance(patience_s, int | float) and 0 < patience_s <= _LONGEST_PATIENCE_S):
+        raise XilrlError(
+            f"{name}: `hang_after_s` must be above 0 and at most {_LONGEST_PATIENCE_S}, not {patience_s!r}"
+        )
+    return PlantMaker(name, kind, lambda: digest, kind.stage, patience_s, may_hang=name not in BUILT_IN_PLANTS)
 
 
 def plant_file(name: str) -> Path | None:
@@ -86,7 +104,10 @@ def _class_in_file(path: Path, class_name: str) -> type[Plant]:
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)  # The file may import its neighbours.
     try:
-        spec.loader.exec_module(module)
+        with Watchdog().watching("import"):
+            spec.loader.exec_module(module)
+    except PlantHungError as error:
+        raise XilrlError(f"{path} could not be loaded: {error}") from None
     except Exception:
         raise XilrlError(f"{path} could not be loaded:\n{users_traceback()}") from None
     classes = {

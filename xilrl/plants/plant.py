@@ -30,6 +30,8 @@ class Plant(ABC):
     signature: Signature
     episode_steps: int = 1000
     """The length of an episode, unless the config or a drive cycle sets another."""
+    hang_after_s: float | None = None
+    """How long its set-up, a reset or a step may take. Only a plant that stands still for minutes needs to say."""
     default_cycle: str | None = None
     """A plant that follows drive cycles names the one to use where the config has none."""
     stage: Stage = "mil"

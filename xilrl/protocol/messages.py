@@ -10,11 +10,30 @@ from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Id, Job, Stage, Task
 from xilrl.protocol.record import Record, describe, pack_array
 from xilrl.protocol.signature import Signature
+from xilrl.protocol.timing import RigIdentity, RigTime
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 256 * 2**20
 MAX_CONTAINER_ITEMS = 10_000
+MAX_TEXT = 20_000
 HEARTBEAT_S = 1.0
+
+
+class Obstacle(Record):
+    """Why a minion cannot take a job."""
+
+    reason: str = Field(max_length=MAX_TEXT)
+    lasting: bool = False
+    """Whether it stays until a person steps in, as a safety lock-out does."""
+
+
+class Tally(Record):
+    """The rig time that one run of a job has taken."""
+
+    id: Id
+    """That of its result, if there will be one."""
+    job: Id
+    spent: RigTime
 
 
 class Hello(Record):
@@ -31,6 +50,13 @@ class Hello(Record):
     """The jobs that were received and not answered yet."""
     spooled: dict[Id, Id] = Field(default_factory=dict)
     """The job of each result that waits for its receipt."""
+    fingerprint: Id | None = None
+    """Equal for two minions only if their plants are."""
+    rig: RigIdentity | None = None
+    obstacle: Obstacle | None = None
+    running: Tally | None = None
+    lost: tuple[Tally, ...] = ()
+    """Time that brought no result. Each waits for its receipt."""
 
 
 class Result(Record):
@@ -46,7 +72,7 @@ class Failure(Record):
     """The plant raised an exception: in a job or, without one, while it was set up."""
 
     job: Id | None
-    traceback: str = Field(max_length=20_000)
+    traceback: str = Field(max_length=MAX_TEXT)
 
 
 class Welcome(Record):
@@ -66,7 +92,7 @@ class Assignment(Record):
 
 
 class Receipt(Record):
-    """A spooled result is on the master's disk."""
+    """A spooled result, or lost time, is on the master's disk."""
 
     result: Id
 

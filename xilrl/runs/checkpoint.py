@@ -1,11 +1,12 @@
 """Everything about a run at the end of one cycle."""
 
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Record, Vector32
 from xilrl.protocol.timing import RigTime
 from xilrl.runs.archive import Archived
+from xilrl.runs.episodes import Usage
 from xilrl.runs.score import Score
 
 
@@ -24,6 +25,10 @@ class Progress(Record):
     stale_validations: int = 0
     """How many in a row have brought no gain."""
     fall_backs: int = 0
+
+    def booked(self, usage: Usage) -> Self:
+        """A rig's hours count even where the episode was lost, or came too late to be used."""
+        return self.replace(plant_s=usage.plant_s, rig_time=usage.rig_time, overruns=usage.overruns)
 
 
 class Checkpoint(Archived):

@@ -1,5 +1,6 @@
 """The episodes that a run keeps, because they would be costly to repeat."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, reduce
 from pathlib import Path
@@ -31,7 +32,8 @@ class Usage(NamedTuple):
 
     def including(self, episode: Episode) -> "Usage":
         spent, overruns = (episode.timing.spent, episode.timing.overruns) if episode.timing else (RigTime(), 0)
-        reset_s = max(self.longest_reset_s, spent.reset_s)
+        # An outage may draw a reset out to its timeout, which says nothing about the next one.
+        reset_s = max(self.longest_reset_s, 0.0 if episode.ending == "interrupted" else spent.reset_s)
         return Usage(self.plant_s + episode.plant_s, self.rig_time + spent, self.overruns + overruns, reset_s)
 
 
@@ -63,6 +65,17 @@ class EpisodeStore:
         """Of all stored episodes."""
         return reduce(Usage.including, (stored.episode for stored in self), Usage())
 
+    @cached_property
+    def mark(self) -> str:
+        """Tells a run's folder from its copies. Renaming or moving it on its disk leaves this as it is."""
+        stat = self._folder.parent.stat()
+        return hashlib.sha256(f"{stat.st_dev} {stat.st_ino}".encode()).hexdigest()[:8]
+
+    @property
+    def jobs(self) -> Iterable[Id]:
+        """Those that have an answer, in the order of arrival."""
+        return self._answers.keys()
+
     @property
     def plant_s(self) -> float:
         return self.usage.plant_s
@@ -79,6 +92,11 @@ class EpisodeStore:
 
     def answer(self, job: str) -> Episode | None:
         return StoredEpisode.read(self._answers[job]).episode if job in self._answers else None
+
+    def first_validator(self) -> str | None:
+        """The minion that delivered the first episode of a validation."""
+        paths = (path for job, path in self._answers.items() if (place := place_of(job)) and place.validates)
+        return next((StoredEpisode.read(path).minion for path in paths), None)
 
     @staticmethod
     def newest(

@@ -13,6 +13,7 @@ from xilrl.locks import exclusive, is_held
 from xilrl.protocol.job import Id
 from xilrl.protocol.record import Record
 from xilrl.protocol.signature import Signature
+from xilrl.protocol.timing import RigIdentity
 from xilrl.runs.archive import Versioned
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config
@@ -43,6 +44,10 @@ class RunInfo(Versioned):
     trained: bool = False
     """Whether the parent's policy had learned anything."""
     launch: Launch
+    fingerprint: Id | None = None
+    """Of the plant. Where the master has no file of it, the first minion tells."""
+    rig: RigIdentity | None = None
+    """The one that drives all validations of a HiL stage: the first that was ready."""
 
 
 class Run:

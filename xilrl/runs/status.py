@@ -3,6 +3,7 @@
 from typing import Literal
 
 from xilrl.protocol.record import Record
+from xilrl.protocol.timing import RigIdentity
 from xilrl.runs.checkpoint import Progress
 from xilrl.runs.inheritance import Inheritance
 
@@ -14,6 +15,7 @@ class MinionStatus(Record):
     state: str
     episodes: int
     steps_per_s: float | None
+    rig: RigIdentity | None = None
 
 
 class Incident(Record):
@@ -30,6 +32,9 @@ class Status(Record):
     """What a running master is busy with, or why it stopped or finished."""
     address: str | None = None
     progress: Progress = Progress()
+    """With the steps and the time since the last checkpoint."""
+    rig: RigIdentity | None = None
+    """The one that validates."""
     share_done: float = 0.0
     time_left_s: float | None = None
     train_return: float | None = None

@@ -14,7 +14,7 @@ from xilrl.runs.config_file import Overrides
 from xilrl.runs.folder import Launch, RunInfo
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.schedule import Schedule
-from xilrl.workflows.experiment import plan_schedule, resolve, with_own_cycles
+from xilrl.workflows.experiment import fingerprint_of, plan_schedule, resolve, with_own_cycles
 from xilrl.workflows.transfer import plan_transfer
 
 _UPDATES_THAT_REPAY_COMPILING = 60_000
@@ -39,6 +39,8 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
     _check_twin(config, signature)
     _check_budget(config, plan_schedule(config, signature, "check"), transferred=parent is not None)
     info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, launch=launch)
+    if config.stage == "mil":  # Each rig may have a file of its own, so the one that validates tells.
+        info = info.replace(fingerprint=fingerprint_of(config.plant.name, config.stage))
     files: dict[str, bytes] = {}
     if origin and parent:
         info = info.replace(parent=f"{origin.folder.absolute()}@{parent.progress.cycle}", trained=parent.trained)

@@ -3,18 +3,21 @@
 import logging
 import os
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from xilrl.errors import XilrlError
+from xilrl.errors import RigUnavailableError, XilrlError
 from xilrl.master.fleet import Fleet
 from xilrl.master.keys import Guests, KeyFolder
 from xilrl.master.learners.learner import require_master_extra
-from xilrl.minion.local import LocalMinions, OwnMinions
+from xilrl.master.roster import Pins
+from xilrl.minion.local import GRACE_S, LocalMinions, OwnMinions, rig_grace_s
+from xilrl.minion.rigs.bridges import open_bridge
 from xilrl.plants.catalogue import BUILT_IN_PLANTS, find_plant
 from xilrl.protocol.job import Task
 from xilrl.protocol.messages import MalformedMessageError, Welcome, decode, encode
 from xilrl.protocol.ticket import KeyPair, Ticket
+from xilrl.protocol.timing import RigIdentity
 from xilrl.runs.config import Config
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Launch, Run, RunInfo
@@ -39,6 +42,8 @@ class Crew:
     def __init__(self, stack: ExitStack, run: Run, config: Config, info: RunInfo) -> None:
         require_master_extra()
         self._run, self._launch = run, info.launch
+        self._on_rigs = config.stage == "hil"
+        self._grace_s = rig_grace_s(info.signature) if self._on_rigs else GRACE_S
         built_in = config.plant.name in BUILT_IN_PLANTS
         self._own_plant = None if built_in else config.plant.name
         task = Task(
@@ -64,13 +69,18 @@ class Crew:
         else:
             if self._rig or self._virtual:
                 _check_rig(config, info)
+                if self._rig and info.rig:
+                    _require_same_rig(run, info.rig, _identity(self._rig, task))
             else:
                 _check_local(config, info.launch)
             guests = self._own_guests
         self._cluster = self._join(stack, info.launch.ray) if info.launch.ray else None
         address = info.launch.listen or f"{self._cluster.host if self._cluster else '127.0.0.1'}:0"
         fleet = config.fleet.replace(spool_after_s=0.0) if config.uses_twin else config.fleet  # It needs all episodes.
-        self._fleet = Fleet(address, guests, task, fleet, EpisodeStore(run.episode_folder))
+        store = EpisodeStore(run.episode_folder)
+        validator = store.first_validator() if self._on_rigs and not info.rig else None
+        pins = Pins(info.fingerprint, info.rig, validator if validator in guests().invited else None)
+        self._fleet = Fleet(address, guests, task, fleet, store, pins, self._keep)
         stack.callback(self._fleet.close)
 
     def _join(self, stack: ExitStack, address: str) -> Cluster:
@@ -80,6 +90,15 @@ class Crew:
 
     def _own_guests(self) -> Guests:
         return self._guests
+
+    def _keep(self, pins: Pins) -> None:
+        self._run.write_info(self._run.info().replace(fingerprint=pins.fingerprint, rig=pins.rig))
+
+    def _book_the_rest(self) -> None:
+        """A rig that is stopped in an episode tells its last seconds only as its minion ends."""
+        if self._on_rigs:
+            status = self._run.status()
+            self._run.write_status(status.replace(progress=status.progress.booked(self._fleet.usage())))
 
     def train(self, watch: Watch | None) -> Status:
         if not self._virtual:
@@ -97,9 +116,12 @@ class Crew:
             from xilrl.master.trainer import Trainer
 
             afterwards.enter_context(reported(run))  # The last report is written once the minions are free.
+            afterwards.callback(self._book_the_rest)
 
             def attend(status: Status) -> None:
                 minions.supervise(status.progress.cycle)
+                for minion in () if self._launch.listen else status.minions:
+                    _require_same_rig(run, status.rig, minion.rig)
                 if watch:
                     watch(status)
 
@@ -118,7 +140,7 @@ class Crew:
                 )
             return ClusterMinions(self._invite("ray", count), self._own_plant, folder)
         count = 0 if self._launch.listen else 1 if rig else wanted or min(os.cpu_count() or 1, 8)
-        return LocalMinions(self._invite("local", count), None if rig else self._own_plant, folder, rig)
+        return LocalMinions(self._invite("local", count), None if rig else self._own_plant, folder, rig, self._grace_s)
 
     def _invite(self, family: str, count: int) -> list[Ticket]:
         tickets = []
@@ -126,6 +148,21 @@ class Crew:
             self._guests, ticket = self._guests.invite(f"{family}-{number}", self._fleet.address)
             tickets.append(ticket)
         return tickets
+
+
+def _identity(rig: str, task: Task) -> RigIdentity | None:
+    """None while the rig is unavailable. Its minion then tells, before it gets a job."""
+    with suppress(RigUnavailableError), closing(open_bridge(rig, task)) as bridge:
+        return bridge.identity
+    return None
+
+
+def _require_same_rig(run: Run, pinned: RigIdentity | None, offered: RigIdentity | None) -> None:
+    if pinned and offered and offered != pinned:
+        raise XilrlError(
+            f"{run.folder} was trained on {pinned}, and this is {offered}. Scores of two rigs do not compare: "
+            f"resume with the --rig that it had, or start a new stage with `--from {run.folder}`"
+        )
 
 
 def _check_local(config: Config, launch: Launch) -> None:

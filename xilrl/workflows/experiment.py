@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xilrl.errors import XilrlError
-from xilrl.plants.catalogue import find_plant, users_traceback
+from xilrl.plants.catalogue import find_plant, plant_file, users_traceback
 from xilrl.plants.cycles.library import BUILT_IN_CYCLES, cycle_as_csv, load_cycle
 from xilrl.plants.plant import Plant
+from xilrl.plants.watchdog import PlantHungError, Watchdog
 from xilrl.protocol.drive import Drive
-from xilrl.protocol.job import MAX_EPISODE_STEPS
+from xilrl.protocol.job import MAX_EPISODE_STEPS, Stage
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config
@@ -36,7 +37,10 @@ def opened_plant(config: Config) -> Iterator[Plant]:
         yield plant
     finally:
         try:
-            plant.close()
+            with Watchdog(plant.hang_after_s).watching("close"):
+                plant.close()
+        except PlantHungError:
+            raise
         except Exception:
             report = users_traceback()
             raise XilrlError(f"the plant's close(), which may come before any reset, failed:\n{report}") from None
@@ -60,6 +64,23 @@ def resolve(config: Config, parent: Checkpoint | None = None) -> Experiment:
     signature.reward_factors(config.reward)
     weights = {term.name: term.weight for term in signature.rewards} | config.reward
     return Experiment(config.replace(reward=weights), signature)
+
+
+def fingerprint_of(name: str | None, stage: Stage) -> str | None:
+    """Of the user's own plant, if its file is on this machine. In a HiL stage, only a class that is hardware counts."""
+    file = plant_file(name) if name else None
+    if not (name and file and file.is_file()) or (stage == "hil" and file.suffix.lower() == ".toml"):
+        return None
+    maker = find_plant(name)
+    return maker.fingerprint() if maker.stage == stage else None
+
+
+def require_unedited(name: str | None, stage: Stage, fingerprint: str | None, remedy: str) -> None:
+    if fingerprint and fingerprint_of(name, stage) not in (None, fingerprint):
+        raise XilrlError(
+            f"{name}, or a file that belongs to it, has been edited, so new results would not compare with the old. "
+            f"Undo the edit, or {remedy}"
+        )
 
 
 def require_match(expected: Signature, offered: Signature, complaint: str) -> None:

@@ -14,7 +14,7 @@ from xilrl.runs.history import History
 from xilrl.runs.status import Status
 from xilrl.workflows.blueprint import has_compiler, prepare
 from xilrl.workflows.crew import Crew, Watch
-from xilrl.workflows.experiment import plan_schedule, require_match, resolve
+from xilrl.workflows.experiment import fingerprint_of, plan_schedule, require_match, require_unedited, resolve
 
 _CHANGEABLE_ON_RESUME = ("stop.", "fleet.", "checkpoints.", "validation.every", "algorithm.compile")
 
@@ -81,9 +81,17 @@ def resume(
         launch = _relaunch(info.launch, asked)
         if info.launch.listen and config.stage == "hil" and not (launch.listen or launch.rig):
             raise XilrlError(f"{run} was trained on invited rigs: go on with --listen, or with --rig on this machine")
+        if config.stage == "hil" and last and not info.rig:
+            _require_same_rig_file(folder, info.launch, launch)
         info = info.replace(launch=launch)
         if not launch.listen:
             require_match(info.signature, resolve(config).signature, "the plant no longer suits this run")
+        if not (last or len(EpisodeStore(folder.episode_folder))):  # With no result yet, a plant may be mended.
+            info = info.replace(fingerprint=fingerprint_of(config.plant.name, "mil") if config.stage == "mil" else None)
+            info = info.replace(rig=None)
+        elif config.stage == "mil" or not launch.listen:
+            remedy = f"start a new run with {f'`--from {run}@last`' if last else 'it'}"
+            require_unedited(launch.rig or config.plant.name, config.stage, info.fingerprint, remedy)
         if config.algorithm.compile and not has_compiler():
             raise XilrlError("this run compiles its updates: install g++, or resume with --set algorithm.compile=false")
         crew = Crew(stack, folder, config, info)
@@ -118,9 +126,21 @@ def _is_finished(run: Run, config: Config, info: RunInfo, last: Checkpoint) -> b
     if status.state != "finished" or status.progress.cycle != last.progress.cycle:
         return False
     verdicts = Verdicts(config, plan_schedule(config, info.signature, info.id))
+    if verdicts.is_void(last.validation) or verdicts.is_void(last.progress.reference):
+        return False
     if config.stage == "hil":
         verdicts.reset_s = EpisodeStore(run.episode_folder).usage.longest_reset_s
     return verdicts.reason_to_stop(last.progress) is not None
+
+
+def _require_same_rig_file(run: Run, before: Launch, after: Launch) -> None:
+    """For a run that has not recorded its rig, the rig file is all there is to go by."""
+    if before.listen or after.listen or before.rig == after.rig or (before.rig and not Path(before.rig).exists()):
+        return
+    raise XilrlError(
+        f"{run.folder} was trained on {before.rig or 'the virtual rig'}, and scores of two rigs do not compare: "
+        f"resume it without --rig, or start a new stage with `--from {run.folder}`"
+    )
 
 
 def _relaunch(before: Launch, asked: Launch) -> Launch:

@@ -242,11 +242,11 @@ def test_unpaced_gives_the_same_episodes_and_rig_time_beyond_the_ring_buffer(ben
         assert unpaced.wall_s < 0.01 * paced.wall_s
 
 
-def test_a_stopped_rig_ends_the_minion_and_fails_no_job(bench, tmp_path):
+def test_a_stopped_rig_gives_its_job_back_with_the_reason(bench, tmp_path):
     rig = bench("target", {"faults": [{"kind": "trouble_code", "at_s": 1.0}]})
     with closing(Worker(None, Spool(tmp_path), lambda task: rig.bridge())) as worker:
         worker.carry_out(slider_task("hil"))
         assignment = Assignment(job=rig_job(), policy_hash=POLICY.hash, spool_after_s=0)
         assert decode(worker.carry_out(assignment).message).episode.ending == "failed"
-        with pytest.raises(XilrlError, match="xilrl rig release"):
-            worker.carry_out(assignment)
+        job, obstacle = worker.carry_out(assignment)
+        assert (job, obstacle.lasting, "xilrl rig release" in obstacle.reason) == ("job", True, True)

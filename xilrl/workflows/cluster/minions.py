@@ -8,7 +8,7 @@ from typing import Any
 import ray
 
 from xilrl.errors import XilrlError
-from xilrl.minion.local import GRACE_S, OwnMinions
+from xilrl.minion.local import OwnMinions
 from xilrl.protocol.ticket import Ticket
 from xilrl.workflows.cluster.connection import scratch_folder
 
@@ -51,4 +51,4 @@ class ClusterMinions(OwnMinions[Any]):
     def _end(self, minions: list[Any]) -> None:
         for minion in minions:
             ray.cancel(minion)  # Like Ctrl-C, so that the plant is closed.
-        ray.wait(minions, num_returns=len(minions), timeout=GRACE_S)
+        ray.wait(minions, num_returns=len(minions), timeout=self._grace_s)

@@ -8,7 +8,7 @@ from xilrl.runs.config_file import load_config
 from xilrl.runs.folder import Launch, Run
 from xilrl.workflows.blueprint import prepare
 from xilrl.workflows.sweeping.folder import Sweep
-from xilrl.workflows.sweeping.planning import require_simulated
+from xilrl.workflows.sweeping.planning import require_same_plants, require_simulated
 from xilrl.workflows.sweeping.ranking import rank
 from xilrl.workflows.sweeping.records import Trial
 from xilrl.workflows.sweeping.stopping import MILESTONES, is_hopeless
@@ -69,6 +69,7 @@ class Campaign:
         overrides = self.plan.overrides_for(self._ledger.settings[trial.setting - 1], trial.seed)
         config = load_config(self.sweep.base_file, overrides)
         require_simulated(config)
+        require_same_plants(self.plan)
         blueprint = prepare(config, overrides, Launch(), self.plan.parent)
         # Under another name until it is whole, so that a kill leaves no half of a folder.
         draft = Run(run.folder.with_name(".draft"))

@@ -11,7 +11,7 @@ from xilrl.minion.local import end_child, start_child
 from xilrl.runs.config_file import Overrides, config_path
 from xilrl.workflows.sweeping.folder import Sweep
 from xilrl.workflows.sweeping.outcome import conclude
-from xilrl.workflows.sweeping.planning import check_placement, plan_sweep
+from xilrl.workflows.sweeping.planning import check_placement, plan_sweep, require_same_plants
 from xilrl.workflows.sweeping.ranking import Ranking, rank
 from xilrl.workflows.sweeping.records import Placement
 
@@ -84,6 +84,7 @@ def resume_sweep(
                 ledger.enter(trial.replace(state="waiting", problem=None))
         if len(ledger.settings) == plan.settings and all(trial.is_over for trial in ledger.trials.values()):
             return conclude(folder)
+        require_same_plants(plan)
         check_placement(plan)
         folder.write_plan(plan)
         folder.write_ledger(ledger)

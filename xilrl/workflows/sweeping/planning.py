@@ -16,7 +16,7 @@ from xilrl.workflows.blueprint import prepare
 from xilrl.workflows.cluster.connection import require_reachable
 from xilrl.workflows.cluster.luggage import Luggage
 from xilrl.workflows.crew import MAX_LOCAL_MINIONS
-from xilrl.workflows.experiment import opened_plant, plan_schedule, resolve
+from xilrl.workflows.experiment import fingerprint_of, opened_plant, plan_schedule, require_unedited, resolve
 from xilrl.workflows.sweeping.records import Ledger, Placement, Plan
 from xilrl.workflows.sweeping.space import (
     Axis,
@@ -70,6 +70,7 @@ def plan_sweep(
     _require_figures(configs[0], yardstick)
     same_validation = all(_test(config) == _test(configs[0]) for config in configs)
 
+    plants = sorted({str(config.plant.name) for config in configs})
     plan = Plan(
         workdir=str(Path.cwd()),
         overrides=overrides,
@@ -77,7 +78,8 @@ def plan_sweep(
         settings=min(samples or 0, grid_size(space)) if searching else len(settings),
         seeds=seed_list,
         parent=parent,
-        plants=sorted({str(config.plant.name) for config in configs}),
+        plants=plants,
+        fingerprints={name: fingerprint_of(name, "mil") for name in plants},
         yardstick=yardstick,
         same_validation=same_validation,
         # A setting that is behind may be the only one that will meet a requirement, or may face a harder test.
@@ -97,6 +99,11 @@ def require_simulated(config: Config) -> None:
         raise XilrlError("a sweep needs a plant that it can start itself: set plant.name")
     if config.stage != "mil" or find_plant(config.plant.name).stage != "mil":
         raise XilrlError('a sweep never drives a rig: it needs stage = "mil" and a simulated plant')
+
+
+def require_same_plants(plan: Plan) -> None:
+    for name, fingerprint in plan.fingerprints.items():
+        require_unedited(name, "mil", fingerprint, "start a new sweep")
 
 
 def check_placement(plan: Plan) -> None:

@@ -29,6 +29,8 @@ class Plan(Versioned):
     seeds: list[int]
     parent: str | None
     plants: list[str]
+    fingerprints: dict[str, str | None] = {}  # noqa: RUF012  # pydantic copies defaults.
+    """By plant. Trials on two versions of one would be ranked as if they had had the same test."""
     yardstick: Yardstick
     same_validation: bool
     """False where the varied keys change the test itself, and not only the agent that takes it."""

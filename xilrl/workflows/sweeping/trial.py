@@ -16,6 +16,7 @@ from xilrl.runs.folder import Run
 from xilrl.runs.status import Status
 from xilrl.workflows.cluster.connection import scratch_folder
 from xilrl.workflows.cluster.luggage import name_on_node
+from xilrl.workflows.experiment import require_unedited
 from xilrl.workflows.sweeping.mirror import Mirror
 from xilrl.workflows.sweeping.planning import require_simulated
 from xilrl.workflows.sweeping.records import Trial
@@ -84,6 +85,7 @@ class _Attendant:
 
     def train(self) -> Trial:
         require_simulated(self._config)
+        require_unedited(self._config.plant.name, "mil", self._run.info().fingerprint, "start a new sweep")
         status = resume(self._run.folder, minions=self._orders.minions, watch=self._watch)
         if status.state != "finished":
             raise RunStoppedError(f"it was {status.state}")
