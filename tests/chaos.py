@@ -156,6 +156,7 @@ class Campaign:
         wait_until(lambda: self._revive() or not any(path.exists() for path in backlog))
         wait_until(lambda: self._revive() or cycles_done(self.run) > cycle + 2)
         xilrl.pause(self.run)
+        self.shown = xilrl.status(self.run).progress
         return history.find_checkpoint(f"{self.run}@last")[1].progress
 
     def undisturbed_hashes(self, cycles):
@@ -208,6 +209,7 @@ def run_campaign(folder, faults, seed):
         "stored twice": files - len(stored),
         "steps miscounted": progress.steps - 80 * progress.cycle,
         "plant time miscounted": round(progress.plant_s - sum(one.episode.plant_s for one in counted), 6),
+        "plant time not shown": round(sum(one.episode.plant_s for one in stored) - campaign.shown.plant_s, 6),
         "same as undisturbed": column(campaign.run, "policy_hash") == campaign.undisturbed_hashes(progress.cycle),
         "ended by itself": sum(campaign.ended_by_itself.values()),
     }

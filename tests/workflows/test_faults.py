@@ -7,4 +7,5 @@ def test_no_episode_is_lost_or_counted_twice_under_faults(tmp_path):
     assert audit["finished"] > 10
     assert (audit["lost"], audit["stored twice"], audit["steps miscounted"]) == (0, 0, 0)
     assert -2 * audit["late"] <= audit["plant time miscounted"] <= 0  # A late one counts from the next cycle on.
+    assert audit["plant time not shown"] == 0
     assert audit["same as undisturbed"]

@@ -77,7 +77,7 @@ def _overview(status: Status, most_minions: int) -> RenderableType:
         minions = Table.grid(padding=(0, 2))
         for minion in status.minions[:most_minions]:
             speed = f"{minion.steps_per_s:,.0f} steps/s" if minion.steps_per_s else ""
-            further = f" ({minion.rig}: training only)" if minion.rig and minion.rig != status.rig else ""
+            further = f" ({minion.rig}: training only)" if status.rig and minion.rig not in (None, status.rig) else ""
             minions.add_row(minion.name, f"{minion.episodes:,} episodes", speed, printable(minion.state + further))
         facts.add_row("Minions", Group(f"{len(status.minions)} connected to {status.address}", minions))
     return facts

@@ -11,7 +11,8 @@ from threading import Event, Thread
 
 from xilrl.errors import XilrlError
 from xilrl.minion import reaper
-from xilrl.minion.local import follow_parent
+from xilrl.minion.conversation import RefusalError
+from xilrl.minion.local import REFUSED, follow_parent
 from xilrl.minion.serve import serve
 from xilrl.plants.watchdog import interrupt_main
 from xilrl.protocol.ticket import Ticket
@@ -34,4 +35,5 @@ if __name__ == "__main__" and (following := follow_parent(lambda orders: 2 * ord
         with suppress(KeyboardInterrupt):
             serve(Ticket.model_validate(orders["ticket"]), orders["plant"], Path(orders["spool"]), stop, orders["rig"])
     except XilrlError as error:
-        sys.exit(f"Error: {error}")
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(REFUSED if isinstance(error, RefusalError) else 1)

@@ -19,6 +19,10 @@ _ABSENCE_S = 10 * HEARTBEAT_S
 """A master that has not answered for this long is taken to be gone."""
 
 
+class RefusalError(XilrlError):
+    pass
+
+
 class Rest:
     """No master needs the plant, so a rig is left to other programs."""
 
@@ -110,7 +114,7 @@ class Conversation:
             case Receipt():
                 self._spool.remove(message.result)
             case Refusal():
-                raise XilrlError(f"the master refuses this minion: {message.reason}")
+                raise RefusalError(f"the master refuses this minion: {message.reason}")
 
     def report(self, outcome: Outcome) -> None:
         job = None if isinstance(outcome, Ready) else outcome.job

@@ -16,6 +16,8 @@ from xilrl.protocol.signature import Signature
 from xilrl.protocol.ticket import Ticket
 
 _RESTARTS = 3
+REFUSED = 78
+"""The exit status of a minion that its master will not have, so that a restart is of no use: EX_CONFIG."""
 GRACE_S = 2.0
 _RIG_GRACE_S = 30.0
 
@@ -138,7 +140,10 @@ class LocalMinions(OwnMinions[subprocess.Popen[bytes]]):
         if minion.poll() is None:
             return None
         end_child(minion)
-        return f"(status {minion.returncode}):\n{self._log(ticket).read_text(errors='replace')[-3000:]}"
+        log = self._log(ticket).read_text(errors="replace")
+        if minion.returncode == REFUSED:
+            raise RunStoppedError(f"minion {ticket.name} cannot go on: {log.rpartition('Error: ')[2].strip()}")
+        return f"(status {minion.returncode}):\n{log[-3000:]}"
 
     def _end(self, minions: list[subprocess.Popen[bytes]]) -> None:
         for process in minions:

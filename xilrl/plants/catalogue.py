@@ -26,6 +26,7 @@ BUILT_IN_PLANTS = {
 }
 ENTRY_POINT_GROUP = "xilrl.plants"
 _LONGEST_PATIENCE_S = 1_000_000
+_plant_folders: set[str] = set()
 
 
 class PlantMaker(NamedTuple):
@@ -101,8 +102,7 @@ def _class_in_file(path: Path, class_name: str) -> type[Plant]:
     assert spec
     assert spec.loader
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # The file may import its neighbours.
+    _offer_neighbours(str(path.resolve().parent))
     try:
         with Watchdog().watching("import"):
             spec.loader.exec_module(module)
@@ -120,6 +120,15 @@ def _class_in_file(path: Path, class_name: str) -> type[Plant]:
     if not class_name and len(classes) != 1:
         raise XilrlError(f"{path} defines {len(classes)} subclasses of xilrl.Plant: name one, as in {path}:MyPlant")
     return classes[class_name or next(iter(classes))]
+
+
+def _offer_neighbours(folder: str) -> None:
+    """A plant may import from its folder. That comes after installed packages, and before earlier plants' folders."""
+    if folder in sys.path and folder not in _plant_folders:
+        return
+    _plant_folders.add(folder)
+    others = [entry for entry in sys.path if entry in _plant_folders and entry != folder]
+    sys.path[:] = [*(entry for entry in sys.path if entry not in _plant_folders), folder, *others]
 
 
 @contextmanager

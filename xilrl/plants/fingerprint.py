@@ -1,16 +1,19 @@
 """Telling whether a plant is still the same: by what its files mean, not by where they lie or how they are laid out."""
 
 import ast
+import gc
 import hashlib
 import json
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from threading import Lock
 
 from xilrl.disk import read_toml
 from xilrl.errors import XilrlError
 
 _NOT_THE_MODEL = ("fmu", "timeout_s")
+_parsing = Lock()
 
 
 def of_python(file: Path, class_name: str) -> str:
@@ -21,7 +24,7 @@ def of_python(file: Path, class_name: str) -> str:
     while pending:
         if (path := pending.pop()) not in meanings:
             try:
-                tree = ast.parse(path.read_bytes())
+                tree = _parsed(path.read_bytes())
             except (SyntaxError, ValueError):  # Python cannot import it either, so it is no part of the plant.
                 continue
             meanings[path] = _meaning(tree)
@@ -45,6 +48,18 @@ def of_fmu(description: Path) -> str:
 
 def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def _parsed(source: bytes) -> ast.Module:
+    """Python 3.11 raises a `SystemError` if a garbage collection lets another thread parse meanwhile."""
+    with _parsing:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return ast.parse(source)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def _meaning(tree: ast.AST) -> list[str]:

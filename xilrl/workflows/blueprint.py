@@ -38,9 +38,7 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
     config, signature = resolve(config, parent)
     _check_twin(config, signature)
     _check_budget(config, plan_schedule(config, signature, "check"), transferred=parent is not None)
-    info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, launch=launch)
-    if config.stage == "mil":  # Each rig may have a file of its own, so the one that validates tells.
-        info = info.replace(fingerprint=fingerprint_of(config.plant.name, config.stage))
+    info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, launch=launch, fingerprint=first_fingerprint(config))
     files: dict[str, bytes] = {}
     if origin and parent:
         info = info.replace(parent=f"{origin.folder.absolute()}@{parent.progress.cycle}", trained=parent.trained)
@@ -48,6 +46,11 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
         info = info.replace(inheritance=inheritance)
     config, cycles = with_own_cycles(_with_compile_choice(config))
     return Blueprint(info, config, files | cycles, parent)
+
+
+def first_fingerprint(config: Config) -> str | None:
+    """Each rig may have a class of its own, so in a HiL stage the one that validates tells."""
+    return fingerprint_of(config.plant.name, "mil") if config.stage == "mil" else None
 
 
 def _check_twin(config: Config, signature: Signature) -> None:

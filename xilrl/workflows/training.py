@@ -12,9 +12,9 @@ from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import History
 from xilrl.runs.status import Status
-from xilrl.workflows.blueprint import has_compiler, prepare
+from xilrl.workflows.blueprint import first_fingerprint, has_compiler, prepare
 from xilrl.workflows.crew import Crew, Watch
-from xilrl.workflows.experiment import fingerprint_of, plan_schedule, require_match, require_unedited, resolve
+from xilrl.workflows.experiment import plan_schedule, require_match, require_unedited, resolve
 
 _CHANGEABLE_ON_RESUME = ("stop.", "fleet.", "checkpoints.", "validation.every", "algorithm.compile")
 
@@ -86,9 +86,9 @@ def resume(
         info = info.replace(launch=launch)
         if not launch.listen:
             require_match(info.signature, resolve(config).signature, "the plant no longer suits this run")
-        if not (last or len(EpisodeStore(folder.episode_folder))):  # With no result yet, a plant may be mended.
-            info = info.replace(fingerprint=fingerprint_of(config.plant.name, "mil") if config.stage == "mil" else None)
-            info = info.replace(rig=None)
+        starts_over = not (last and last.progress.cycle) and not len(EpisodeStore(folder.episode_folder))
+        if starts_over:  # Nothing has been learned or paid for, so the plant may have been mended.
+            info = info.replace(fingerprint=first_fingerprint(config), rig=None)
         elif config.stage == "mil" or not launch.listen:
             remedy = f"start a new run with {f'`--from {run}@last`' if last else 'it'}"
             require_unedited(launch.rig or config.plant.name, config.stage, info.fingerprint, remedy)
@@ -97,6 +97,8 @@ def resume(
         crew = Crew(stack, folder, config, info)
         if overrides:
             folder.write_config(config)
+        if starts_over:
+            History(folder).path(0).unlink(missing_ok=True)
         folder.write_info(info)
         return crew.train(watch)
 

@@ -1,5 +1,6 @@
 """A sweep's decisions and its ranking, with trials that only report made-up figures."""
 
+import csv
 import math
 from statistics import median
 
@@ -12,7 +13,6 @@ from xilrl import RunStoppedError
 from xilrl.cli.sweep_display import Sweeping
 from xilrl.runs.config_file import load_config
 from xilrl.runs.folder import Launch
-from xilrl.runs.metrics import read_rows
 from xilrl.runs.score import Score
 from xilrl.workflows.blueprint import prepare
 from xilrl.workflows.sweeping.campaign import Campaign
@@ -165,7 +165,7 @@ def test_a_users_text_stays_text(planned, capsys):
     sweep = planned(vary={"plant.parameters.fault": texts})
     play(sweep, lambda *_: {"return": -1, "@sum": 1})
     ranking = conclude(sweep)
-    rows = read_rows(sweep.table_file)
+    rows = list(csv.DictReader(sweep.table_file.read_text(encoding="utf-8").splitlines()))
     assert [(row["plant.parameters.fault"], row["'@sum"], row["return"]) for row in rows] == [
         ("'=1+1", "1.0", "-1.0"),
         (texts[1], "1.0", "-1.0"),

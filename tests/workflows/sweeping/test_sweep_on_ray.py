@@ -1,5 +1,6 @@
 """Whole sweeps, on the Ray that they start."""
 
+import csv
 import json
 import signal
 import subprocess
@@ -9,7 +10,6 @@ import pytest
 import xilrl
 from tests.island import inner, kill
 from tests.samples import SLIDER, XILRL, assert_same_checkpoint, column, cycles_done, slider_config, wait_until
-from xilrl.runs.metrics import read_rows
 
 LOOPBACK = {"0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000"}
 
@@ -38,7 +38,7 @@ def test_a_killed_sweep_resumes_stops_a_poor_setting_and_names_a_config_that_tra
     token = server["RAY_AUTH_TOKEN"].encode()
     assert not any(token in path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
-    best, *_, worst = read_rows(folder / "ranking.csv")
+    best, *_, worst = csv.DictReader((folder / "ranking.csv").read_text(encoding="utf-8").splitlines())
     assert (worst["algorithm.lr"], worst["remark"]) == ("0", "stopped early")
     assert "lr=0.005" in (folder / "report.html").read_text()
     again = xilrl.train(folder / "best.toml", tmp_path / "again", minions=1)
