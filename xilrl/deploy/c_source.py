@@ -8,11 +8,12 @@ from itertools import pairwise
 import numpy as np
 
 from xilrl.deploy.block import CAPACITY, calibration, layout_id
-from xilrl.deploy.precision import HUGE, Network32, round_limits, round_network, state_size
+from xilrl.deploy.precision import Network32, round_limits, round_network, state_size
 from xilrl.deploy.text import ascii_text, identifiers, summary
 from xilrl.policies.exploration import LARGEST_NOISE, RIG_SHARE, SMOOTHING
 from xilrl.policies.inputs import CHANGE, DIFFERENCE, POSITIVE, plan_inputs
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
+from xilrl.protocol.record import HUGE
 from xilrl.protocol.signature import Bound, Signature
 
 _OPERATIONS = {DIFFERENCE: "DIFFERENCE", CHANGE: "CHANGE", POSITIVE: "POSITIVE"}

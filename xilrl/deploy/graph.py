@@ -8,9 +8,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from xilrl.deploy.precision import HUGE, Limits32, operand_owners, round_limits, round_network, state_size
+from xilrl.deploy.precision import Limits32, operand_owners, round_limits, round_network, state_size
 from xilrl.policies.inputs import CHANGE, DIFFERENCE, plan_inputs
 from xilrl.protocol.policy import Policy
+from xilrl.protocol.record import HUGE
 from xilrl.protocol.signature import Signature
 
 Operator = Literal[

@@ -9,11 +9,8 @@ from xilrl.errors import XilrlError
 from xilrl.policies.inputs import plan_inputs
 from xilrl.policies.limits import plan_limits
 from xilrl.protocol.policy import Layer, Policy
-from xilrl.protocol.record import Floats, Floats32
+from xilrl.protocol.record import HUGE, Floats, Floats32
 from xilrl.protocol.signature import Signature
-
-HUGE = 1e30
-"""From this size on a value counts as not finite. TensorFlow Lite saturates where C overflows."""
 
 TOLERANCE = 1e-5
 """How far an export's actions may lie from the minion's, as a share of their range."""

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from xilrl.deploy.precision import HUGE
-from xilrl.protocol.record import Floats, Floats32
+from xilrl.protocol.record import HUGE, Floats, Floats32
 from xilrl.protocol.signature import Signature
 
 _SCENE_STEPS = 8

@@ -6,6 +6,9 @@ from xilrl.policies.inputs import plan_inputs
 from xilrl.protocol.policy import Layer, Policy
 from xilrl.protocol.signature import Signature
 
+WIDE_STD = 1.5
+"""It moves an action over most of its range, so that on a rig the limit in the action's unit alone decides."""
+
 
 def converted(policy: Policy, signature: Signature) -> Policy:
     """`signature` comes from `policy.signature.carried_to`."""
@@ -29,8 +32,10 @@ def converted_input_layer(layer: Layer, old: Signature, new: Signature) -> Layer
     return Layer(weight=np.hstack([weight * stretch, of_actions]), bias=layer.bias + weight @ shift)
 
 
-def with_exploration(policy: Policy, std: float) -> Policy:
-    """A PPO policy that explores with `std` in every state."""
+def with_exploration(policy: Policy, std: float = WIDE_STD) -> Policy:
+    """A policy that explores with `std` in every state."""
+    if policy.noise_std is not None:
+        return policy.replace(noise_std=std)
     actions, last = len(policy.signature.actions), policy.layers[-1]
     weight, bias = last.weight.copy(), last.bias.copy()
     weight[actions:], bias[actions:] = 0, np.log(std)

@@ -12,6 +12,12 @@ from xilrl.errors import XilrlError, suggest
 Floats = NDArray[np.float64]
 Floats32 = NDArray[np.float32]
 
+HUGE = 1e30
+"""From this size on a value counts as not finite.
+
+Networks compute in single precision, and TensorFlow Lite saturates where C overflows.
+"""
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)

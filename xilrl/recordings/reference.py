@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from xilrl.plants.handover import present_action
 from xilrl.plants.plant import Plant
 from xilrl.plants.values import checked
 from xilrl.policies.controller import act, plan_controller, plan_decisions
@@ -26,6 +27,8 @@ def record_reference(plant: Plant, job: Job) -> Recording:
     for step in range(job.max_steps):
         measured[step] = checked(observations, signature.measured, "observation")
         advice.wanted[step] = checked(plant.reference(), signature.actions, "action")
+        if step == 0:
+            driver.action[:] = present_action(plant, advice.wanted[0])
         teacher.action[:] = driver.action  # Rate limits count from what the plant was really given.
         act(teacher, measured[step], advice, step)
         if job.policy:

@@ -14,6 +14,7 @@ import numpy as np
 
 from xilrl.disk import require_empty, write_atomically
 from xilrl.errors import XilrlError, suggest
+from xilrl.measurements.formulas import spreadsheet_text
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job
 from xilrl.protocol.policy import Policy
@@ -92,14 +93,9 @@ def _csv(time_s: Floats, signals: Mapping[str, Signal]) -> bytes:
     headings = ["time [s]", *(f"{name} [{signal.unit}]" if signal.unit else name for name, signal in signals.items())]
     columns = [[None] * signal.first + signal.values.tolist() + [None] for signal in signals.values()]
     text = io.StringIO()
-    csv.writer(text).writerows([map(_no_formula, headings), *zip(time_s.tolist(), *columns, strict=False)])
+    csv.writer(text).writerows([map(spreadsheet_text, headings), *zip(time_s.tolist(), *columns, strict=False)])
     # Without the byte order mark, Excel misreads a unit such as °C.
     return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig", errors="replace")
-
-
-def _no_formula(heading: str) -> str:
-    """A spreadsheet runs a cell that starts with one of these. In some countries, a semicolon starts a cell."""
-    return re.sub(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])", r"\1'", heading)
 
 
 def _mdf(time_s: Floats, signals: Mapping[str, Signal], facts: Mapping[str, Any]) -> bytes:

@@ -7,10 +7,9 @@ from typing import Annotated, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from xilrl.deploy.precision import HUGE
 from xilrl.errors import suggest
 from xilrl.policies.exploration import RIG_SHARE, SMOOTHING
-from xilrl.protocol.record import Floats, Settings
+from xilrl.protocol.record import HUGE, Floats, Settings
 from xilrl.protocol.signature import Signature
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from xilrl.deploy.a2l import calibration_pieces
 from xilrl.deploy.block import Load, Phase, calibration, hash_words, layout_id, read_recording, row_size
-from xilrl.deploy.precision import HUGE, at_least, at_most
+from xilrl.deploy.precision import at_least, at_most
 from xilrl.deploy.watchdog import Control, Enable
 from xilrl.errors import XilrlError
 from xilrl.minion.rigs.attempt import Attempt
@@ -17,7 +17,7 @@ from xilrl.minion.rigs.take import InterruptionError, Take
 from xilrl.minion.rigs.wiring import Wiring
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.policy import Policy
-from xilrl.protocol.record import Floats
+from xilrl.protocol.record import HUGE, Floats
 
 _LOAD_ATTEMPTS = 3
 _POLLS_PER_SAMPLE = 4

@@ -12,6 +12,7 @@ from xilrl.minion.rigs.virtual.gap import SIGNALS, Gap
 from xilrl.minion.rigs.virtual.layout import BLOCK_ADDRESS, CAN_FACTORS, FRAMES, RIG_ADDRESS, UNITS, VARIABLES
 from xilrl.minion.rigs.virtual.machine import CAPACITY
 from xilrl.minion.rigs.virtual.server import HOST
+from xilrl.minion.rigs.virtual.xcp_server import EPK_ADDRESS, epk
 from xilrl.plants.cycles.library import BUILT_IN_CYCLES
 from xilrl.protocol.policy import Policy
 
@@ -55,7 +56,7 @@ def _a2l(policy: Policy) -> str:
         describe_variable("rig", variable, RIG_ADDRESS + 4 * index, unit=UNITS.get(variable.name, ""))
         for index, variable in enumerate(VARIABLES)
     ]
-    return describe_block(policy, BLOCK_ADDRESS, CAPACITY, own)
+    return describe_block(policy, BLOCK_ADDRESS, CAPACITY, own, epk=epk(policy), epk_address=EPK_ADDRESS)
 
 
 def _dbc() -> Iterator[str]:
