@@ -22,7 +22,7 @@ Minions = Annotated[
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Ray cluster: its head's HOST:PORT, or auto.")]
 Parallel = Annotated[int | None, Option(metavar="N", help="A sweep's trials at a time. Default: as CPUs allow.")]
 Keys = Annotated[Path | None, Option(metavar="DIR", help="The master's keys. Default: in your config folder.")]
-Rig = Annotated[Path | None, Option("--rig", metavar="RIG.toml", help="The rig file of a HiL rig on this PC.")]
+Rig = Annotated[Path | None, Option("--rig", metavar="RIG.toml", help="A HiL rig on this PC: its file, or its class.")]
 Cycle = Annotated[str | None, Option(metavar="NAME_OR_FILE", help="Drive this cycle instead of the validation's.")]
 SpeedUnit = Annotated[str | None, Option(metavar="UNIT", help="km/h, m/s or mph, where the file does not say.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]

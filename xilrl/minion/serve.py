@@ -42,9 +42,11 @@ _EXPLANATIONS = {
 def serve(ticket: Ticket, plant: str | None, spool_folder: Path, stop: Event, rig: str | Path | None = None) -> None:
     """Work for the ticket's master until `stop` is set. `plant` or `rig` replaces the plant that a run names."""
     maker = find_plant(plant) if plant else _class_of(rig) if rig else None
+    if plant and maker and maker.stage == "hil":
+        maker, rig = _class_of(plant), plant
     spool = Spool(spool_folder)
     bridges = _bridges(rig, stop) if rig else None
-    link = _Link(ticket, "hil" if rig else maker.stage if maker else "mil", spool)
+    link = _Link(ticket, "hil" if rig else "mil", spool)
     worker = Worker(maker, spool, bridges, stuck=link.report)
     link.start()
     try:

@@ -16,6 +16,7 @@ from xilrl.plants.catalogue import BUILT_IN_PLANTS, PlantMaker, find_plant
 from xilrl.plants.compiled import CompiledPlant
 from xilrl.plants.plant import Plant
 from xilrl.plants.watchdog import Call, PlantHungError, Watchdog, reporting_to
+from xilrl.policies.exploration import describe_exploration
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Task
 from xilrl.protocol.messages import MAX_MESSAGE_BYTES, MAX_TEXT, Assignment, Failure, Obstacle, Result, encode
@@ -80,6 +81,7 @@ class Worker:
             self._watchdog.slack_s = self._slack_s(plant, _COOLING_S)
             with self._watching("set-up"):
                 plant.make_ready()
+            log.info("%s", describe_exploration(plant.signature, plant.limits.explore))
         log.info("Ready for run %s.", task.run)
         self._complaint = ""
         rig = plant.identity if isinstance(plant, Bridge) else None

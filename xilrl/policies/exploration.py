@@ -1,12 +1,14 @@
 """The noise that a policy explores with."""
 
 import math
+from collections.abc import Iterable
 from itertools import accumulate
 
 import numpy as np
 
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
+from xilrl.protocol.signature import Signature
 
 RIG_SHARE = 0.05
 """Of an action's range: the most that exploration adds on a rig that sets no limit, as a standard deviation."""
@@ -14,6 +16,13 @@ SMOOTHING = 0.8
 """On a rig, the correlation of one step's noise with the next one's."""
 LARGEST_NOISE = 3.0
 """On a rig, in standard deviations."""
+
+
+def describe_exploration(signature: Signature, sizes: Iterable[float]) -> str:
+    parts = [
+        f"{size:.3g} {a.unit}".rstrip() + f" to {a.name!r}" for a, size in zip(signature.actions, sizes, strict=True)
+    ]
+    return f"Exploration adds smooth noise with a standard deviation of at most {', '.join(parts)}."
 
 
 def white_noise(scenario: Scenario, steps: int, actions: int) -> Floats:

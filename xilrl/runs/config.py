@@ -108,7 +108,7 @@ class Ppo(AlgorithmBase):
     initial_std: PositiveFloat = 1.0
     """The first policy's noise, before the tanh. `--from` a PPO run keeps the noise that it has learned, unless you
     give this key with `--set` or the config's value differs from the parent's. Under the twin, every cycle's practice
-    starts from this noise, and the plant gets `twin.exploration`."""
+    starts from this noise, which the plant does not get."""
 
     @property
     def updates_per_cycle(self) -> int:
@@ -175,8 +175,9 @@ class TwinSettings(Settings):
     disturbances: list[str] | None = None
     """The measured observations that the driver decides and the controller hardly moves. The twin replays them as
     recorded and predicts the others. Required for a plant that follows a drive cycle."""
-    exploration: PositiveFloat = 1.5
-    """The noise with which the policy explores on the plant, before the tanh."""
+    exploration: PositiveFloat | None = None
+    """The noise with which the policy explores on the plant, before the tanh. A rig never takes more than its own
+    limit. Unset: on a rig [what costs little in the model](transfer.md#how-much-it-explores), and otherwise 1.5."""
     history: Annotated[int, Field(ge=2, le=100)] = 4
     """How many of the latest samples the twin predicts from. They should span the plant's delays."""
     fit_updates: Annotated[int, Field(gt=0, le=10**6)] = 2000

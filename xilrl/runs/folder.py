@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import tomli_w
+from pydantic import Field
 
 from xilrl.disk import require_empty, write_atomically
 from xilrl.errors import XilrlError
@@ -29,7 +30,7 @@ class Launch(Record):
     keys: str | None = None
     minions: int | None = None
     rig: str | None = None
-    """The rig file of its one minion. A HiL stage of the diesel without one starts the virtual rig."""
+    """The rig file or plant class of its one minion. A HiL stage of the diesel without one starts the virtual rig."""
     ray: str | None = None
     """The Ray cluster on which it starts its own."""
 
@@ -42,7 +43,9 @@ class RunInfo(Versioned):
     parent: str | None = None
     inheritance: Inheritance | None = None
     trained: bool = False
-    """Whether the parent's policy had learned anything."""
+    """Whether the parent's policy had passed a validation."""
+    explore: dict[str, float] = Field(default_factory=dict)
+    """What the model showed to be affordable on a rig, by action."""
     launch: Launch
     fingerprint: Id | None = None
     """Of the plant. Where the master has no file of it, the first minion tells."""

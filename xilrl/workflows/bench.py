@@ -9,9 +9,11 @@ from typing import NamedTuple, Self
 from xilrl.errors import XilrlError
 from xilrl.plants.catalogue import users_code
 from xilrl.plants.plant import Plant
+from xilrl.plants.watchdog import Watchdog, reporting_to
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job
 from xilrl.protocol.policy import Policy
+from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 from xilrl.runs.config import Config
 from xilrl.runs.config_file import Overrides
@@ -32,7 +34,7 @@ class Bench(NamedTuple):
 
     @classmethod
     def of(cls, plant: Plant, config: Config) -> Self:
-        return cls(with_plant_defaults(config, plant), plant.signature, plant.has_reference, partial(_drive, plant))
+        return cls(with_plant_defaults(config, plant), plant.signature, plant.has_reference, partial(drive, plant))
 
     def compare(self, policy: Policy, record: Recorder | None = None) -> Comparison:
         agent = self.score(policy, record)
@@ -63,8 +65,12 @@ def with_cycle(overrides: Overrides | None, cycle: str | Path | None, speed_unit
     return {**(overrides or {}), **chosen, **({"episodes.speed_unit": speed_unit} if speed_unit else {})}
 
 
-def _drive(plant: Plant, job: Job) -> Episode:
+def drive(plant: Plant, job: Job, explore: Floats | None = None) -> Episode:
     from xilrl.minion.rollout import run_job  # Only now, so that a mistake is reported without waiting for numba.
+    from xilrl.plants.compiled import CompiledPlant
 
-    with users_code("the plant failed"):
-        return run_job(plant, job)
+    if isinstance(plant, CompiledPlant):
+        return run_job(plant, job, explore)
+    watchdog = Watchdog(plant.hang_after_s)
+    with users_code("the plant failed"), watchdog.watching("reset"):
+        return run_job(reporting_to(watchdog, plant), job, explore)

@@ -15,6 +15,8 @@ from xilrl.runs.folder import Launch, RunInfo
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.schedule import Schedule
 from xilrl.workflows.experiment import fingerprint_of, plan_schedule, resolve, with_own_cycles
+from xilrl.workflows.exploration import plan_exploration
+from xilrl.workflows.rigs import hardware_of
 from xilrl.workflows.transfer import plan_transfer
 
 _UPDATES_THAT_REPAY_COMPILING = 60_000
@@ -37,13 +39,15 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
     origin, parent = find_checkpoint(source) if source else (None, None)
     config, signature = resolve(config, parent)
     _check_twin(config, signature)
-    _check_budget(config, plan_schedule(config, signature, "check"), transferred=parent is not None)
+    _check_budget(config, schedule := plan_schedule(config, signature, "check"), transferred=parent is not None)
+    if config.stage == "hil" and not (launch.listen or launch.rig):
+        launch = launch.replace(rig=hardware_of(config))
     info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, launch=launch, fingerprint=first_fingerprint(config))
     files: dict[str, bytes] = {}
     if origin and parent:
         info = info.replace(parent=f"{origin.folder.absolute()}@{parent.progress.cycle}", trained=parent.trained)
         parent, inheritance, files = plan_transfer(origin, parent, config, signature, overrides)
-        info = info.replace(inheritance=inheritance)
+        info = info.replace(inheritance=inheritance, explore=plan_exploration(config, parent.policy, schedule))
     config, cycles = with_own_cycles(_with_compile_choice(config))
     return Blueprint(info, config, files | cycles, parent)
 

@@ -25,6 +25,7 @@ from xilrl.runs.status import Status
 from xilrl.workflows.cluster.connection import Cluster, joined
 from xilrl.workflows.cluster.luggage import Luggage, name_on_node
 from xilrl.workflows.experiment import plan_schedule
+from xilrl.workflows.exploration import announce_exploration
 from xilrl.workflows.reporting import reported
 from xilrl.workflows.rigs import require_passed, require_usable, virtual_rig
 
@@ -53,6 +54,7 @@ class Crew:
             plant=config.plant.name if built_in else None,
             parameters=config.plant.parameters,
             trained=info.trained,
+            explore=info.explore,
         )
         try:
             decode(encode(Welcome(task=task)))
@@ -101,6 +103,8 @@ class Crew:
             self._run.write_status(status.replace(progress=status.progress.booked(self._fleet.usage())))
 
     def train(self, watch: Watch | None) -> Status:
+        if self._on_rigs:
+            announce_exploration(self._run.info(), self._rig, self._run.config())
         if not self._virtual:
             return self._train(self._rig, watch)
         log.warning("No --rig was given, so this run uses the unpaced virtual rig, not hardware.")
@@ -171,13 +175,11 @@ def _check_local(config: Config, launch: Launch) -> None:
     if config.plant.name is None:
         raise XilrlError("training on this machine needs plant.name. For a plant on other PCs, use `xilrl master`")
     if (stage := find_plant(config.plant.name).stage) != config.stage:
-        remedy = "give --rig RIG.toml" if config.stage == "hil" else "use `xilrl master`, with that stage"
+        remedy = "give --rig RIG.toml" if config.stage == "hil" else f'set stage = "{stage}"'
         raise XilrlError(
             f'the config has stage = "{config.stage}", but {config.plant.name} is a {stage} plant: '
             f"{remedy}, or name a {config.stage} plant"
         )
-    if stage == "hil":
-        raise XilrlError("hardware is served by its own `xilrl minion`: start this run with `xilrl master`")
 
 
 def _check_rig(config: Config, info: RunInfo) -> None:

@@ -5,13 +5,15 @@ import logging
 import numpy as np
 
 from xilrl.errors import XilrlError
-from xilrl.plants.catalogue import users_code
 from xilrl.plants.plant import Plant
 from xilrl.protocol.policy import Policy
 from xilrl.runs.config import Config
+from xilrl.runs.folder import RunInfo
 from xilrl.runs.schedule import Schedule
 from xilrl.runs.score import episode_return
+from xilrl.workflows.bench import drive
 from xilrl.workflows.experiment import opened_plant
+from xilrl.workflows.rigs import hardware_of, rig_limits
 from xilrl.workflows.transfer import carried_policy
 
 log = logging.getLogger(__name__)
@@ -23,17 +25,31 @@ _EPISODES, _MOST_STEPS = 8, 12_000
 
 def plan_exploration(config: Config, policy: Policy, schedule: Schedule) -> dict[str, float]:
     """A standard deviation for each action, in its unit. Without a model that runs here, the rig's limits decide."""
+    if config.stage != "hil" or config.twin.exploration or not config.plant.name or hardware_of(config):
+        return {}
     try:
-        with opened_plant(config) as plant, users_code("the model failed"):
-            share = _affordable_share(plant, config, policy, schedule) if plant.stage == "mil" else None
+        with opened_plant(config) as plant:
+            share = _affordable_share(plant, config, policy, schedule)
     except XilrlError as error:
         log.warning("Exploration is as large as the rig allows, because it could not be tried in the model: %s", error)
         return {}
-    return {a.name: float(f"{share * (a.high - a.low):.2g}") for a in plant.signature.actions} if share else {}
+    return {a.name: float(f"{share * (a.high - a.low):.2g}") for a in plant.signature.actions}
+
+
+def announce_exploration(info: RunInfo, rig: str | None, config: Config) -> None:
+    """Before anything moves. A rig on another PC may allow less than the run asks for, and its minion says so."""
+    from xilrl.policies.exploration import RIG_SHARE, describe_exploration
+
+    actions = info.signature.actions
+    if rig:
+        sizes = np.minimum(rig_limits(rig, config).explore, [info.explore.get(a.name, np.inf) for a in actions])
+        log.warning("%s", describe_exploration(info.signature, sizes))
+    else:
+        usual = [min(info.explore.get(a.name, np.inf), RIG_SHARE * (a.high - a.low)) for a in actions]
+        log.warning("%s A rig's `explore` may set another limit.", describe_exploration(info.signature, usual))
 
 
 def _affordable_share(plant: Plant, config: Config, policy: Policy, schedule: Schedule) -> float:
-    from xilrl.minion.rollout import run_job
     from xilrl.policies.conversion import with_exploration
 
     explorer = with_exploration(carried_policy(policy, plant.signature, "the model does not suit the agent"))
@@ -43,7 +59,7 @@ def _affordable_share(plant: Plant, config: Config, policy: Policy, schedule: Sc
     factors = plant.signature.reward_factors(config.reward)
 
     def outcome(share: float) -> tuple[float, int]:
-        episodes = [run_job(plant, job, share * widths) for job in jobs]
+        episodes = [drive(plant, job, share * widths) for job in jobs]
         return sum(episode_return(e, factors) for e in episodes), sum(not e.complete for e in episodes)
 
     share, (calm, failures) = _LARGEST_SHARE, outcome(0.0)

@@ -11,6 +11,7 @@ from xilrl.errors import XilrlError
 from xilrl.minion.rigs.bridges import describe_rig
 from xilrl.minion.rigs.logbook import Logbook
 from xilrl.minion.rigs.rig_file import RigFile
+from xilrl.minion.rigs.safety import ActionLimits
 from xilrl.minion.rigs.virtual import launch
 from xilrl.minion.rigs.virtual.gap import Gap
 from xilrl.plants.catalogue import find_plant
@@ -79,13 +80,9 @@ def run_virtual_rig(
 
 def require_usable(rig: str | Path, config: Config, signature: Signature, *, trained: bool) -> None:
     """Refuse now what would otherwise be refused after the first rig hour."""
-    described = describe_rig(rig)
-    if isinstance(described, RigFile):
+    require_match(signature, rig_signature(rig, config), f"{rig} serves another signature")
+    if isinstance(described := describe_rig(rig), RigFile):
         _require_fit(described, config, signature)
-    else:
-        with opened_plant(_with_plant(config, rig)) as plant:
-            require_match(signature, plant.signature, f"{rig} serves another signature")
-            described.limits(plant)
     Logbook(described).require_permission(trained=trained)
 
 
@@ -95,10 +92,18 @@ def hardware_of(config: Config) -> str | None:
 
 
 def rig_signature(rig: str | Path, config: Config) -> Signature:
+    return _terms(rig, config)[0]
+
+
+def rig_limits(rig: str | Path, config: Config) -> ActionLimits:
+    return _terms(rig, config)[1]
+
+
+def _terms(rig: str | Path, config: Config) -> tuple[Signature, ActionLimits]:
     if isinstance(described := describe_rig(rig), RigFile):
-        return described.signature
+        return described.signature, described.limits
     with opened_plant(_with_plant(config, rig)) as plant:
-        return plant.signature
+        return plant.signature, described.limits(plant)
 
 
 def _with_plant(config: Config, plant: str | Path) -> Config:
@@ -108,7 +113,6 @@ def _with_plant(config: Config, plant: str | Path) -> Config:
 def _require_fit(file: RigFile, config: Config, signature: Signature) -> None:
     rig = file.path
     settings = file.settings
-    require_match(signature, file.signature, f"{rig} serves another signature")
     for name in (*(config.episodes.drive_cycles or []), *(config.validation.drive_cycles or [])):
         file.cycle_number(name)
     if settings.policy_on == "target" and settings.block and settings.block.hidden != config.algorithm.hidden:

@@ -11,7 +11,7 @@ from xilrl.master.learners.learner import Batch
 from xilrl.master.learners.ppo import PpoLearner
 from xilrl.master.learners.rewards import weighted_rewards
 from xilrl.master.twin.twin import Twin
-from xilrl.policies.conversion import with_exploration
+from xilrl.policies.conversion import WIDE_STD, with_exploration
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats32
@@ -33,7 +33,7 @@ class TwinPpoLearner(PpoLearner):
         self._twin_settings, self._run = config.twin, run
 
     def explorer(self) -> Policy:
-        return with_exploration(self.policy(), self._twin_settings.exploration)
+        return with_exploration(self.policy(), self._twin_settings.exploration or WIDE_STD)
 
     def learn(self, batch: Batch, cycle: int) -> dict[str, float]:
         """`batch` is among the stored episodes. The policy stays as it is unless the twin shows a better one."""
