@@ -94,7 +94,7 @@ def wait_until(condition, timeout_s=120):
     return outcome
 
 
-def assert_same_checkpoint(ours, theirs):
-    exclude = {"progress": {"wall_s"}}
+def assert_same_checkpoint(ours, theirs, but=()):
+    exclude = {"progress": {"wall_s", *but}}
     np.testing.assert_equal(*(find_checkpoint(f"{run}@last")[1].model_dump(exclude=exclude) for run in (ours, theirs)))
     assert column(ours, "policy_hash") == column(theirs, "policy_hash")

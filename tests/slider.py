@@ -2,6 +2,7 @@
 
 import os
 import time
+from typing import ClassVar
 
 import numpy as np
 
@@ -45,6 +46,7 @@ class Slider(Plant):
 
 class SliderRig(Slider):
     stage = "hil"
+    guards: ClassVar = {"actions": {"speed": {"fallback": 0.0}}, "safety": {"allow_untrained": True}}
 
 
 class SliderInInches(Slider):

@@ -1,5 +1,8 @@
 """The pendulum as a rig: heavier than its model, and with actions that arrive a step late."""
 
+import os
+from typing import ClassVar
+
 import numpy as np
 
 from xilrl.plants.gym import Pendulum
@@ -7,6 +10,8 @@ from xilrl.plants.gym import Pendulum
 
 class PendulumRig(Pendulum):
     stage = "hil"
+    # Each trial has a pendulum of its own, and rigs of one name would share a lock.
+    guards: ClassVar = {"name": f"pendulum-{os.getpid()}", "actions": {"action_0": {"fallback": 0.0}}}
 
     def __init__(self):
         super().__init__()

@@ -181,10 +181,11 @@ def test_a_stored_verdict_of_a_rig_that_never_drove_is_made_up_for(lab):
 
 
 def test_a_validation_that_a_pause_cut_short_is_not_skipped(lab):
-    # A cycle takes 20 s and a validation 8 s. The first cycle's validation just fits, until half of it is booked.
-    plant, stop = {"name": f"{ROOT / 'tests' / 'slider.py'}:SliderRig"}, {"plant_hours": 66 / 3600}
+    # A cycle takes 21 s and a validation 8.4 s. The first cycle's validation just fits, until half of it is booked.
+    plant, stop = {"name": f"{ROOT / 'tests' / 'slider.py'}:SliderRig"}, {"plant_hours": 70 / 3600}
     tables = {"stage": "hil", "twin": {"enabled": False}, "validation": {"every": 1, "episodes": 4}}
     config, cut = slider_config(lab.folder, plant=plant, stop=stop, **tables), lab.folder / "cut"
+    Logbook(describe_rig(plant["name"])).note_check(passed=True)
     xilrl.invite("pc", lab.address, lab.folder / "ticket")
     with ThreadPoolExecutor() as pool:
         try:
@@ -198,7 +199,8 @@ def test_a_validation_that_a_pause_cut_short_is_not_skipped(lab):
         finally:
             lab.stop.set()
     assert column(cut, "validation_failed") == column(lab.run, "validation_failed") == ["0", "0"]
-    assert_same_checkpoint(cut, lab.run)
+    assert_same_checkpoint(cut, lab.run, but=("plant_s", "rig_time"))  # Resets and waits go by the wall clock.
+    assert xilrl.status(cut).progress.plant_s == pytest.approx(xilrl.status(lab.run).progress.plant_s, abs=0.09)
 
 
 def test_resume_on_another_rig_or_an_edited_class_is_refused_before_anything_moves(lab):

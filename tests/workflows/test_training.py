@@ -23,6 +23,8 @@ from tests.samples import (
     wait_until,
 )
 from xilrl import RunStoppedError, XilrlError
+from xilrl.minion.rigs.bridges import describe_rig
+from xilrl.minion.rigs.logbook import Logbook
 from xilrl.runs.folder import Run
 from xilrl.runs.history import find_checkpoint
 
@@ -284,7 +286,11 @@ def test_a_rig_campaign_from_a_mil_checkpoint_can_be_watched_paused_and_resumed(
             stop.set()
     stored = [path.name.split("_")[1] for path in (run / "episodes").iterdir()]
     assert len(stored) == len(set(stored))
-    assert status.progress.plant_s == pytest.approx(len(stored) * 2.0)
+    spent = status.progress.rig_time
+    assert spent.training_s + spent.validation_s == pytest.approx(len(stored) * 2.0)
+    # Each episode has a reset and a step at the fallback. Measuring the noise takes a reset and 30 steps.
+    assert spent.reset_s == pytest.approx(len(stored) * (0.05 + 0.1) + 0.05 + 3.0, rel=0.1)
+    assert status.progress.plant_s == pytest.approx(len(stored) * 2.0 + spent.reset_s)
     assert status.progress.steps == 200 * cycles
     assert not any(b"secret" in content for content in snapshot(run).values())
 
@@ -292,7 +298,8 @@ def test_a_rig_campaign_from_a_mil_checkpoint_can_be_watched_paused_and_resumed(
 def test_a_rig_stage_that_stopped_in_the_last_cycle_of_its_budget_still_learns_from_it(tmp_path):
     whole, cut, address, stop = tmp_path / "whole", tmp_path / "cut", free_address(), threading.Event()
     rig = {"stage": "hil", "plant": {"name": SLIDER + "Rig"}, "twin": {"enabled": False}}
-    config = slider_config(tmp_path, **rig, stop={"plant_hours": 60 / 3600})  # A cycle takes 20 s, a validation 8 s.
+    config = slider_config(tmp_path, **rig, stop={"plant_hours": 62 / 3600})  # A cycle takes 21 s, a validation 8.4.
+    Logbook(describe_rig(SLIDER + "Rig")).note_check(passed=True)
     xilrl.invite("rig", address, tmp_path / "ticket")
     with ThreadPoolExecutor() as pool:
         try:
@@ -300,9 +307,11 @@ def test_a_rig_stage_that_stopped_in_the_last_cycle_of_its_budget_still_learns_f
             assert xilrl.run_master(config, whole, address).progress.cycle == 2
             shutil.copytree(whole, cut)
             (cut / "checkpoints" / "000002.safetensors").unlink()
-            assert xilrl.resume(cut).progress.plant_s == pytest.approx(8 + 2 * 20 + 8)
+            spent = xilrl.resume(cut).progress.rig_time
         finally:
             stop.set()
+    assert (spent.training_s, spent.validation_s) == pytest.approx((2 * 20, 8 + 8))
+    assert spent.reset_s == pytest.approx(28 * 0.1, abs=0.09)
     assert_same_checkpoint(cut, whole)
 
 
