@@ -15,6 +15,7 @@ from xilrl.plants.hev.plant import HevPlant
 from xilrl.protocol.timing import RigIdentity
 from xilrl.runs.folder import Run
 from xilrl.runs.history import History, find_checkpoint
+from xilrl.runs.metrics import append_row, read_rows
 from xilrl.runs.report import drive
 from xilrl.workflows.plant_views import DIESEL, HYBRID
 
@@ -281,6 +282,16 @@ def test_an_outlier_and_a_huge_metric_are_shown(slider):
     text = Page(change_best(slider("run"), outlier="it was 1e+07", metrics={"peak": 1e308})).text
     assert "One step decides the agent's return: it was 1e+07." in text
     assert "peak 1e+308" in text
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_figure_that_no_plot_can_hold_is_left_out_of_its_curve(slider):
+    rows = read_rows(path := (run := slider("run")) / "metrics.csv")
+    path.unlink()
+    for row in rows:
+        append_row(path, row | {"entropy": 1e308} if row["cycle"] == "9" else row)
+    [(cycles, _)] = Page(run).lines("Entropy of the exploration [nat]", "Agent, in simulation")
+    assert list(cycles) == [1, 2, 3, 4, 5, 6, 7, 8, 10]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ MOST_BANDS = 3
 _MOST_POINTS = 2000
 """Of all curves in one panel together, unless that leaves a curve fewer than `_FEWEST_POINTS`."""
 _FEWEST_POINTS = 60
+_LARGEST = float(np.finfo(np.float32).max)  # That a plot can hold.
 
 
 class Measure(NamedTuple):
@@ -102,7 +103,7 @@ def _stretches(group: Group, legs: int, measure: Measure, clock: Clock, points: 
         seeds = [(run, run.legs[-back]) for run in group.runs]
         curve = _thinned(_over_seeds(seeds, measure, clock), points)
         end = start + max(clock(leg).max(initial=0) for _, leg in seeds)
-        levels = [level for seed in seeds if (level := measure.reference(*seed)) is not None]
+        levels = [level for seed in seeds if (level := measure.reference(*seed)) is not None and abs(level) <= _LARGEST]
         reference = float(np.median(levels)) if levels and end > start else None
         place = group.runs[0].place(seeds[0][1])
         yield _Stretch(place, back == 1, curve._replace(x=curve.x + start), (start, end), reference)
@@ -117,6 +118,7 @@ def _over_seeds(seeds: Sequence[tuple[Subject, Leg]], measure: Measure, clock: C
         x[index, 0], y[index, 0] = 0, measure.at_start(run, leg)
         rows = cycles(leg).astype(int)
         x[index, rows], y[index, rows] = clock(leg), measure.by_cycle(run, leg)
+    y[np.abs(y) > _LARGEST] = np.nan
     known = np.isfinite(y).any(axis=0)
     x, y = x[:, known], y[:, known]
     return Curve(np.maximum.accumulate(_median(x)), _median(y), np.fmin.reduce(y), np.fmax.reduce(y))
