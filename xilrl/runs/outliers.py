@@ -12,7 +12,7 @@ from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import RewardTerm, Signature
 
 _OBSERVATION_GAP = 100
-_COST_GAP = 1e3
+COST_GAP = 1e3
 _EVENT_GAP = 5e4
 """For what may be meant to outweigh a whole episode: a gain, a last step, and a cost that most episodes meet."""
 _FEWEST_EPISODES = 3  # To tell what is usual for an episode.
@@ -38,14 +38,16 @@ def ordinary_limit(sizes: Floats, gap: float) -> float:
     return float(falling[gaps[-1] + 1] if len(gaps) else falling.max(initial=0))
 
 
-def reward_outliers(episodes: Sequence[Episode], signature: Signature, factors: Floats) -> list[Outlier]:
+def reward_outliers(
+    episodes: Sequence[Episode], signature: Signature, factors: Floats, gap: float = COST_GAP
+) -> list[Outlier]:
     """The largest first. The penalty for a failure is never one, and nor is a cost that most episodes end with."""
     factors = factors * [term.source != "failure" for term in signature.rewards]
     rewards = [episode.terms * factors for episode in episodes]
     sizes = [np.abs(table).sum(axis=1) for table in rewards]
-    ordinary = ordinary_limit(np.concatenate([[], *sizes]), _COST_GAP)
+    ordinary = ordinary_limit(np.concatenate([[], *sizes]), gap)
     usual_peak, usual_end = _usual([size.max(initial=0) for size in sizes]), _usual([size[-1:].sum() for size in sizes])
-    cost_gap = _EVENT_GAP if usual_peak > ordinary else _COST_GAP
+    cost_gap = _EVENT_GAP if usual_peak > ordinary else gap
     found = []
     for number, (table, size) in enumerate(zip(rewards, sizes, strict=True)):
         for step in np.flatnonzero(size > ordinary).tolist():

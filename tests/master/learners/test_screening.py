@@ -82,6 +82,14 @@ def test_one_absurd_step_is_told_and_does_not_spoil_learning(tmp_path, caplog, n
     assert said in caplog.text
 
 
+@pytest.mark.parametrize(("name", "outliers"), [("ppo", None), ("td3", 1)])
+def test_a_replay_buffer_takes_less_of_a_spike_than_ppo(tmp_path, name, outliers):
+    learner = learner_for(tmp_path, name)
+    assert teach(learner, 1, Glitching("rewards", 600)).get("outliers") == outliers
+    if name == "td3":
+        assert -25 < learner.buffer.split(learner.buffer.sample(10_000, torch.Generator())).rewards.min() < -10
+
+
 @pytest.mark.parametrize("value", [1e7, 1e38, 1e200])
 def test_an_outlier_stays_the_worst_step_but_does_not_price_failures(value):
     episodes = [with_value(quiet()[0], "terms", 7, value), *quiet(), slider_episode([0.01], "failed")]

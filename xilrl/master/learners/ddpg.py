@@ -37,6 +37,8 @@ class DdpgConfig(AlgorithmConfig):  # type: ignore[misc]
 
 
 class DdpgLearner(Learner):
+    _outlier_gap = 100.0  # PPO sees a step in one cycle. From a replay buffer it pulls at the critic for good.
+
     def __init__(self, config: Config, signature: Signature, replay_folder: Path) -> None:
         assert isinstance(config.algorithm, OffPolicy)
         settings = config.algorithm

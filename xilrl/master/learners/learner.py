@@ -20,6 +20,7 @@ from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.config import Config
 from xilrl.runs.folder import Run
+from xilrl.runs.outliers import COST_GAP
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ _Learn = Callable[["Learner", Batch, int], Mapping[str, float | None]]
 def _screening(learn: _Learn) -> _Learn:
     @wraps(learn)
     def screened(self: "Learner", batch: Batch, cycle: int) -> Mapping[str, float | None]:
-        pieces, findings = result = screen(batch.episodes, self._signature, self._factors)
+        pieces, findings = result = screen(batch.episodes, self._signature, self._factors, self._outlier_gap)
         for finding in findings:
             log.warning("Cycle %d: %s.", cycle, finding)
         # An episode that has lost steps is out of step with its repeats.
@@ -55,6 +56,7 @@ def _screening(learn: _Learn) -> _Learn:
 class Learner(ABC):
     _signature: Signature
     _factors: Floats
+    _outlier_gap = COST_GAP
 
     def __init_subclass__(cls) -> None:
         """Whatever the algorithm, `learn` is given only screened episodes."""

@@ -8,8 +8,7 @@ from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats
 from xilrl.runs.outliers import ordinary_limit
 
-HELD_AT = 100
-"""An outlier counts as this many times the largest ordinary reward."""
+_ALONE = 50  # Times all other rewards.
 _MEMORY = 0.9  # Of the running scale, per batch.
 
 
@@ -25,7 +24,7 @@ def weighted_rewards(episodes: Sequence[Episode], factors: Floats, gamma: float)
     step therefore costs no less than the batch's worst step repeated for ever, unless that one stands alone.
     """
     ordinary = _ordinary(episodes, factors)
-    usual = np.abs(ordinary) <= ordinary_limit(np.abs(ordinary), HELD_AT / 2)
+    usual = np.abs(ordinary) <= ordinary_limit(np.abs(ordinary), _ALONE)
     endless = ordinary[usual].min(initial=0.0) / (1 - gamma)
     rewards = [episode.terms @ factors for episode in episodes]
     for episode, reward in zip(episodes, rewards, strict=True):

@@ -8,14 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xilrl.errors import RunStoppedError
-from xilrl.master.learners.rewards import HELD_AT
 from xilrl.plants.values import HUGE
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Observation, Signature
-from xilrl.runs.outliers import observation_outliers, require_rewards_below, reward_outliers, term_peaks, too_large
+from xilrl.runs.outliers import (
+    COST_GAP,
+    observation_outliers,
+    require_rewards_below,
+    reward_outliers,
+    term_peaks,
+    too_large,
+)
 
+_HELD_SHARE = 0.1
+"""Of the gap that makes a cost an outlier: what an outlier counts as."""
 _DROWNS = 1e9
 """Beside a number that is so many times larger, nothing is left of another in single precision."""
 
@@ -43,10 +51,13 @@ class Screened(NamedTuple):
         return [piece for pieces in self.pieces for piece in pieces]
 
 
-def screen(episodes: Sequence[Episode], signature: Signature, factors: Floats) -> Screened:
-    """Rare outliers are made harmless. Values that are too large and not rare stop the run."""
+def screen(episodes: Sequence[Episode], signature: Signature, factors: Floats, gap: float = COST_GAP) -> Screened:
+    """Rare outliers are made harmless. Values that are too large and not rare stop the run.
+
+    A cost is an outlier from `gap` times all other rewards.
+    """
     require_rewards_below(episodes, signature, factors)
-    held, findings = _with_rewards_held(episodes, signature, factors)
+    held, findings = _with_rewards_held(episodes, signature, factors, gap)
     require_rewards_below(held, signature, factors, HUGE)
     _require_nothing_drowned(held, signature, factors)
     pieces, more = _without_far_observations(held, signature)
@@ -71,15 +82,15 @@ def scaled_inputs(episodes: Sequence[Episode], signature: Signature) -> Floats:
 
 
 def _with_rewards_held(
-    episodes: Sequence[Episode], signature: Signature, factors: Floats
+    episodes: Sequence[Episode], signature: Signature, factors: Floats, gap: float
 ) -> tuple[list[Episode], list[Finding]]:
     """An outlier may be a real event, so it stays by far the largest reward of the batch."""
-    outliers = reward_outliers(episodes, signature, factors)
+    outliers = reward_outliers(episodes, signature, factors, gap)
     tables = {number: episodes[number].terms.copy() for number in {outlier.episode for outlier in outliers}}
     findings: dict[int, Finding] = {}
     for number, step, term, ordinary in outliers:
         value = tables[number][step, term]
-        tables[number][step, term] = held = np.copysign(HELD_AT * ordinary / factors[term], value)
+        tables[number][step, term] = held = np.copysign(_HELD_SHARE * gap * ordinary / factors[term], value)
         name = f"the reward term '{signature.rewards[term].name}'"
         first = findings.get(term) or Finding(name, value, 0, f"The agent learns from it as if it were {held:.4g}")
         findings[term] = first._replace(steps=first.steps + 1)
