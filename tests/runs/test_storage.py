@@ -92,7 +92,7 @@ def test_the_newest_episodes_are_the_same_whichever_arrived_first(tmp_path_facto
 @pytest.mark.parametrize(("ending", "trained"), [(None, False), ("failed", False), ("truncated", True)])
 @pytest.mark.parametrize(("cycle", "algorithm"), [(0, "clone"), (0, "ppo"), (7, "ppo")])
 def test_only_a_complete_validation_makes_a_policy_trained(cycle, algorithm, ending, trained):
-    validation = ending and Score.of([slider_episode(ending=ending)], FACTORS)
+    validation = ending and Score.of([slider_episode(ending=ending)], FACTORS, SIGNATURE)
     assert checkpoint(cycle, None).replace(algorithm=algorithm, validation=validation).trained is trained
 
 

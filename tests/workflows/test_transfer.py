@@ -114,7 +114,8 @@ def test_the_critic_is_converted_too(tmp_path, name):
 @pytest.mark.parametrize("name", ["ppo", "td3"])
 def test_a_stage_that_gets_worse_falls_back_and_ends_on_the_plateau(tmp_path, mil, name):
     ruinous = {"name": name, "hidden": [8], "activation": "tanh", "steps_per_cycle": 200, "minibatch": 50, "lr": 30.0}
-    ruinous |= {"critic_first_cycles": 0} | ({"overlap": False, "updates_per_step": 0.1} if name == "td3" else {})
+    ruinous |= {"overlap": False, "updates_per_step": 0.1} if name == "td3" else {"kl_target": 1e30}
+    ruinous |= {"critic_first_cycles": 0}
     validation_ = {"every": 1, "episodes": 4, "fall_back": True}
     config = slider_config(tmp_path, algorithm=ruinous, validation=validation_, stop={"plateau": 3})
     status = xilrl.train(config, run := tmp_path / "run", parent=mil, minions=1)
