@@ -3,15 +3,14 @@
 import shutil
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import psutil
 import pytest
 
 import xilrl
 from tests.samples import ROOT, XILRL, assert_same_checkpoint, column, free_address, slider_config, wait_until
+from tests.workflows.lab import Lab
 from xilrl import RunStoppedError, XilrlError
 from xilrl.cli.display import Training, show_status
 from xilrl.minion.rigs.bridges import describe_rig
@@ -25,88 +24,6 @@ from xilrl.runs.status import Status
 from xilrl.workflows.sweeping.planning import plan_sweep, require_same_plants
 from xilrl.workflows.sweeping.records import Placement
 
-CELL = """
-import os
-import time
-from pathlib import Path
-
-from tests import slider
-
-HERE = Path(__file__).parent
-
-
-class Cell(slider.Slider):
-    '''It logs each step. From the step that a file in its folder names, it does what that file is called.'''
-
-    stage = "hil"
-    guards = {
-        "name": "cell",
-        "actions": {"speed": {"fallback": 0.0}},
-        "safety": {"allow_untrained": True, "most_trips": 20},
-    }
-
-    def due(self, mishap):
-        file, log = HERE / mishap, HERE / "log"
-        return file.exists() and log.exists() and log.stat().st_size >= int(file.read_text() or 0)
-
-    def reset(self, scenario):
-        self.validating = scenario.purpose == "validate"
-        return super().reset(scenario)
-
-    def step(self, action):
-        if self.due("outage"):
-            raise ConnectionError("the cell does not answer")
-        if self.due("crash"):
-            (HERE / "crash").unlink()
-            os._exit(9)
-        if self.due("crawl"):
-            time.sleep(0.5)
-        with (HERE / "log").open("a") as log:
-            log.write(".")
-        return super().step(action)
-"""
-
-
-class Lab:
-    def __init__(self, folder):
-        self.folder, self.run, self.address, self.cell = folder, folder / "run", free_address(), folder / "cell.py"
-        self.cell.write_text(CELL)
-        self.stop = threading.Event()
-        tables = {"stage": "hil", "twin": {"enabled": False}, "stop": {"cycles": 1}, "validation": {"episodes": 2}}
-        self.config = slider_config(folder, plant={"name": "cell.py"}, **tables)
-
-    def mishap(self, name, step=0):
-        (self.folder / f".{name}").write_text(str(step))
-        return (self.folder / f".{name}").rename(self.folder / name)
-
-    @property
-    def driven_s(self):
-        return (self.folder / "log").stat().st_size * 0.1
-
-    @property
-    def logbook(self):
-        return Logbook(describe_rig(self.cell))
-
-    def train(self, **options):
-        return xilrl.train(self.config, self.run, rig=self.cell, **options)
-
-    @contextmanager
-    def remote_minion(self):
-        xilrl.invite("pc", self.address, self.folder / "ticket")
-        with ThreadPoolExecutor() as pool:
-            minion = pool.submit(xilrl.run_minion, self.folder / "ticket", rig=self.cell, stop=self.stop)
-            try:
-                yield pool
-            finally:
-                self.stop.set()
-                if Run(self.run).has_master():
-                    xilrl.pause(self.run)
-            minion.result()
-
-    def wait_for(self, master, text):
-        wait_until(lambda: master.done() or text in Run(self.run).status().activity)
-        assert not master.done(), master.result()
-
 
 @pytest.fixture
 def lab(tmp_path):
@@ -118,7 +35,7 @@ def undisturbed(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         lab = Lab(tmp_path_factory.mktemp("undisturbed"))
         patch.setenv("XDG_DATA_HOME", str(lab.folder / "data"))
-        return lab.train(), round(lab.driven_s * 10)
+        return lab.train(), len(lab.commands)
 
 
 def test_an_outage_in_the_last_validation_is_waited_out_and_a_pause_frees_the_rig(lab, undisturbed):
@@ -129,7 +46,7 @@ def test_an_outage_in_the_last_validation_is_waited_out_and_a_pause_frees_the_ri
         lab.wait_for(master, "the cell does not answer")
         paused = xilrl.pause(lab.run)
         assert (paused.state, paused.progress.cycle, paused.progress.steps) == ("paused", 0, 200)
-        assert paused.progress.plant_s == pytest.approx(lab.driven_s, abs=0.3)
+        assert paused.progress.plant_s == pytest.approx(lab.used_s, abs=0.3)
         outage.unlink()
         status = xilrl.resume(lab.run)
         with lab.logbook.exclusive():
@@ -145,7 +62,7 @@ def test_a_lock_out_stops_the_run_with_its_reason_and_the_minion_goes_on_once_re
     with lab.remote_minion():
         with pytest.raises(RunStoppedError, match=r"the ECU is on fire.*xilrl rig release"):
             xilrl.run_master(lab.config, lab.run, lab.address)
-        xilrl.release_rig(lab.cell)
+        xilrl.release_rig(lab.file)
         assert xilrl.resume(lab.run).state == "finished"
 
 
@@ -153,8 +70,8 @@ def test_the_time_of_a_killed_minion_is_booked_once_and_answers_no_job(lab, undi
     expected, steps = undisturbed
     lab.mishap("crash", steps - 100)
     progress = lab.train().progress
-    assert lab.driven_s > steps * 0.1
-    assert progress.plant_s == pytest.approx(lab.driven_s, abs=0.3)
+    assert lab.used_s > steps * 0.1
+    assert progress.plant_s == pytest.approx(lab.used_s, abs=0.3)
     assert (progress.steps, progress.best.mean_return) == (200, expected.progress.best.mean_return)
 
 
@@ -167,8 +84,15 @@ def test_a_run_shows_its_time_within_an_episode_and_has_all_of_it_after_ctrl_c(l
     lab.mishap("crawl", slow_from := undisturbed[1] - 60)
     with pytest.raises(KeyboardInterrupt):
         lab.train(watch=interrupt)
-    assert xilrl.status(lab.run).progress.plant_s == pytest.approx(lab.driven_s, abs=0.09)
-    assert EpisodeStore(lab.run / "episodes").plant_s == pytest.approx(lab.driven_s, abs=0.09)
+    assert xilrl.status(lab.run).progress.plant_s == pytest.approx(lab.used_s, abs=0.09)
+    assert EpisodeStore(lab.run / "episodes").plant_s == pytest.approx(lab.used_s, abs=0.09)
+
+
+def test_a_reset_that_hangs_is_found_out_although_its_time_is_counted(lab):
+    hanging = "    hang_after_s = 2\n\n    def reset(self, scenario):\n        __import__('time').sleep(600)\n"
+    lab.file.write_text(lab.file.read_text() + hanging)
+    with pytest.raises(RunStoppedError, match=r"cell.py.*in reset"):
+        lab.train(overrides={"fleet.max_failures": 1})
 
 
 def test_a_stored_verdict_of_a_rig_that_never_drove_is_made_up_for(lab):
@@ -205,17 +129,18 @@ def test_a_validation_that_a_pause_cut_short_is_not_skipped(lab):
 
 def test_resume_on_another_rig_or_an_edited_class_is_refused_before_anything_moves(lab):
     lab.train()
-    driven_s, info, longer = lab.driven_s, Run(lab.run).info(), {"stop.cycles": 2}
-    lab.cell.write_text(CELL.replace("step(action)", "step(2 * action)"))
+    used_s, info, longer = lab.used_s, Run(lab.run).info(), {"stop.cycles": 2}
+    source = lab.file.read_text()
+    lab.file.write_text(f"{source}    episode_steps = 21\n")
     with pytest.raises(XilrlError, match=r"has been edited.*--from"):
         xilrl.resume(lab.run, overrides=longer)
-    lab.cell.write_text(CELL)
-    (other := lab.folder / "other.py").write_text(CELL.replace('"cell"', '"other"'))
+    lab.file.write_text(source)
+    (other := lab.folder / "other.py").write_text(source.replace("'cell'", "'other'"))
     Run(lab.run).write_info(info.replace(fingerprint=None))
     with pytest.raises(XilrlError, match=r"trained on the rig 'cell'.* this is the rig 'other'.*--from"):
         xilrl.resume(lab.run, rig=other, overrides=longer)
-    assert (lab.driven_s, Run(lab.run).info().launch, xilrl.status(lab.run).state) == (
-        driven_s,
+    assert (lab.used_s, Run(lab.run).info().launch, xilrl.status(lab.run).state) == (
+        used_s,
         info.launch,
         "finished",
     )
