@@ -5,6 +5,7 @@ import traceback
 import uuid
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from threading import get_ident
 
 from xilrl.errors import RigStoppedError, RigUnavailableError, XilrlError
 from xilrl.minion.conversation import Answer, Order, Outcome, Ready, Rest, Unavailable
@@ -115,12 +116,14 @@ class Worker:
                 )
             return self._answer(assignment, result, episode)
         driving, self._watchdog.slack_s = self._slack_s(plant, 0.0), self._slack_s(plant, _COOLING_S)
+        driver = get_ident()
         with self._spool.metering(result, job.id) as meter:
 
             def progress(spent: RigTime) -> None:
                 meter(spent)
-                self._watchdog.slack_s = driving
-                self._watchdog.begin("step" if spent.training_s or spent.validation_s else "reset")
+                if get_ident() == driver:  # From another thread, it only shows that time passes.
+                    self._watchdog.slack_s = driving
+                    self._watchdog.begin("step" if spent.training_s or spent.validation_s else "reset")
 
             with self._watching("reset"):
                 episode = plant.run(job, progress)

@@ -2,6 +2,7 @@
 
 import tomllib
 from functools import cache
+from itertools import pairwise
 
 import tomli_w
 
@@ -62,6 +63,13 @@ def edited(path, changes, name=None):
 def approve(path):
     Logbook(RigFile.read(path)).note_check(passed=True)
     return path
+
+
+def used_s(events):
+    """By the rig's own log: for how long it was being reset, or was driving an episode of its RL block."""
+    starts, ends = ("reset_started", "drive_started"), ("reset_ended", "block_ended")
+    marks = [event for event in events if event["event"] in starts + ends]
+    return sum(after["rig_s"] - event["rig_s"] for event, after in pairwise(marks) if event["event"] in starts)
 
 
 class Bench:

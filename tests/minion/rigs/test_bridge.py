@@ -4,7 +4,7 @@ from threading import Event
 import numpy as np
 import pytest
 
-from tests.minion.rigs.bench import POLICY, Killed, edited, rig_job
+from tests.minion.rigs.bench import POLICY, Killed, edited, rig_job, used_s
 from tests.samples import random_policy, slider_task
 from xilrl import XilrlError, release_rig
 from xilrl.deploy.watchdog import Control
@@ -231,6 +231,16 @@ def test_rig_time_is_accounted_for_by_purpose(bench, policy_on):
     assert 7 <= spent.waiting_s < 8.7
     assert (spent.transfer_s > 0) == (policy_on == "target")
     assert spent.total_s == pytest.approx(rig.time_s - started)
+
+
+@pytest.mark.parametrize("policy", [POLICY, None], ids=["agent", "reference"])
+def test_what_the_block_drives_after_its_link_has_gone_is_booked_once(bench, policy):
+    rig = bench("target", {"faults": [{"kind": "silent_bus", "at_s": 3.0, "duration_s": 6.0}]})
+    with closing(rig.bridge()) as bridge:
+        episodes = [bridge.run(rig_job(100, policy, "validate", seed=seed)) for seed in range(3)]
+    assert [episode.ending for episode in episodes] == ["interrupted", "truncated", "truncated"]
+    assert episodes[2].plant_s == pytest.approx(20 + 0.4)
+    assert sum(episode.plant_s for episode in episodes) == pytest.approx(used_s(rig.events), abs=0.3)
 
 
 def test_unpaced_gives_the_same_episodes_and_rig_time_beyond_the_ring_buffer(bench):

@@ -6,7 +6,7 @@ from threading import Event
 import numpy as np
 import pytest
 
-from tests.samples import constant_policy, job
+from tests.samples import constant_policy, job, wait_until
 from xilrl import Action, Observation, Plant, RewardTerm, Signature, Step, XilrlError
 from xilrl.errors import RigStoppedError, RigUnavailableError
 from xilrl.minion.rigs.logbook import Logbook
@@ -133,7 +133,19 @@ def test_an_outage_is_waited_out_and_ends_at_the_fallback(cooler):
         del cooler.step, cooler.reset
         bridge.make_ready()
         assert cooler.commands[-6:] == [50, 60, 70, 80, 90, 100]
-        assert bridge.run(TASK).ending == "truncated"
+        first, second = bridge.run(TASK), bridge.run(TASK)
+    assert (first.ending, second.ending) == ("truncated", "truncated")
+    assert (first.plant_s, second.plant_s) == pytest.approx((6 + 6 + 5, 6 + 5), abs=0.5)  # The way back counts once.
+
+
+def test_a_reset_is_on_the_meter_before_it_has_ended(cooler):
+    def slow_reset(scenario):
+        wait_until(lambda: readings and readings[-1].reset_s >= 0.05, 5)
+        return Cooler.reset(cooler, scenario)
+
+    readings, cooler.reset, cooler.signature = [], slow_reset, SIGNATURE.replace(sample_time_s=0.01)
+    with bridge_to(cooler) as bridge:
+        assert bridge.run(job(None, 6), readings.append).ending == "truncated"
 
 
 def test_a_class_that_breaks_on_its_way_to_the_fallback_is_locked(cooler):

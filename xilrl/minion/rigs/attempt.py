@@ -11,7 +11,10 @@ from xilrl.protocol.job import Job
 from xilrl.protocol.timing import RigTime
 
 Meter = Callable[[RigTime], None]
-"""Is told the rig's time that a job has taken so far, as often as once in a step. It must not block."""
+"""Is told the rig's time that a job has taken so far, as often as once in a step. It must not block.
+
+While a plant's call has not returned, that comes from another thread.
+"""
 
 
 class Attempt:

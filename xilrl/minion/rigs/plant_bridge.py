@@ -1,9 +1,9 @@
 """The bridge to hardware that a plant class with `stage = "hil"` drives."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from threading import Event
+from threading import Event, Thread
 
 import numpy as np
 
@@ -28,6 +28,9 @@ from xilrl.protocol.timing import RigIdentity
 
 log = logging.getLogger(__name__)
 
+Count = Callable[[float], None]
+"""Is told how many more sample times the rig has been in use."""
+
 
 class PlantBridge(Bridge):
     """No controller takes over from a class, so each episode ends with the actuators at their fallback."""
@@ -51,6 +54,8 @@ class PlantBridge(Bridge):
         self._arrived = True
         """Whether the last command is known to have."""
         self._outage: Scenario | None = None
+        self._recovery = 0.0
+        """The samples that coming back from an outage has taken. The next job books them."""
         with ExitStack() as otherwise:
             otherwise.callback(plant.close)
             self._rig, self._logbook, self._limits = rig, Logbook(rig), rig.limits(plant)
@@ -76,14 +81,19 @@ class PlantBridge(Bridge):
         try:
             with suppress(InterruptionError):
                 if self._guard:
-                    self._fall_back()
+                    self._fall_back(self._count_recovery)
                     self._outage = None
             if self._outage:  # Some take no step before a reset.
-                self._reset(self._outage)
-                self._fall_back()
+                taken: list[float] = []
+                self._reset(self._outage, taken.append)
+                self._count_recovery(sum(taken))  # Not before: a reset that fails has only waited for the hardware.
+                self._fall_back(self._count_recovery)
                 self._outage = None
         except InterruptionError as error:
             raise RigUnavailableError(f"{self._rig.source} does not respond: {error}") from None
+
+    def _count_recovery(self, samples: float) -> None:
+        self._recovery += samples
 
     def _watch(self) -> Watch:
         return self._rig.watch(self.signature, self._logbook.armed() or {})
@@ -100,19 +110,20 @@ class PlantBridge(Bridge):
         finally:
             take.metrics = plant_metrics(self._plant) if take.rows else {}
             try:
-                self._fall_back(attempt)
+                self._fall_back(attempt.count_reset)
             except InterruptionError as error:
                 log.error("%s has not taken its fallback: %s", self._rig.source, error)
                 self._outage = attempt.job.scenario
 
     def _episode_steps(self, attempt: Attempt) -> None:
         job, take, signature = attempt.job, attempt.take, self.signature
-        first, guard = self._reset(job.scenario, attempt)
+        first, guard = self._reset(job.scenario, attempt.count_reset)
+        recovery, self._recovery = self._recovery, 0.0
+        attempt.count_reset(recovery)
         guard.limits = attempt.limits
         controller = GuardedController(job.policy.signature if job.policy else signature, job.policy, guard)
-        take.add(
-            self._sample(first, take.watch.harmless[len(signature.measured) :])
-        )  # No step has earned a reward yet.
+        no_rewards_yet = take.watch.harmless[len(signature.measured) :]
+        take.add(self._sample(first, no_rewards_yet))
         for step in range(take.steps):
             self._heed_stop()
             if job.policy is None:
@@ -128,7 +139,7 @@ class PlantBridge(Bridge):
 
     def _arm(self, attempt: Attempt) -> None:
         """Measure each signal's noise, with the actuators at their fallback."""
-        _, guard = self._reset(attempt.job.scenario, attempt)
+        _, guard = self._reset(attempt.job.scenario, attempt.count_reset)
         samples = np.zeros((0, len(attempt.take.watch.labels)))
         while len(samples) < NOISE_SAMPLES:
             self._heed_stop()
@@ -144,14 +155,10 @@ class PlantBridge(Bridge):
         log.info("Signals that show too little noise to be found frozen: %s", unwatched or "none")
         attempt.take.watch = self._watch()
 
-    def _reset(self, scenario: Scenario, attempt: Attempt | None = None) -> tuple[Values, Guard]:
-        started, plant, actions = self._clock.now(), self._plant, self.signature.actions
-        try:
-            with _outages():
-                observations, told = plant.reset(scenario), plant.readback()
-        finally:
-            if attempt:
-                attempt.count_reset((self._clock.now() - started) / self.signature.sample_time_s)
+    def _reset(self, scenario: Scenario, count: Count) -> tuple[Values, Guard]:
+        plant, actions = self._plant, self.signature.actions
+        with _timed(count, self.signature.sample_time_s, self._clock), _outages():
+            observations, told = plant.reset(scenario), plant.readback()
         if told is None and np.isfinite(self._limits.largest_change).any():
             raise XilrlError(f"{self._rig.source} has a rate limit, so its `readback` must not return None")
         present = self._limits.fallback if told is None else checked(told, actions, "readback")
@@ -181,7 +188,7 @@ class PlantBridge(Bridge):
             raise InterruptionError(str(error)) from None
         return np.concatenate([measured, terms])[None]
 
-    def _fall_back(self, attempt: Attempt | None = None) -> None:
+    def _fall_back(self, count: Count = lambda samples: None) -> None:
         """As fast as the rate limits allow. A class that breaks on the way locks the rig."""
         if (guard := self._guard) is None:
             return
@@ -190,8 +197,7 @@ class PlantBridge(Bridge):
                 if self._arrived:  # Otherwise the next command could be two steps from the one that is applied.
                     guard.admit(self._limits.fallback)
                 self._step(guard.last)
-                if attempt:
-                    attempt.count_reset(1)
+                count(1)
                 if np.array_equal(guard.last, self._limits.fallback):
                     break
         except InterruptionError:
@@ -200,6 +206,29 @@ class PlantBridge(Bridge):
             log.error("%s has not taken its fallback:\n%s", self._rig.source, report := users_traceback())
             self._logbook.stop(f"its actuators could not be brought to their fallback: {report.splitlines()[-1]}")
         self._guard = None
+
+
+@contextmanager
+def _timed(count: Count, sample_time_s: float, clock: Clock) -> Iterator[None]:
+    """Count the block's time while it passes, so that a kill in a reset of many minutes loses none of them."""
+    counted_until, ended = clock.now(), Event()
+
+    def catch_up() -> None:
+        nonlocal counted_until
+        before, counted_until = counted_until, clock.now()
+        count((counted_until - before) / sample_time_s)
+
+    def keep_up() -> None:
+        while not ended.wait(sample_time_s):
+            catch_up()
+
+    (timer := Thread(target=keep_up, name="timer", daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        timer.join()
+        catch_up()
 
 
 @contextmanager

@@ -66,6 +66,7 @@ class Session:
         started = wiring.clock.now()
         if self.block:
             self.block.stop()
+            attempt.count_steps(self.block.drop_unfetched())
             self.block.load(attempt.job.policy)
         attempt.book(transfer_s=(wiring.clock.now() - started) * wiring.file.settings.speed)
         wiring.reset(attempt.job.scenario, attempt.count_reset)

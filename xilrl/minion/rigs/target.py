@@ -87,6 +87,13 @@ class RemoteBlock:
         with suppress(LinkError):
             self._write(episode_request=0)
 
+    def drop_unfetched(self) -> int:
+        """Returns the steps that the last episode drove unseen, because its minion or its link had gone."""
+        rows, fetched = self._read("rows", "rows_fetched")
+        if steps := max(rows - max(fetched, 1), 0):
+            self._write(rows_fetched=rows)
+        return steps
+
     def progress(self, number: int) -> tuple[Phase, int]:
         """The episode's phase and rows. It is running with no rows until the block has seen the request."""
         episode, phase, rows, swap_row = self._read("episode", "phase", "rows", "swap_row")

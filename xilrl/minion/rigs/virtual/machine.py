@@ -87,6 +87,7 @@ class Machine:
         self._watch(0.0)
         if v["request"] != self._request:
             self._request, self._driving = int(v["request"]), False
+            self._event("reset_started")
             self._reset_left = max(round(self._gap.reset_s / SAMPLE_TIME_S), 1)
         elif v["start"] and self._waiting and not self._reset_left:
             self._start_drive()
@@ -174,6 +175,7 @@ class Machine:
         if self._reset_left:
             self._reset_left -= 1
             if not self._reset_left:
+                self._event("reset_ended")
                 self._begin_drive()
                 self.faults.resets += 1
                 v["ready"] = self._request
@@ -187,7 +189,7 @@ class Machine:
         was_running = block["phase"] == Phase.RUNNING.value
         action, flags = self.block.step(self._measured, self._rewards)
         self._block_action = None if flags else float(action[0])
-        if was_running and flags and v["control"] == Control.ENGAGED:
+        if was_running and flags:
             self._event("block_ended")
         if self._counting and (flags or self._paced):
             self._metrics[:] = [*map(self._diesel.metrics().get, METRICS)]
@@ -218,6 +220,7 @@ class Machine:
     def _start_drive(self) -> None:
         self._diesel.rewind_noise()
         self._waiting, self._driving = False, True
+        self._event("drive_started")
 
     def _event(self, name: str, **details: object) -> None:
         times = {"rig_s": round(self.ticks * TICK_S, 2), "drive_s": round(self._drive_ticks * TICK_S, 2)}
