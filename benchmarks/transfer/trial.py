@@ -109,7 +109,8 @@ class Trial(NamedTuple):
                 xilrl.check_rig(rig, actuate=True)
                 yield rig
         else:
-            yield direct_rig(folder, gap, load_config(self.config, self.overrides).algorithm.hidden)
+            config = load_config(self.config, self.overrides)
+            yield direct_rig(folder, gap, config.algorithm.hidden, unguarded=not config.uses_twin)
         shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from xilrl.master.learners.screening import Finding, observation_too_large, scaled_inputs
-from xilrl.plants.values import HUGE
 from xilrl.protocol.episode import Episode
+from xilrl.protocol.record import HUGE
 from xilrl.protocol.signature import Observation, Signature
 from xilrl.runs.outliers import observation_outliers
 

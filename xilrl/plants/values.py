@@ -8,11 +8,8 @@ import numpy as np
 from xilrl.errors import XilrlError
 from xilrl.plants.plant import Plant, Values
 from xilrl.protocol.job import MAX_EPISODE_STEPS
-from xilrl.protocol.record import Floats
+from xilrl.protocol.record import HUGE, Floats
 from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature
-
-HUGE = 1e30
-"""From this size on a value counts as not finite: networks compute in single precision."""
 
 
 def declaration_problems(plant: Plant) -> list[str]:

@@ -100,7 +100,8 @@ class Ppo(AlgorithmBase):
     kl_coeff: NonNegativeFloat = 0.0
     """The first weight of RLlib's adaptive penalty on moving the policy. 0 turns it off."""
     kl_target: PositiveFloat = 0.01
-    """The KL divergence per update that this penalty aims at."""
+    """The KL divergence per update that this penalty aims at. Outside the twin, an update of more than five times
+    this is done again with smaller steps."""
     value_coeff: NonNegativeFloat = 1.0
     """The weight of the critic's error in the loss."""
     entropy_coeff: NonNegativeFloat = 0.0

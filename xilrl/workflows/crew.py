@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from xilrl.errors import RigUnavailableError, XilrlError
+from xilrl.master.extra import require_master_extra
 from xilrl.master.fleet import Fleet
 from xilrl.master.keys import Guests, KeyFolder
-from xilrl.master.learners.learner import require_master_extra
 from xilrl.master.roster import Pins
 from xilrl.minion.local import GRACE_S, LocalMinions, OwnMinions, rig_grace_s
 from xilrl.minion.rigs.bridges import open_bridge

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from xilrl.errors import XilrlError
-from xilrl.master.learners.learner import require_master_extra
+from xilrl.master.extra import require_master_extra
 from xilrl.master.ranges import lacks_ranges, with_measured_ranges
 from xilrl.plants.catalogue import find_plant, users_code
 from xilrl.plants.plant import Plant

@@ -8,10 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import wraps
-from importlib.util import find_spec
 from typing import NamedTuple
 
-from xilrl.errors import XilrlError
 from xilrl.master.learners.screening import screen
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
@@ -87,11 +85,6 @@ class Learner(ABC):
     @abstractmethod
     def adopt(self, parent: Checkpoint) -> None:
         """Start a new stage from the parent's networks, with a fresh optimiser. A critic comes along if it fits."""
-
-
-def require_master_extra() -> None:
-    if not (find_spec("ray") and find_spec("torch")):
-        raise XilrlError("training needs RLlib and torch: install xilrl with its extra, as `xilrl[master]`")
 
 
 def build_learner(config: Config, signature: Signature, run: Run) -> Learner:

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xilrl.errors import RunStoppedError
-from xilrl.plants.values import HUGE
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.episode import Episode
-from xilrl.protocol.record import Floats
+from xilrl.protocol.record import HUGE, Floats
 from xilrl.protocol.signature import Observation, Signature
 from xilrl.runs.outliers import (
     COST_GAP,

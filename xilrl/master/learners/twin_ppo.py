@@ -40,7 +40,7 @@ class TwinPpoLearner(PpoLearner):
         rng, rounds = np.random.default_rng([self._seed, cycle, 0, 3]), self._twin_settings.rounds
         steps = self._twin_settings.steps_per_round or 2 * self._settings.steps_per_cycle
         generator = torch.Generator().manual_seed(int(rng.integers(2**32)))
-        twin = Twin(self._signature, self._twin_settings, *self._recorded(cycle), generator)
+        twin = Twin(self._signature, self._twin_settings, *self._recorded(cycle), generator, self._config.reward)
 
         def rehearsed() -> tuple[float, dict[str, Floats32]]:
             episodes = twin.rehearsal(self.policy(), 2 * steps)

@@ -1,6 +1,6 @@
 """Fitting several small networks to the same examples, side by side."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from xilrl.protocol.policy import Layer
 from xilrl.protocol.record import Floats32
 
 _MEMBERS = 3
+_VARIANCE_FLOORS = (None, 3e-2, 1e-3)
 _HIDDEN = (64, 64)
 _MINIBATCH = 256
 _LR = 0.008
@@ -30,12 +31,19 @@ class Ensemble(NamedTuple):
 
 
 def fit_ensemble(
-    inputs: Floats32, values: Floats32, chances: Floats32, updates: int, generator: torch.Generator
+    inputs: Floats32, values: Floats32, chances: Floats32, updates: int, generator: torch.Generator, *, whiten: bool
 ) -> Ensemble:
-    """Members differ in their first weights and in the examples that they draw. A constant input gets no weight."""
+    """Members differ in their first weights and in the examples that they draw. A constant input gets no weight.
+
+    With `whiten`, they also differ in how far they magnify the directions in which the inputs hardly vary. Under a good
+    controller a signal stays near its set point, and their small difference is all that a cost depends on. Only a
+    member that magnifies it learns that, and only one that does not is calm about noise, so they disagree beyond
+    the data.
+    """
     centre, gain = inputs.mean(axis=0, dtype=np.float64), _reciprocal(inputs.std(axis=0, dtype=np.float64))
     mean, spread = values.mean(axis=0, dtype=np.float64), values.std(axis=0, dtype=np.float64)
     x = torch.tensor((inputs - centre) * gain, dtype=torch.float32)
+    views = _whitening(x.numpy(), _VARIANCE_FLOORS if whiten else [None] * _MEMBERS)
     y = torch.tensor(np.hstack([(values - mean) * _reciprocal(spread), chances]), dtype=torch.float32)
     shapes = [
         shape
@@ -50,7 +58,7 @@ def fit_ensemble(
 
     def predict(vector: Tensor, rows: Tensor) -> Tensor:
         for depth, (weight, bias) in enumerate(layers(vector)):
-            rows = torch.baddbmm(bias, rows.relu() if depth else rows, weight)
+            rows = torch.baddbmm(bias, rows.relu(), weight) if depth else torch.baddbmm(bias, rows, views @ weight)
         return rows
 
     def loss(vector: Tensor, rows: Tensor, wanted: Tensor) -> Tensor:
@@ -73,6 +81,7 @@ def fit_ensemble(
     networks = []
     for member in range(_MEMBERS):
         first, *middle, last = ((w[member].numpy().T, b[member, 0].numpy()) for w, b in layers(fitted))
+        first = first[0] @ views[member].numpy(), first[1]
         first = first[0] * gain, first[1] - first[0] @ (centre * gain)
         last = last[0] * scale[:, None], last[1] * scale + offset
         networks.append(stack_layers([Layer(weight=w, bias=b) for w, b in (first, *middle, last)], "relu"))
@@ -97,6 +106,15 @@ def _descend(
         drawn = torch.randint(len(x), (_MEMBERS * _MINIBATCH,), generator=generator)
         state = fused(*(table.index_select(0, drawn).view(_MEMBERS, _MINIBATCH, -1) for table in (x, y)), lr, *state)
     return state[0].clone()
+
+
+def _whitening(standardised: Floats32, floors: Sequence[float | None]) -> Tensor:
+    """A symmetric (ZCA) matrix for each floor on the variances. None leaves the inputs as they are."""
+    variances, axes = np.linalg.eigh(np.cov(standardised, rowvar=False, bias=True))
+    matrices = [
+        (axes / np.sqrt(variances.clip(0) + floor)) @ axes.T if floor else np.eye(len(axes)) for floor in floors
+    ]
+    return torch.tensor(np.array(matrices), dtype=torch.float32)
 
 
 def _reciprocal(spread: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The twin: recorded episodes in, made-up episodes of any policy out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 import numpy as np
@@ -31,11 +31,14 @@ class Twin:
         own: Sequence[Episode],
         inherited: Sequence[Episode],
         generator: torch.Generator,
+        weights: Mapping[str, float] = {},
     ) -> None:
         """`inherited` episodes may be of a plant that differs. They help the fit, and are never driven again."""
         self._signature, self._settings = signature, settings
-        # The twin fits every term, also one that has no weight by default.
-        factors = signature.reward_factors({term.name: term.weight or 1.0 for term in signature.rewards})
+        # The twin fits every term, also one that has no weight.
+        factors = signature.reward_factors(
+            {term.name: weights.get(term.name, term.weight) or 1.0 for term in signature.rewards}
+        )
         pieces = screen([*own, *inherited], signature, factors).pieces
         own, inherited = ([*chain(*part)] for part in (pieces[: len(own)], pieces[len(own) :]))
         episodes, history = [*own, *inherited], settings.history
@@ -58,8 +61,8 @@ class Twin:
         chances = np.concatenate([self._chances(episode) for episode in episodes])
 
         updates = settings.fit_updates
-        dynamics = fit_ensemble(questions, situations[:, answers], chances[:, :0], updates, generator)
-        judges = fit_ensemble(situations, levels, chances, updates, generator)
+        dynamics = fit_ensemble(questions, situations[:, answers], chances[:, :0], updates, generator, whiten=False)
+        judges = fit_ensemble(situations, levels, chances, updates, generator, whiten=True)
         self._dynamics = dynamics
         self._cost_surprises = np.ascontiguousarray(judges.residuals.transpose(1, 0, 2))
         self._model = Model(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from xilrl.errors import RunStoppedError, XilrlError
-from xilrl.master.learners.learner import require_master_extra
+from xilrl.master.extra import require_master_extra
 from xilrl.minion.local import end_child, start_child
 from xilrl.runs.config_file import Overrides, config_path
 from xilrl.workflows.sweeping.folder import Sweep

@@ -9,6 +9,7 @@ import tomli_w
 
 from xilrl.disk import write_atomically
 from xilrl.errors import RunStoppedError, XilrlError
+from xilrl.measurements.formulas import spreadsheet_text
 from xilrl.runs.config_file import load_config
 from xilrl.workflows.reporting import report
 from xilrl.workflows.sweeping.folder import Sweep
@@ -48,8 +49,7 @@ def _write_table(sweep: Sweep, ranking: Ranking) -> None:
 
 
 def _inert(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    return spreadsheet_text(cell) if isinstance(cell, str) else cell
 
 
 def _write_page(sweep: Sweep, ranking: Ranking) -> None:

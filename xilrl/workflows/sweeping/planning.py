@@ -12,6 +12,7 @@ from xilrl.runs.config import Config
 from xilrl.runs.config_file import Overrides, load_config
 from xilrl.runs.folder import Launch
 from xilrl.runs.history import find_checkpoint
+from xilrl.runs.score import set_apart
 from xilrl.workflows.blueprint import prepare
 from xilrl.workflows.cluster.connection import require_reachable
 from xilrl.workflows.cluster.luggage import Luggage
@@ -211,7 +212,7 @@ def _require_figures(config: Config, yardstick: Yardstick) -> None:
             return
         plant.reset(plan_schedule(config, plant.signature, "check").validation_jobs(None, 0)[0].scenario)
         plant.step(np.array([(action.low + action.high) / 2 for action in plant.signature.actions]))
-        known = ["return", *plant.metrics()]
+        known = ["return", *set_apart(plant.metrics(), [term.name for term in plant.signature.rewards])]
     for name in yardstick.names:
         if name not in known:
             raise XilrlError(f"the plant has no metric '{name}' to rank by or to require: {suggest(name, known)}")
