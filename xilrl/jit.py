@@ -27,9 +27,15 @@ def entry_point(*sources: str, signature: Any = None) -> Callable[[_Function], _
     """
 
     def compile_cached(function: _Function) -> _Function:
-        files = sorted(file for pattern in sources for file in Path(__file__).parent.glob(pattern))
+        files = sorted(file for pattern in sources for file in _matches(pattern))
         digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
         function.__qualname__ += f"_{digest[:12]}"  # The cache file is named after the function.
         return cast(_Function, numba.njit(signature, cache=True, **_OPTIONS)(function))
 
     return compile_cached
+
+
+def _matches(pattern: str) -> list[Path]:
+    if not (files := list(Path(__file__).parent.glob(pattern))):
+        raise FileNotFoundError(f"no source file matches '{pattern}', so stale machine code could be served")
+    return files

@@ -49,3 +49,9 @@ def test_costs_count_negative_and_weights_can_be_overridden():
     assert SIGNATURE.reward_factors({"nox": 0.38}).tolist() == [-0.38, -1.42, -0.00016, -0.015, -20]
     with pytest.raises(XilrlError, match="did you mean 'nox'"):
         SIGNATURE.reward_factors({"NOx": 1})
+
+
+def test_stating_the_fallback_that_an_action_had_anyway_is_no_mismatch():
+    stated, other = (SIGNATURE.replace(actions=[SIGNATURE.actions[0].replace(fallback=value)]) for value in (0, 1))
+    assert SIGNATURE.mismatches(stated) == []
+    assert "has fallback 1.0, expected 0.0" in SIGNATURE.mismatches(other)[0]

@@ -227,10 +227,14 @@ _Named = Observation | Action | RewardTerm
 _NOT_THE_PLANTS = ("weight", "span")
 
 
+def _meaning(item: _Named) -> dict[str, object]:
+    """Stating the fallback that an action had anyway changes nothing."""
+    return dict(item) | ({"fallback": item.rest} if isinstance(item, Action) else {})
+
+
 def _compare(kind: str, expected: Sequence[_Named], offered: Sequence[_Named], only: Sequence[str] = ()) -> list[str]:
     """With `only`, nothing but these keys has to agree, and the order is free."""
-    wanted = {item.name: dict(item) for item in expected}
-    found = {item.name: dict(item) for item in offered}
+    wanted, found = ({item.name: _meaning(item) for item in items} for items in (expected, offered))
     problems = [f"{kind} '{name}' is missing" for name in wanted if name not in found]
     problems += [f"{kind} '{name}' is not expected" for name in found if name not in wanted]
     if not problems and not only:
