@@ -38,8 +38,8 @@ def write(path: Path, compressed: bool) -> None:
 
 
 def read(path: Path) -> None:
+    from xilrl.config.pretraining import Pretraining
     from xilrl.plants.egr.signature import SIGNATURE
-    from xilrl.runs.pretraining import Pretraining
     from xilrl.workflows.recorded_data import read_recordings
 
     (recording,), _ = read_recordings(path, SIGNATURE, Pretraining())

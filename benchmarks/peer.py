@@ -18,10 +18,10 @@ import gymnasium
 import numpy as np
 
 import xilrl
+from xilrl.config.loading import load_config
+from xilrl.config.schema import Config, Ppo
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.protocol.job import Scenario
-from xilrl.runs.config import Config, Ppo
-from xilrl.runs.config_file import load_config
 from xilrl.runs.schedule import VALIDATION_SEED
 
 

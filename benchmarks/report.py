@@ -21,10 +21,10 @@ from tests.browser import chromium, requests, visit
 from tests.made_up_runs import made_up_run
 from tests.samples import ROOT, XILRL
 from xilrl.protocol.job import Job
+from xilrl.reports.tensorboard import EventLog
 from xilrl.runs.drives import DriveStore
 from xilrl.runs.folder import Run
 from xilrl.runs.metrics import read_columns
-from xilrl.runs.tensorboard import EventLog
 
 PICTURE = ROOT / "docs" / "images" / "report.png"
 TOP_PIXELS = 712  # For the README

@@ -24,7 +24,7 @@ import tomli_w
 
 import xilrl
 from benchmarks.study import SEEDS, print_table, spread
-from xilrl.runs.config_file import load_config
+from xilrl.config.loading import load_config
 from xilrl.runs.metrics import read_rows
 
 PEERS = {"sbx": "SBX", "sb3": "Stable-Baselines3", "rllib": "Plain RLlib"}

@@ -6,11 +6,10 @@ It is tuned on the default gap and for the reward of the transfer paper's HiL st
 import numpy as np
 
 from benchmarks.tune_reference import RANGES, search
-from xilrl.minion.rigs.virtual.diesel import Diesel
-from xilrl.minion.rigs.virtual.gap import SERIES_EGR, Gap
 from xilrl.plants.cycles.library import load_cycle
-from xilrl.plants.egr.model import TICKS
+from xilrl.plants.egr.gap import SERIES_EGR, DieselGap
 from xilrl.plants.egr.parameters import Reference
+from xilrl.plants.egr.rig import DieselRig
 from xilrl.protocol.job import Scenario
 
 # Within the MiL ranges, the best calibration lies at the end of these two.
@@ -21,12 +20,12 @@ WEIGHTS = np.array([0.38, 1.42, 0.00016])  # Of NOx, soot and boost
 def drive_wltc(calibration: Reference) -> tuple[float, dict[str, float]]:
     """The cost and the metrics. A trouble code disqualifies."""
     wltc = load_cycle("wltc3b")
-    diesel, terms = Diesel(Gap(series_egr=calibration), Scenario(drive=wltc)), np.zeros(3)
+    diesel, terms = DieselRig(DieselGap(series_egr=calibration)), np.zeros(3)
+    diesel.reset(Scenario(drive=wltc))
     for _ in range(wltc.steps(0.2)):
-        diesel.run(TICKS, None)
-        if diesel.sample():
+        if (step := diesel.step_by_itself()).ending:
             return 1e6, diesel.metrics()
-        terms += diesel.rewards
+        terms += step.rewards
     return float(terms @ WEIGHTS), diesel.metrics()
 
 

@@ -11,11 +11,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from xilrl.config import pretraining
+from xilrl.config import schema as config
 from xilrl.protocol.record import Settings
-from xilrl.runs import config, pretraining
 
 PAGE = Path(__file__).with_name("config.md")
-MARK = "<!-- `make docs` writes the rest from the docstrings in xilrl/runs/config.py and pretraining.py. -->"
+MARK = "<!-- `make docs` writes the rest from the docstrings in xilrl/config/schema.py and pretraining.py. -->"
 
 
 class Section(NamedTuple):

@@ -134,7 +134,7 @@ class Campaign:
             stop={},
         )
         self._context = multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload(["xilrl.master.learners.ppo", "xilrl.minion.serve"])
+        self._context.set_forkserver_preload(["xilrl.learning.ppo", "xilrl.minion.serve"])
         self._relays = {name: Relay(self._address) for name in MINIONS}
         for name, relay in self._relays.items():
             xilrl.invite(name, relay.address, folder / f"{name}.ticket", keys=folder / "keys")

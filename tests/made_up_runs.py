@@ -5,10 +5,10 @@ import uuid
 import numpy as np
 
 from tests.samples import random_policy
+from xilrl.config.loading import load_config
 from xilrl.minion.rollout import run_job
 from xilrl.protocol.timing import RigTime
 from xilrl.runs.checkpoint import Checkpoint, Progress
-from xilrl.runs.config_file import load_config
 from xilrl.runs.drives import DriveStore
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import History, find_checkpoint

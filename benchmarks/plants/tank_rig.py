@@ -1,6 +1,6 @@
 """The template's tank with a weaker heater, as in the manual."""
 
-from xilrl.runs.presets.own_plant import HeatedTank
+from xilrl.config.presets.own_plant import HeatedTank
 
 
 class TankRig(HeatedTank):

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.study import SEEDS
 from benchmarks.transfer.trial import Outcome, Trial
-from xilrl.runs.config_file import load_config
+from xilrl.config.loading import load_config
 
 RIG_REWARD = {f"reward.{term}": weight for term, weight in load_config("egr-hil").reward.items()}
 OPEN_END = {"stop.plant_hours": 1e4, "stop.plateau": 10_000}

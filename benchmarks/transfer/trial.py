@@ -13,7 +13,7 @@ import numpy as np
 import xilrl
 from benchmarks.transfer.direct_rig import direct_rig
 from tests.samples import XILRL, free_address
-from xilrl.runs.config_file import load_config
+from xilrl.config.loading import load_config
 from xilrl.runs.folder import Run
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.metrics import read_rows

@@ -40,7 +40,7 @@ import xilrl
 from tests.manual.markdown import PAGES, blocks, name, xilrl_arguments
 from tests.samples import ROOT, XILRL, column, free_address, wait_until
 from xilrl.cli.app import app
-from xilrl.runs.config_file import load_config, parse_override, presets
+from xilrl.config.loading import load_config, parse_override, presets
 
 NOT_RUN = {
     r"^make ": "CI is itself `make test`, and the demo is the README's first training",

@@ -8,9 +8,9 @@ import pytest
 from docs import config_reference
 from tests.manual.markdown import PAGES, anchors, links, name, prose
 from tests.samples import ROOT
+from xilrl.config.loading import presets
+from xilrl.config.schema import ALGORITHMS, Config
 from xilrl.protocol.record import Settings
-from xilrl.runs.config import ALGORITHMS, Config
-from xilrl.runs.config_file import presets
 
 REFERENCE = config_reference.PAGE.read_text(encoding="utf-8")
 DOCUMENTED = set(re.findall(r"^\| `(\S+)` \|.*\|.*\| \S.* \|$", REFERENCE, re.M))

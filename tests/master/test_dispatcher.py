@@ -10,6 +10,7 @@ import pytest
 from tests.samples import job, random_policy, slider_episode, slider_task
 from tests.slider import SIGNATURE, SliderInInches
 from xilrl import XilrlError
+from xilrl.config.schema import FleetSettings
 from xilrl.master.dispatcher import Dispatcher
 from xilrl.master.roster import Pins
 from xilrl.minion.conversation import Answer, Conversation, Ready, Rest, Unavailable
@@ -17,7 +18,6 @@ from xilrl.minion.spool import Spool
 from xilrl.protocol.job import Task
 from xilrl.protocol.messages import Failure, Obstacle, Result, decode, encode
 from xilrl.protocol.timing import RigIdentity, RigTime, Timing
-from xilrl.runs.config import FleetSettings
 from xilrl.runs.episodes import EpisodeStore
 
 POLICY = random_policy()

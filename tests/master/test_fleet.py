@@ -13,12 +13,12 @@ import pytest
 import xilrl
 from tests.samples import SLIDER, free_address, job, random_policy, slider_task, wait_until
 from xilrl import XilrlError
+from xilrl.config.schema import FleetSettings
 from xilrl.master.fleet import Fleet
 from xilrl.master.keys import KeyFolder
 from xilrl.protocol.messages import MAX_MESSAGE_BYTES, decode
 from xilrl.protocol.ticket import Ticket
 from xilrl.protocol.transport import Dialler, LinkState
-from xilrl.runs.config import FleetSettings
 from xilrl.runs.episodes import EpisodeStore
 
 

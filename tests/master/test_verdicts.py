@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from xilrl.config.loading import load_config
 from xilrl.master.verdicts import Verdicts
 from xilrl.plants.egr.signature import SIGNATURE
 from xilrl.runs.checkpoint import Progress
-from xilrl.runs.config_file import load_config
 from xilrl.runs.score import Score
 from xilrl.workflows.experiment import plan_schedule
 

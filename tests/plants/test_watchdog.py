@@ -8,6 +8,7 @@ import pytest
 
 from tests.samples import job, random_policy, slider_task
 from xilrl import XilrlError
+from xilrl.config.schema import Config
 from xilrl.minion.conversation import Ready, Rest
 from xilrl.minion.spool import Spool
 from xilrl.minion.worker import Worker
@@ -15,7 +16,6 @@ from xilrl.plants import watchdog
 from xilrl.plants.catalogue import find_plant
 from xilrl.plants.watchdog import PlantHungError, Watchdog
 from xilrl.protocol.messages import Assignment, decode
-from xilrl.runs.config import Config
 from xilrl.workflows.experiment import resolve
 
 PLANT = """

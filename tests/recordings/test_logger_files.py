@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from xilrl import Action, Derivation, Observation, RewardTerm, Signature
+from xilrl.config.pretraining import Pretraining
 from xilrl.errors import XilrlError
-from xilrl.runs.pretraining import Pretraining
 from xilrl.workflows.recorded_data import read_recordings
 
 SIGNATURE = Signature(

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import xilrl
 from tests.samples import column, random_policy, slider_config, slider_episode
+from xilrl.config.loading import load_config
 from xilrl.runs.checkpoint import Checkpoint, Progress
-from xilrl.runs.config_file import load_config
 from xilrl.runs.folder import Run
 from xilrl.runs.journal import Journal
 from xilrl.runs.metrics import append_row, keep_rows, read_columns, read_rows, validation_cells

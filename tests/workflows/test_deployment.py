@@ -6,7 +6,7 @@ import xilrl
 from tests.deploy import runtimes
 from tests.samples import SLIDER, slider_config
 from xilrl import XilrlError
-from xilrl.master.learners.learner import build_learner
+from xilrl.learning.learner import build_learner
 from xilrl.policies.controller import replay
 from xilrl.policies.inputs import network_inputs
 from xilrl.runs.history import find_checkpoint

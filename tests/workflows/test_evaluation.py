@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import xilrl
 from tests.made_up_runs import made_up_run
 from tests.minion.rigs.bench import approve
-from tests.runs.report import odd_plant
+from tests.reports import odd_plant
 from tests.samples import slider_config
 from xilrl import XilrlError
 from xilrl.cli.app import app

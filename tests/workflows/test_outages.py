@@ -21,8 +21,8 @@ from xilrl.runs.folder import Run
 from xilrl.runs.history import History, find_checkpoint
 from xilrl.runs.score import Score
 from xilrl.runs.status import Status
-from xilrl.workflows.sweeping.planning import plan_sweep, require_same_plants
-from xilrl.workflows.sweeping.records import Placement
+from xilrl.sweeps.planning import plan_sweep, require_same_plants
+from xilrl.sweeps.records import Placement
 
 
 @pytest.fixture

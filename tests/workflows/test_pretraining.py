@@ -10,10 +10,10 @@ import xilrl
 from tests.samples import SLIDER, job, slider_config
 from tests.slider import SIGNATURE, Slider
 from xilrl.cli.pretrain import pretrain as command
+from xilrl.config.loading import load_config
 from xilrl.errors import XilrlError
 from xilrl.minion.rollout import run_job
 from xilrl.policies.controller import replay
-from xilrl.runs.config_file import load_config
 from xilrl.runs.episodes import EpisodeStore, StoredEpisode
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import find_checkpoint

@@ -6,13 +6,12 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import xilrl
-from tests.runs.report.pages import Page
+from tests.reports.pages import Page
 from tests.samples import XILRL, assert_same_checkpoint, column, slider_config, wait_until
-from xilrl.runs import tensorboard
+from xilrl.reports import page, tensorboard
 from xilrl.runs.drives import DriveStore
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.metrics import append_row, read_rows
-from xilrl.runs.report import page
 from xilrl.workflows import reporting
 
 

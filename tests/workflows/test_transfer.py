@@ -7,8 +7,8 @@ import pytest
 import xilrl
 from tests.samples import SLIDER, XILRL, assert_same_checkpoint, column, slider_config
 from xilrl import XilrlError
-from xilrl.master.learners.learner import build_learner
-from xilrl.runs.config_file import load_config
+from xilrl.config.loading import load_config
+from xilrl.learning.learner import build_learner
 from xilrl.runs.folder import Launch, Run
 from xilrl.runs.history import find_checkpoint
 from xilrl.workflows.blueprint import prepare
@@ -92,7 +92,7 @@ def test_the_command_says_what_it_takes_over_and_an_initial_std_takes_effect(con
 def test_the_critic_is_converted_too(tmp_path, name):
     import torch
 
-    from tests.master.learners.test_ddpg import checkpoint_of
+    from tests.learning.test_ddpg import checkpoint_of
     from tests.policies.test_conversion import MEASURED, OLD
     from xilrl.policies.inputs import network_inputs
 

@@ -72,10 +72,11 @@ def train(
     parent: o.Parent = None,
     rig: o.Rig = None,
     ray: o.Ray = None,
+    gap: o.Gap = None,
     set_: o.Set = None,
 ) -> None:
     """Train with a master and minions on this machine, or with minions on a Ray cluster."""
-    changes = o.overrides(set_)
+    changes = o.overrides(set_, gap)
     with display.Training(out) as shown:
         shown.end(
             xilrl.train(config, out, overrides=changes, minions=minions, parent=parent, rig=rig, ray=ray, watch=shown)
@@ -203,11 +204,12 @@ def simulate(
     cycle: o.Cycle = None,
     speed_unit: o.SpeedUnit = None,
     as_json: o.Json = False,
+    gap: o.Gap = None,
     set_: o.Set = None,
 ) -> None:
     """Run the reference controller alone."""
     with stdout_kept_clean():
-        result = xilrl.simulate(config, cycle=cycle, speed_unit=speed_unit, overrides=o.overrides(set_))
+        result = xilrl.simulate(config, cycle=cycle, speed_unit=speed_unit, overrides=o.overrides(set_, gap))
     print(json.dumps(result.as_dict())) if as_json else show_comparison(result)
 
 

@@ -27,6 +27,7 @@ def evaluate(
     traces: Annotated[Path | None, Option(metavar="DIR", help="Save every signal of every drive here.")] = None,
     trace_format: Annotated[Literal["csv", "mdf4"] | None, Option("--format", help="Default: csv.")] = None,
     rig: o.Rig = None,
+    gap: o.Gap = None,
     speed_unit: o.SpeedUnit = None,
     as_json: o.Json = False,
     set_: o.Set = None,
@@ -34,7 +35,7 @@ def evaluate(
     """Run a checkpoint's agent beside the reference controller."""
     if trace_format and not traces:
         raise XilrlError("--format is that of the traces: say where they go with --traces DIR")
-    from xilrl.runs.config_file import parse_values
+    from xilrl.config.loading import parse_values
     from xilrl.runs.history import find_checkpoint
 
     with stdout_kept_clean():
@@ -46,7 +47,7 @@ def evaluate(
             trace_format=trace_format or "csv",
             rig=rig,
             speed_unit=speed_unit,
-            overrides=o.overrides(set_),
+            overrides=o.overrides(set_, gap),
         )
     if vary or len(matrix.cases) > 1:
         print(json.dumps(matrix.as_dict())) if as_json else show_matrix(matrix)

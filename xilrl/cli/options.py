@@ -23,6 +23,7 @@ Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Use this Ray cluster
 Parallel = Annotated[int | None, Option(metavar="N", help="A sweep's trials at a time. Default: as CPUs allow.")]
 Keys = Annotated[Path | None, Option(metavar="DIR", help="The master's keys. Default: in your config folder.")]
 Rig = Annotated[Path | None, Option("--rig", metavar="RIG.toml", help="A HiL rig on this PC: its file, or its class.")]
+Gap = Annotated[Path | None, Option("--gap", metavar="FILE", help="A gap file: how a rig differs from the model.")]
 Cycle = Annotated[str | None, Option(metavar="NAME_OR_FILE", help="Drive this cycle instead of the validation's.")]
 SpeedUnit = Annotated[str | None, Option(metavar="UNIT", help="km/h, m/s or mph, where the file does not say.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -32,10 +33,10 @@ OwnPlant = Annotated[
 ]
 
 
-def overrides(assignments: list[str] | None) -> dict[str, Any]:
-    from xilrl.runs.config_file import parse_override
+def overrides(assignments: list[str] | None, gap: Path | None = None) -> dict[str, Any]:
+    from xilrl.config.loading import parse_override
 
-    return dict(map(parse_override, assignments or []))
+    return ({"plant.gap": gap} if gap else {}) | dict(map(parse_override, assignments or []))
 
 
 def variations(assignments: list[str] | None) -> dict[str, str]:

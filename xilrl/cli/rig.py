@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 import xilrl
+from xilrl.cli import options as o
 from xilrl.cli.console import printable
 from xilrl.errors import XilrlError
 
@@ -52,16 +53,19 @@ def release(rig: Annotated[str, Argument(metavar="RIG", help="A rig file, or a p
 @app.command()
 def virtual(
     folder: Annotated[Path, Argument(metavar="[DIR]", help="Where to write its rig files.")] = Path("virtual-rig"),
-    gap: Annotated[Path | None, Option(metavar="FILE", help="How it differs from the model, and its faults.")] = None,
+    plant: Annotated[
+        str | None, Option(metavar="PLANT_OR_CONFIG", help="What stands on the rig. Default: the built-in diesel.")
+    ] = None,
+    gap: o.Gap = None,
     unpaced: Annotated[bool, Option("--unpaced", help="Run episodes on the target as fast as possible.")] = False,
-    speed: Annotated[float, Option(help="Rig seconds in one of ours. 20 gives a 10 ms loop.")] = 1.0,
+    speed: Annotated[float | None, Option(help="Rig seconds in one of ours. Default: 1.")] = None,
     hidden: Annotated[
-        list[int] | None, Option(metavar="WIDTH", help="Once for each layer of the RL block. Default: egr-hil's.")
+        list[int] | None, Option(metavar="WIDTH", help="Once for each layer of the RL block. Default: the config's.")
     ] = None,
     xcp_port: Annotated[int, Option(metavar="PORT", help="0 is any free one.")] = 0,
     can_port: Annotated[int, Option(metavar="PORT", help="0 is any free one.")] = 0,
 ) -> None:
-    """Run the virtual diesel rig on 127.0.0.1 until stopped."""
+    """Run a plant as a virtual rig on 127.0.0.1 until stopped."""
 
     def ready(files: list[Path]) -> None:
         print(f"The virtual rig runs. Its rig files: {', '.join(map(str, files))}")
@@ -69,6 +73,7 @@ def virtual(
 
     xilrl.run_virtual_rig(
         folder,
+        plant=plant,
         gap=gap,
         paced=not unpaced,
         speed=speed,

@@ -57,7 +57,7 @@ def sweep(
 
 
 def is_sweep(folder: Path) -> bool:
-    from xilrl.workflows.sweeping.folder import Sweep
+    from xilrl.sweeps.folder import Sweep
 
     return Sweep(folder).exists()
 

@@ -16,7 +16,7 @@ from xilrl.cli.console import plain_console, printable, stdout_kept_clean
 from xilrl.errors import RunStoppedError
 
 if TYPE_CHECKING:
-    from xilrl.workflows.sweeping.ranking import Ranking, Spread
+    from xilrl.sweeps.ranking import Ranking, Spread
 
 _LIVE_SETTINGS, _FINAL_SETTINGS, _PROBLEMS = 12, 30, 3
 _LOG_WIDTH = 160
@@ -65,7 +65,7 @@ class Sweeping:
         print("", *map(printable, [*_notes(ranking), *self._results(ranking)]), sep="\n")
 
     def _results(self, ranking: Ranking) -> list[str]:
-        from xilrl.workflows.sweeping.folder import Sweep
+        from xilrl.sweeps.folder import Sweep
 
         sweep = Sweep(self._folder)
         if not sweep.table_file.exists() or not all(trial.is_over for trial in ranking.trials):
@@ -108,7 +108,7 @@ def _table(ranking: Ranking, most: int, console: Console) -> Table:
 
 
 def _table_of(ranking: Ranking, most: int, names: list[str]) -> Table:
-    from xilrl.workflows.sweeping.space import spell
+    from xilrl.sweeps.space import spell
 
     table = Table(box=None, pad_edge=False)
     for title in ("Setting", *ranking.plan.space, *names):

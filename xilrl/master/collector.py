@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from xilrl.learning.learner import Batch
 from xilrl.master.fleet import Fleet
-from xilrl.master.learners.learner import Batch
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Stage
 from xilrl.protocol.policy import Policy

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
+from xilrl.config.schema import FleetSettings
 from xilrl.master.books import Books, unmarked
 from xilrl.master.roster import TAKEOVER_S, Member, Pins, RefusedError, Roster
 from xilrl.protocol.episode import Episode
@@ -18,7 +19,6 @@ from xilrl.protocol.messages import (
     Result,
     Welcome,
 )
-from xilrl.runs.config import FleetSettings
 from xilrl.runs.episodes import EpisodeStore
 
 ATTEMPTS = 2

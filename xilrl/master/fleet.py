@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from threading import Condition, Thread
 from typing import Self
 
+from xilrl.config.schema import FleetSettings
 from xilrl.errors import RunStoppedError
 from xilrl.master.books import Effort
 from xilrl.master.dispatcher import Dispatcher
@@ -17,7 +18,6 @@ from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Task
 from xilrl.protocol.messages import MalformedMessageError, Message, Refusal, VersionError, decode, encode
 from xilrl.protocol.transport import Delivery, Listener
-from xilrl.runs.config import FleetSettings
 from xilrl.runs.episodes import EpisodeStore, Usage
 from xilrl.runs.status import Incident, MinionStatus
 

@@ -4,10 +4,10 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from xilrl.config.schema import Config
 from xilrl.master.books import Effort
 from xilrl.master.fleet import Fleet
 from xilrl.runs.checkpoint import Progress
-from xilrl.runs.config import Config
 from xilrl.runs.folder import Run
 from xilrl.runs.status import State, Status
 

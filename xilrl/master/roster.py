@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from xilrl.config.schema import FleetSettings
 from xilrl.errors import XilrlError
 from xilrl.protocol.job import Job, Task
 from xilrl.protocol.messages import HEARTBEAT_S, Hello, Obstacle
 from xilrl.protocol.timing import RigIdentity
-from xilrl.runs.config import FleetSettings
 from xilrl.runs.status import Incident, MinionStatus
 
 SETTING_UP = "setting up its plant"

@@ -3,18 +3,18 @@
 import time
 from collections.abc import Callable, Sequence
 
+from xilrl.config.schema import Config
 from xilrl.errors import RunStoppedError, XilrlError
+from xilrl.learning.learner import Batch, Learner, build_learner
+from xilrl.learning.ranges import lacks_ranges, with_measured_ranges
 from xilrl.master.collector import Collector
 from xilrl.master.fleet import Fleet
-from xilrl.master.learners.learner import Batch, Learner, build_learner
 from xilrl.master.monitor import Monitor, Paused
-from xilrl.master.ranges import lacks_ranges, with_measured_ranges
 from xilrl.master.verdicts import Verdicts
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint, Progress
-from xilrl.runs.config import Config
 from xilrl.runs.drives import DriveStore
 from xilrl.runs.folder import Run
 from xilrl.runs.journal import Journal

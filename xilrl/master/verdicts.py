@@ -1,7 +1,7 @@
 """What a run concludes from its validations and its budget."""
 
+from xilrl.config.schema import Config
 from xilrl.runs.checkpoint import Progress
-from xilrl.runs.config import Config
 from xilrl.runs.schedule import Schedule
 from xilrl.runs.score import Score
 

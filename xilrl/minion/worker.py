@@ -101,7 +101,7 @@ class Worker:
                 plant = self._rig(task)
             else:
                 assert maker
-                plant = maker(task.parameters)
+                plant = maker(task.parameters, task.gap)
         self._plant = plant
         if not isinstance(plant, Bridge):
             warm_up(plant)

@@ -5,7 +5,7 @@ import inspect
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from xilrl.errors import XilrlError, suggest
 from xilrl.plants import fingerprint
+from xilrl.plants.gap import Gap, Tables, merged
 from xilrl.plants.plant import Plant
 from xilrl.plants.values import declaration_problems
 from xilrl.plants.watchdog import PlantHungError, Watchdog
@@ -24,6 +25,8 @@ BUILT_IN_PLANTS = {
     "hev": "xilrl.plants.hev.plant:HevPlant",
     "pendulum": "xilrl.plants.gym:Pendulum",
 }
+EXAMPLE_PLANT = "egr"
+"""What the virtual rig holds unless it is given another."""
 ENTRY_POINT_GROUP = "xilrl.plants"
 _LONGEST_PATIENCE_S = 1_000_000
 _plant_folders: set[str] = set()
@@ -39,7 +42,19 @@ class PlantMaker(NamedTuple):
     may_hang: bool = True
     """Built-in plants do not, and an FMU has a process and a timeout of its own."""
 
-    def __call__(self, parameters: Mapping[str, Any]) -> Plant:
+    def __call__(self, parameters: Mapping[str, Any], gap: Tables | None = None) -> Plant:
+        if gap is None:
+            return self._built(parameters)
+        from xilrl.plants.imperfect import with_gap
+
+        own = Gap.parse({"plant": gap.get("plant", {})}, "the gap").plant
+        with ExitStack() as otherwise:
+            otherwise.callback((plant := self._built(merged(parameters, own))).close)
+            model = with_gap(plant, gap)
+            otherwise.pop_all()
+        return model
+
+    def _built(self, parameters: Mapping[str, Any]) -> Plant:
         try:
             inspect.signature(self.build).bind(**parameters)
         except TypeError as error:

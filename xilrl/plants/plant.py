@@ -55,6 +55,10 @@ class Plant(ABC):
         """Where the actuators stand after `reset`, which is where rate limits start. Optional."""
         return None
 
+    def on_a_rig(self, gap: Mapping[str, Any]) -> tuple["Plant", Mapping[str, Any]]:
+        """The plant with the tables of a gap file that only it knows, and the tables that are left. Optional."""
+        return self, gap
+
     def metrics(self) -> dict[str, float]:
         """Totals of the episode so far, with the unit in each name."""
         return {}

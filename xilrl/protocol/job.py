@@ -27,6 +27,8 @@ class Task(Record):
     plant: str | None
     """The name of a built-in plant, or None where each minion brings the plant."""
     parameters: dict[str, JsonValue]
+    gap: dict[str, JsonValue] | None = None
+    """The imperfections that a simulated plant is to have."""
     trained: bool = False
     """Whether the run started from a policy that had passed a validation. Most rigs accept no other."""
     explore: dict[str, NonNegativeFloat] = Field(default_factory=dict)

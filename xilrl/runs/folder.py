@@ -8,6 +8,8 @@ from typing import Self
 import tomli_w
 from pydantic import Field
 
+from xilrl.config.loading import Overrides, load_config
+from xilrl.config.schema import Config
 from xilrl.disk import require_empty, write_atomically
 from xilrl.errors import XilrlError
 from xilrl.locks import exclusive, is_held
@@ -17,8 +19,6 @@ from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import RigIdentity
 from xilrl.runs.archive import Versioned
 from xilrl.runs.checkpoint import Checkpoint
-from xilrl.runs.config import Config
-from xilrl.runs.config_file import Overrides, load_config
 from xilrl.runs.inheritance import Inheritance
 from xilrl.runs.status import Status
 
@@ -30,7 +30,7 @@ class Launch(Record):
     keys: str | None = None
     minions: int | None = None
     rig: str | None = None
-    """The rig file or plant class of its one minion. A HiL stage of the diesel without one starts the virtual rig."""
+    """The rig file or plant class of its one minion. A HiL stage without one starts the virtual rig."""
     ray: str | None = None
     """The Ray cluster on which it starts its own."""
 

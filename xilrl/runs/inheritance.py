@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from xilrl.config.schema import Config, OffPolicy
 from xilrl.protocol.record import Record
 from xilrl.protocol.signature import Action, Observation, Signature
 from xilrl.runs.checkpoint import Checkpoint
-from xilrl.runs.config import Config, OffPolicy
 
 _NOT_ABOUT_LEARNING = {
     "signature": True,

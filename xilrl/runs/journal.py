@@ -1,8 +1,8 @@
 """Writing each cycle down, so that a run's metrics and its checkpoints agree however it ends."""
 
+from xilrl.config.schema import Config
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
-from xilrl.runs.config import Config
 from xilrl.runs.folder import Run
 from xilrl.runs.history import History
 from xilrl.runs.metrics import Cells, append_row, keep_rows, validation_cells

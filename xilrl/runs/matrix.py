@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from xilrl.config.loading import Overrides
 from xilrl.errors import XilrlError
 from xilrl.protocol.record import Record
-from xilrl.runs.config_file import Overrides
 from xilrl.runs.score import Comparison
 
 _MOST_CASES = 1000

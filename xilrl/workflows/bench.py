@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from xilrl.config.loading import Overrides
+from xilrl.config.schema import Config
 from xilrl.errors import XilrlError
 from xilrl.plants.catalogue import users_code
 from xilrl.plants.plant import Plant
@@ -15,8 +17,6 @@ from xilrl.protocol.job import Job
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
-from xilrl.runs.config import Config
-from xilrl.runs.config_file import Overrides
 from xilrl.runs.score import Comparison, Score
 from xilrl.workflows.experiment import opened_plant, plan_schedule, with_plant_defaults
 

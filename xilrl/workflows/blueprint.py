@@ -6,11 +6,11 @@ import uuid
 from pathlib import Path
 from typing import NamedTuple
 
+from xilrl.config.loading import Overrides
+from xilrl.config.schema import Config
 from xilrl.errors import XilrlError, suggest
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
-from xilrl.runs.config import Config
-from xilrl.runs.config_file import Overrides
 from xilrl.runs.folder import Launch, RunInfo
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.schedule import Schedule

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
+from xilrl.config.schema import Config
 from xilrl.errors import RigUnavailableError, XilrlError
 from xilrl.master.extra import require_master_extra
 from xilrl.master.fleet import Fleet
@@ -18,16 +19,15 @@ from xilrl.protocol.job import Task
 from xilrl.protocol.messages import MalformedMessageError, Welcome, decode, encode
 from xilrl.protocol.ticket import KeyPair, Ticket
 from xilrl.protocol.timing import RigIdentity
-from xilrl.runs.config import Config
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.status import Status
-from xilrl.workflows.cluster.connection import Cluster, joined
-from xilrl.workflows.cluster.luggage import Luggage, name_on_node
+from xilrl.sweeps.cluster.connection import Cluster, joined
+from xilrl.sweeps.cluster.luggage import Luggage, name_on_node
 from xilrl.workflows.experiment import plan_schedule
 from xilrl.workflows.exploration import announce_exploration
 from xilrl.workflows.reporting import reported
-from xilrl.workflows.rigs import require_passed, require_usable, virtual_rig
+from xilrl.workflows.rigs import rehearsal_rig, require_passed, require_usable
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +53,7 @@ class Crew:
             signature=info.signature,
             plant=config.plant.name if built_in else None,
             parameters=config.plant.parameters,
+            gap=config.plant.gap,
             trained=info.trained,
             explore=info.explore,
         )
@@ -64,7 +65,7 @@ class Crew:
             raise XilrlError('--ray is for stage = "mil": a rig is served by a minion on its own PC')
         self._guests = Guests(master=KeyPair.generate())
         local_hil = config.stage == "hil" and not info.launch.listen
-        self._virtual = local_hil and config.plant.name == "egr" and not info.launch.rig
+        self._virtual = local_hil and bool(config.plant.name) and not info.launch.rig
         self._rig = None if info.launch.listen else info.launch.rig
         if info.launch.listen:
             guests = KeyFolder(info.launch.keys).guests
@@ -108,7 +109,7 @@ class Crew:
         if not self._virtual:
             return self._train(self._rig, watch)
         log.warning("No --rig was given, so this run uses the unpaced virtual rig, not hardware.")
-        with virtual_rig(self._run.virtual_rig_folder, paced=False, hidden=self._run.config().algorithm.hidden) as rig:
+        with rehearsal_rig(self._run.virtual_rig_folder, self._run.config(), self._run.info().signature) as rig:
             require_passed(rig)
             return self._train(str(rig.absolute()), watch)
 
@@ -135,7 +136,7 @@ class Crew:
     def _own_minions(self, rig: str | None) -> OwnMinions[Any]:
         wanted, folder = self._launch.minions, self._run.minion_folder
         if self._cluster:
-            from xilrl.workflows.cluster.minions import ClusterMinions
+            from xilrl.sweeps.cluster.minions import ClusterMinions
 
             count = wanted or min(max(self._cluster.cpus, 1), MAX_LOCAL_MINIONS)
             if count > self._cluster.cpus:
@@ -184,10 +185,8 @@ def _check_local(config: Config, launch: Launch) -> None:
 
 def _check_rig(config: Config, info: RunInfo) -> None:
     if config.stage != "hil":
-        raise XilrlError('--rig needs a config with stage = "hil", such as the preset egr-hil')
+        raise XilrlError('--rig needs a config with stage = "hil"')
     if info.launch.minions not in (None, 1):
         raise XilrlError("a rig has one minion: leave out --minions, or use `xilrl master` for several rigs")
     if info.launch.rig:
         require_usable(info.launch.rig, config, info.signature, trained=info.trained)
-    elif config.plant.parameters:
-        raise XilrlError("plant.parameters do not reach a rig: set them in a gap file for `xilrl rig virtual --gap`")

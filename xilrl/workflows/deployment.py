@@ -7,9 +7,9 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from xilrl.deploy.services import systemd_unit, windows_task
 from xilrl.errors import XilrlError
 from xilrl.minion.rigs.rig_file import RigFile
+from xilrl.minion.services import systemd_unit, windows_task
 from xilrl.plants.catalogue import find_plant
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.ticket import Ticket

@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from xilrl.config.loading import Overrides
+from xilrl.config.schema import Config
 from xilrl.errors import XilrlError
 from xilrl.minion.rigs.bridges import describe_rig, open_bridge
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.protocol.job import Task
 from xilrl.protocol.policy import Policy
 from xilrl.runs.checkpoint import Checkpoint
-from xilrl.runs.config import Config
-from xilrl.runs.config_file import Overrides
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.matrix import Matrix, plan_cases
 from xilrl.runs.score import Comparison

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from xilrl.config.schema import Config
 from xilrl.errors import XilrlError
 from xilrl.plants.catalogue import find_plant, plant_file, users_traceback
 from xilrl.plants.cycles.library import BUILT_IN_CYCLES, cycle_as_csv, load_cycle
@@ -14,7 +15,6 @@ from xilrl.protocol.drive import Drive
 from xilrl.protocol.job import MAX_EPISODE_STEPS, Stage
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
-from xilrl.runs.config import Config
 from xilrl.runs.schedule import Schedule
 
 
@@ -27,7 +27,7 @@ class Experiment(NamedTuple):
 def open_plant(config: Config) -> Plant:
     if config.plant.name is None:
         raise XilrlError("the config names no plant: set plant.name")
-    return find_plant(config.plant.name)(config.plant.parameters)
+    return find_plant(config.plant.name)(config.plant.parameters, config.plant.gap)
 
 
 @contextmanager

@@ -4,10 +4,10 @@ import logging
 
 import numpy as np
 
+from xilrl.config.schema import Config
 from xilrl.errors import XilrlError
 from xilrl.plants.plant import Plant
 from xilrl.protocol.policy import Policy
-from xilrl.runs.config import Config
 from xilrl.runs.folder import RunInfo
 from xilrl.runs.schedule import Schedule
 from xilrl.runs.score import episode_return

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from xilrl.config.schema import Config
 from xilrl.plants.egr import signature as egr
 from xilrl.plants.hev import signature as hev
 from xilrl.plants.hev.engine import fuel_flow, full_load_torque
 from xilrl.plants.hev.parameters import Engine, HevParameters
 from xilrl.plants.vehicle.motion import RPM
 from xilrl.protocol.signature import Signature
-from xilrl.runs.config import Config
-from xilrl.runs.report.view import LOWER, Lane, OperatingMap, PlantView, Quantity, view_from_signature
+from xilrl.reports.view import LOWER, Lane, OperatingMap, PlantView, Quantity, view_from_signature
 from xilrl.runs.signals import TARGET_SPEED, term_signal
 
 _SPEED = Lane("vehicle_speed", "Vehicle speed", target=TARGET_SPEED)

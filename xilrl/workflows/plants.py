@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from xilrl.config.loading import Overrides, load_config
 from xilrl.errors import XilrlError
-from xilrl.runs.config_file import Overrides, load_config
 from xilrl.runs.score import Comparison
 from xilrl.workflows.bench import simulated, with_cycle
 from xilrl.workflows.experiment import open_plant, opened_plant, plan_schedule, resolve, with_plant_defaults

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from xilrl.config.loading import Overrides, load_config
+from xilrl.config.schema import Config
 from xilrl.errors import XilrlError
+from xilrl.learning.ranges import lacks_ranges, with_measured_ranges
 from xilrl.master.extra import require_master_extra
-from xilrl.master.ranges import lacks_ranges, with_measured_ranges
 from xilrl.plants.catalogue import find_plant, users_code
 from xilrl.plants.plant import Plant
 from xilrl.protocol.policy import Policy
@@ -19,8 +21,6 @@ from xilrl.recordings.holdout import ActionError, action_errors, split
 from xilrl.recordings.recording import Recording
 from xilrl.recordings.reference import record_reference
 from xilrl.runs.checkpoint import Checkpoint, Progress
-from xilrl.runs.config import Config
-from xilrl.runs.config_file import Overrides, load_config
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import History
 from xilrl.runs.schedule import Schedule
@@ -106,7 +106,7 @@ def _clone(
         signature = with_measured_ranges(signature, episodes)
     examples, notes = within_range(recordings, signature, settings.outside_range)
     parts = split([recording.name for recording in recordings], examples, settings.held_out, config.seed)
-    from xilrl.master.learners.cloning import Cloner  # Only now, so that a mistake does not wait for torch.
+    from xilrl.learning.cloning import Cloner  # Only now, so that a mistake does not wait for torch.
 
     cloner = Cloner(config, signature, parts.fitted.inputs)
     fitted, choosing = parts.fitted, parts.choosing

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from xilrl.config.pretraining import ChannelMapping, Pretraining
 from xilrl.errors import XilrlError, suggest
 from xilrl.protocol.signature import Signature
 from xilrl.recordings.channels import Wanted
@@ -13,7 +14,6 @@ from xilrl.recordings.recording import MAX_STEPS, Recording
 from xilrl.recordings.units import Linear
 from xilrl.runs.episodes import StoredEpisode
 from xilrl.runs.folder import Run
-from xilrl.runs.pretraining import ChannelMapping, Pretraining
 from xilrl.runs.replay import ReplayChunk
 from xilrl.workflows.experiment import require_match
 

@@ -98,7 +98,7 @@ def _newest_cycle(run: Run) -> int:
 
 
 def _log_writer(run: Run, stack: ExitStack) -> Callable[[], None]:
-    from xilrl.runs.tensorboard import EventLog
+    from xilrl.reports.tensorboard import EventLog
 
     events = stack.enter_context(closing(EventLog(run.tensorboard_folder)))
     return lambda: events.catch_up(read_columns(run.metrics_file, max(_newest_cycle(run), 0)))
@@ -108,9 +108,9 @@ def _page_writer(runs: Sequence[Run], path: Path) -> Callable[[], None]:
     """The imports are done here, so that no thread has to do them beside the master's own."""
     if not (find_spec("plotly") and find_spec("jinja2")):
         raise XilrlError("a report needs Plotly and Jinja: install xilrl with its extra, as `xilrl[report]`")
-    from xilrl.runs.report.groups import study_of
-    from xilrl.runs.report.page import write_page
-    from xilrl.runs.report.subject import Subject
+    from xilrl.reports.groups import study_of
+    from xilrl.reports.page import write_page
+    from xilrl.reports.subject import Subject
     from xilrl.workflows.plant_views import view_of
 
     def write() -> None:

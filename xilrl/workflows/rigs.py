@@ -6,18 +6,17 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
+from xilrl.config.loading import load_config, presets
+from xilrl.config.schema import Config
 from xilrl.disk import read_toml, write_new
 from xilrl.errors import XilrlError
 from xilrl.minion.rigs.bridges import describe_rig
 from xilrl.minion.rigs.logbook import Logbook
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.safety import ActionLimits
-from xilrl.minion.rigs.virtual import launch
-from xilrl.minion.rigs.virtual.gap import Gap
-from xilrl.plants.catalogue import find_plant
+from xilrl.plants.catalogue import EXAMPLE_PLANT, find_plant
 from xilrl.protocol.signature import Signature
-from xilrl.runs.config import Config
-from xilrl.runs.config_file import load_config, presets
+from xilrl.virtual import launch
 from xilrl.workflows.experiment import opened_plant, require_match, resolve
 
 if TYPE_CHECKING:
@@ -32,7 +31,9 @@ def init_rig(plant: str | Path, folder: str | Path = ".") -> list[Path]:
     from xilrl.minion.rigs.draft import draft_files
 
     name = Path(str(plant).partition(".py:")[0]).stem
-    return write_new({Path(folder) / file: text for file, text in draft_files(name, signature_of(plant)).items()})
+    return write_new(
+        {Path(folder) / file: text for file, text in draft_files(name, resolve(_config_for(plant)).signature).items()}
+    )
 
 
 def check_rig(rig: str | Path, *, actuate: bool = False) -> list["Finding"]:
@@ -52,21 +53,26 @@ def release_rig(rig: str | Path) -> str | None:
 def virtual_rig(
     folder: str | Path,
     *,
+    plant: str | Path | None = None,
     gap: str | Path | None = None,
     paced: bool = True,
-    speed: float = 1.0,
+    speed: float | None = None,
     hidden: Sequence[int] | None = None,
 ) -> AbstractContextManager[Path]:
-    """The virtual rig in a process of its own, for a `with` block. That gets the path of `folder/rig.toml`."""
-    return launch.running(_setup(folder, gap, hidden, paced=paced, speed=speed))
+    """The virtual rig in a process of its own, for a `with` block. That gets the path of `folder/rig.toml`.
+
+    `plant` is a plant's name or a config.
+    """
+    return launch.running(_setup(folder, _config_for(plant, gap), hidden=hidden, paced=paced, speed=speed))
 
 
 def run_virtual_rig(
     folder: str | Path,
     *,
+    plant: str | Path | None = None,
     gap: str | Path | None = None,
     paced: bool = True,
-    speed: float = 1.0,
+    speed: float | None = None,
     hidden: Sequence[int] | None = None,
     ports: tuple[int, int] = (0, 0),
     ready: Callable[[list[Path]], None] = lambda files: None,
@@ -74,8 +80,13 @@ def run_virtual_rig(
     stop: Event | None = None,
 ) -> None:
     """The virtual rig in this process, until `stop` is set. `ports` are those of XCP and CAN."""
-    setup = _setup(folder, gap, hidden, paced=paced, speed=speed, xcp_port=ports[0], can_port=ports[1])
-    launch.run(setup, ready, report, stop or Event())
+    options = {"paced": paced, "speed": speed, "xcp_port": ports[0], "can_port": ports[1]}
+    launch.run(_setup(folder, _config_for(plant, gap), hidden=hidden, **options), ready, report, stop or Event())
+
+
+def rehearsal_rig(folder: Path, config: Config, signature: Signature) -> AbstractContextManager[Path]:
+    """The unpaced virtual rig for a HiL stage that was given no other."""
+    return launch.running(_setup(folder, config, hidden=None, paced=False, speed=None, signature=signature))
 
 
 def require_usable(rig: str | Path, config: Config, signature: Signature, *, trained: bool) -> None:
@@ -107,7 +118,7 @@ def _terms(rig: str | Path, config: Config) -> tuple[Signature, ActionLimits]:
 
 
 def _with_plant(config: Config, plant: str | Path) -> Config:
-    return config.replace(plant=config.plant.replace(name=str(plant)))
+    return config.replace(plant=config.plant.replace(name=str(plant), gap=None))
 
 
 def _require_fit(file: RigFile, config: Config, signature: Signature) -> None:
@@ -129,15 +140,24 @@ def require_passed(rig: Path) -> None:
         raise XilrlError("\n  ".join([f"{rig} failed its check:", *failed]))
 
 
-def signature_of(source: str | Path) -> Signature:
-    """An FMU's description is a TOML file too, and names its `fmu`."""
-    name = str(source)
+def _config_for(source: str | Path | None, gap: str | Path | None = None) -> Config:
+    """Of a config or a plant's name. An FMU's description is a TOML file too, and names its `fmu`."""
+    name = str(source or EXAMPLE_PLANT)
     is_config = name in presets() or (name.lower().endswith(".toml") and "fmu" not in read_toml(Path(name)))
-    return resolve(load_config(name) if is_config else _with_plant(Config(), name)).signature
+    config = load_config(name) if is_config or name.startswith("gym:") else _with_plant(Config(), name)
+    return config.replace(plant=config.plant.replace(gap=read_toml(Path(gap)))) if gap else config
 
 
-def _setup(folder: str | Path, gap: str | Path | None, hidden: Sequence[int] | None, **more: object) -> launch.Setup:
-    widths = list(hidden or load_config("egr-hil").algorithm.hidden)
-    return launch.Setup.parse(
-        {"folder": str(folder), "gap": Gap.read(gap), "hidden": widths, **more}, "the virtual rig"
-    )
+def _setup(folder: str | Path, config: Config, hidden: Sequence[int] | None, **more: object) -> launch.Setup:
+    if config.plant.name is None:
+        raise XilrlError("the virtual rig needs a model: set plant.name")
+    setup = {
+        "folder": str(folder),
+        "plant": config.plant.name,
+        "parameters": config.plant.parameters,
+        "gap": config.plant.gap or {},
+        "cycles": [*(config.episodes.drive_cycles or []), *(config.validation.drive_cycles or [])],
+        "speed_unit": config.episodes.speed_unit,
+        "hidden": list(hidden or config.algorithm.hidden),
+    }
+    return launch.Setup.parse(setup | more, "the virtual rig")

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from xilrl.config.loading import preset_file
 from xilrl.disk import write_new
-from xilrl.runs.config_file import preset_file
 
 
 def init(preset: str, folder: str | Path = ".") -> list[Path]:

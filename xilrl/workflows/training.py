@@ -3,11 +3,11 @@
 from contextlib import ExitStack
 from pathlib import Path
 
+from xilrl.config.loading import Overrides, load_config
+from xilrl.config.schema import Config
 from xilrl.errors import XilrlError
 from xilrl.master.verdicts import Verdicts
 from xilrl.runs.checkpoint import Checkpoint
-from xilrl.runs.config import Config
-from xilrl.runs.config_file import Overrides, load_config
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import History

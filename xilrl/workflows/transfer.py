@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from xilrl.config.loading import Overrides
+from xilrl.config.schema import Config, Ppo
 from xilrl.errors import XilrlError
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
-from xilrl.runs.config import Config, Ppo
-from xilrl.runs.config_file import Overrides
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Run
 from xilrl.runs.inheritance import Inheritance, describe_inheritance

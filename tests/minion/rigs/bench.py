@@ -1,27 +1,23 @@
 """The virtual rig's program on a clock that only moves when someone sleeps, and rig files to go with it."""
 
 import tomllib
-from functools import cache
 from itertools import pairwise
 
 import tomli_w
 
 from tests.samples import random_policy
+from tests.virtual.direct import DirectXcp, machine_of
 from xilrl.minion.rigs.clock import Clock
-from xilrl.minion.rigs.drivers.a2l_reader import A2l
-from xilrl.minion.rigs.drivers.xcp import XcpRig
 from xilrl.minion.rigs.logbook import Logbook
 from xilrl.minion.rigs.preflight import check_rig
 from xilrl.minion.rigs.rig import LinkError
 from xilrl.minion.rigs.rig_file import RigFile
-from xilrl.minion.rigs.virtual.files import write_files
-from xilrl.minion.rigs.virtual.gap import Gap
-from xilrl.minion.rigs.virtual.machine import Machine
 from xilrl.minion.rigs.wired_bridge import WiredBridge
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.plants.egr.signature import SIGNATURE
 from xilrl.plants.egr.state import TICK_S
 from xilrl.protocol.job import Job, Scenario
+from xilrl.virtual.files import write_files
 
 HIDDEN = [8]
 
@@ -73,14 +69,14 @@ def used_s(events):
 
 
 class Bench:
-    def __init__(self, folder, policy_on="pc", gap=None, changes=None, paced=True, rate=1.0):
+    def __init__(self, folder, policy_on="pc", gap=None, changes=None, paced=True, rate=1.0, **plant):
         """`rate` is how much faster the rig's clock runs than ours."""
         self.events, self.time_s, self.writes, self.dead = [], 0.0, 0, False
         self.mishaps = []
         """Pairs of a time in the drive and what then happens to the minion."""
-        self._rate, gap = rate, Gap.of({"reset_s": 0.4, **(gap or {})})
-        self.machine = Machine(gap, HIDDEN, folder / "build", paced=paced, note=self._note)
-        files = write_files(folder, gap, self.machine.policy, 1.0, (1, 2), paced=True)
+        self._rate, gap = rate, {"reset_s": 0.4, **(gap or {})}
+        self.machine = machine_of(folder / "build", gap, HIDDEN, paced=paced, note=self._note, **plant)
+        files = write_files(folder, self.machine, 1.0, (1, 2))
         self.path = edited(files[policy_on == "pc"], changes or {})
         self.clock = Clock(lambda: self.time_s, self.sleep)
 
@@ -92,7 +88,7 @@ class Bench:
 
     def pass_time(self, seconds):
         self.time_s += seconds
-        self.machine.advance_to(int(self.time_s * self._rate / TICK_S))
+        self.machine.advance_to(int(self.time_s * self._rate / self.machine.tick_s))
 
     def sleep(self, seconds):
         self.pass_time(seconds)
@@ -116,28 +112,23 @@ class Bench:
         return _Direct(self, file.path.parent)
 
 
-class _Direct(XcpRig):
-    """The XCP driver, with the rig's memory in place of the network."""
-
+class _Direct(DirectXcp):
     def __init__(self, bench, folder):
-        self._bench, self._locate, self._packet = bench, cache(A2l([folder / "rig.a2l"]).locate), 255
+        super().__init__(bench.machine, folder)
+        self._bench = bench
 
-    def _memory(self, address, length):
-        machine = self._bench.machine
+    def _reach(self):
         if self._bench.dead:
             raise Killed
-        if machine.faults.silent(machine.ticks):
+        if self._machine.faults.silent(self._machine.ticks):
             self._bench.pass_time(1.0)
             raise LinkError("the XCP server does not answer")
-        return machine.memory(address, length)
 
     def _upload(self, address, extension, length):
-        return self._memory(address, length).tobytes()
+        self._reach()
+        return super()._upload(address, extension, length)
 
     def _download(self, address, extension, content):
-        self._memory(address, len(content)).data[:] = content
+        self._reach()
         self._bench.writes += 1
-        self._bench.machine.written()
-
-    def close(self):
-        pass
+        super()._download(address, extension, content)

@@ -15,7 +15,7 @@ from xilrl.minion.rigs.rig_file import RigFile
 def test_a_draft_is_refused_until_it_is_filled_in_and_lists_its_variables(tmp_path, signature):
     files = draft_files("My Plant_2", signature)
     (path := tmp_path / "rig.toml").write_text(files["rig.toml"], encoding="utf-8")
-    with pytest.raises(xilrl.XilrlError, match=r"(response|low): Field required"):
+    with pytest.raises(xilrl.XilrlError, match=r"response is missing|low: Field required"):
         RigFile.read(path)
     answers = {"response": signature.measured[0].name, "fallback": 0.5, "low": -9, "high": 9}
     filled = re.sub(

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from tests.minion.rigs.bench import edited, rig_job
 from tests.samples import ROOT
 from xilrl import XilrlError
+from xilrl.disk import read_toml
 from xilrl.minion.rigs.catalogue import find_driver
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.take import InterruptionError, Take
-from xilrl.minion.rigs.virtual.gap import Gap
+from xilrl.plants.catalogue import find_plant
 from xilrl.plants.egr.signature import SIGNATURE
 from xilrl.policies.controller import plan_decisions
 
@@ -54,7 +55,7 @@ def test_all_disagreements_with_the_rig_are_listed(bench):
 def test_a_signature_in_other_units_is_converted_both_ways(bench):
     signature = SIGNATURE.model_dump(mode="json", exclude_none=True)
     signature["observations"][2]["unit"] = "hPa"
-    changes = {"plant": None, "signature": signature, "actions.valve_velocity.factor": -1.0}
+    changes = {"signature": signature, "actions.valve_velocity.factor": -1.0}
     changes |= {"observations.boost": {"variable": "rig.boost", "unit": "kPa", "factor": 10.0, "low": 0, "high": 5e3}}
     rig = bench(changes=changes)
     assert "sign is swapped" in rig.check()["valve_velocity"].text
@@ -77,8 +78,7 @@ def test_a_wrong_driver_is_explained(name, complaint):
 
 def test_the_examples_are_valid():
     RigFile.read(ROOT / "examples" / "rigs" / "xil.toml")
-    assert Gap.read(ROOT / "examples" / "rigs" / "gap.toml").sensors.boost.resolution == Gap().sensors.boost.resolution
-    assert "did you mean 'boost'" in refusal(lambda: Gap.of({"faults": [{"kind": "nan", "signal": "bost"}]}))
+    assert find_plant("egr")({}, read_toml(ROOT / "examples" / "rigs" / "gap.toml")).gap.reset_s == 30
 
 
 def test_a_take_keeps_the_same_rows_however_they_arrive(bench):

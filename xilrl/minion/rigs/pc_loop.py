@@ -80,7 +80,9 @@ def run_on_pc(wiring: Wiring, attempt: Attempt) -> None:
                 metronome.sample.require_control()
             take.add(metronome.sample.signals[None])
             take.heed_code(metronome.sample.code)
-            if step == take.steps:
+            if ending := metronome.sample.ending:
+                take.finish(ending)
+            if ending or step == take.steps:
                 break
             wiring.heed_stop()
             if controller:

@@ -134,7 +134,7 @@ class PlantBridge(Bridge):
             if ending == "failed":
                 raise TripError(cause)
             if ending:
-                take.ending = ending if step < job.max_steps else "truncated"
+                take.finish(ending)
                 return
 
     def _arm(self, attempt: Attempt) -> None:

@@ -119,10 +119,15 @@ def _actuate(session: Session, logbook: Logbook) -> Iterator[Finding]:
     limits = file.limits._replace(explore=np.array([actuator.probe for actuator in file.actuators]), smoothing=0.0)
     terms = limits, file.watch({}), file.signature.sample_time_s
     session.prepare(Attempt(job, *terms))
-    job = job.replace(policy=resting_policy(file, np.nan_to_num(wiring.next_sample().present)))
+    hidden, present = file.settings.block.hidden if file.settings.block else [], wiring.next_sample().present
+    job = job.replace(policy=resting_policy(file.signature, hidden, np.nan_to_num(present), limits.explore))
     takeover = _takeover(session, Attempt(job, *terms))
     yield takeover
-    if not takeover.passed:
+    unprobed = [
+        a.name for a, actuator in zip(file.signature.actions, file.actuators, strict=True) if not actuator.response
+    ]
+    yield from (Finding(name, True, "not probed: the virtual rig knows no clear response") for name in unprobed)
+    if not takeover.passed or len(unprobed) == len(file.actuators):
         return
     session.run(probing := Attempt(job.replace(scenario=job.scenario.replace(purpose="train")), *terms))
     if (take := probing.take).ending != "truncated":
@@ -130,6 +135,8 @@ def _actuate(session: Session, logbook: Logbook) -> Iterator[Finding]:
         return
     measured = [signal.name for signal in file.signature.measured]
     for index, (action, actuator) in enumerate(zip(file.signature.actions, file.actuators, strict=True)):
+        if not actuator.response:
+            continue
         signal = take.signals[: take.rows, measured.index(actuator.response)]
         response = fit_response(take.decisions.applied[: take.rows - 1], index, signal)
         if response is None:

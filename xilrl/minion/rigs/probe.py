@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.protocol.policy import Layer, Policy
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
@@ -28,12 +27,11 @@ def blank_policy(signature: Signature, hidden: Sequence[int]) -> Policy:
     return Policy(signature=signature, layers=tuple(layers), activation="tanh")
 
 
-def resting_policy(file: RigFile, rest: Floats) -> Policy:
-    """Holds the actions at `rest`, and explores around that by each action's `probe`."""
-    signature, hidden = file.signature, file.settings.block.hidden if file.settings.block else []
+def resting_policy(signature: Signature, hidden: Sequence[int], rest: Floats, probes: Floats) -> Policy:
+    """Holds the actions at `rest`, and explores around that by the standard deviations `probes`."""
     low, high = np.array([action.reach for action in signature.actions]).T
     share = np.clip(2 * (rest - low) / (high - low) - 1, -0.9, 0.9)  # At an end of the range, tanh leaves no room.
-    std = np.array([actuator.probe for actuator in file.actuators]) / ((high - low) / 2 * (1 - share**2))
+    std = probes / ((high - low) / 2 * (1 - share**2))
     blank, bias = blank_policy(signature, hidden), np.concatenate([np.arctanh(share), np.log(std)])
     return blank.replace(layers=(*blank.layers[:-1], blank.layers[-1].replace(bias=bias)))
 

@@ -19,6 +19,7 @@ from xilrl.protocol.job import Id
 from xilrl.protocol.record import Settings
 from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature
 
+LONGEST_DELAY_STEPS = 4
 _VIRTUAL_SAFETY = Safety(allow_untrained=True, most_trips=100)  # An untrained policy fails most of its episodes.
 
 
@@ -43,12 +44,12 @@ class Sensor(Channel, SensorGuard):
 class Actuator(Channel, ActuatorGuard):
     readback: str | None = None
     """The variable that shows where the actuator stands, whoever commands it. It has the command's unit."""
-    response: str
+    response: str | None = None
     """The observation that shows this action's effect first."""
     response_sign: Literal[-1, 1] = 1
     probe: PositiveFloat
     """The standard deviation with which `rig check --actuate` moves it."""
-    most_delay_steps: Annotated[int, Field(ge=0, le=4)] = 2
+    most_delay_steps: Annotated[int, Field(ge=0, le=LONGEST_DELAY_STEPS)] = 2
 
 
 class Handshake(Settings):
@@ -65,6 +66,8 @@ class Scenarios(Settings):
     request: str
     ready: str
     start: str | None = None
+    done: str | None = None
+    """For a task that can end by itself."""
     seed: str | None = None
     cycle: str | None = None
     cycles: dict[str, int] = Field(default_factory=dict)
@@ -96,6 +99,8 @@ class RigSettings(Settings):
     policy_on: Literal["target", "pc"]
     speed: PositiveFloat = 1.0
     """Seconds on the rig's clock in one of ours."""
+    paced: bool = True
+    """An unpaced virtual rig has that speed only while it waits."""
     driver: str
     connection: dict[str, JsonValue] = Field(default_factory=dict)
     observations: dict[str, Sensor]
@@ -216,7 +221,9 @@ def _problems(settings: RigSettings, signature: Signature) -> Iterator[str]:
         key = f"actions.{action.name}"
         if action.rate_limit and not actuator.readback:
             yield f"{key}.readback is missing: name the variable that shows where it stands, or hand-overs would jump"
-        if actuator.response not in measured:
+        if actuator.response is None and not settings.handshake.virtual:
+            yield f"{key}.response is missing: name the observation that shows this action first"
+        elif actuator.response and actuator.response not in measured:
             yield f"{key}.response is no measured observation: {suggest(actuator.response, measured)}"
     if settings.policy_on == "target" and not settings.block:
         yield 'policy_on = "target" needs a [block] with the hidden layers that the RL block was built for'

@@ -61,14 +61,14 @@ class Session:
 
     def prepare(self, attempt: Attempt) -> None:
         """Undo what a killed minion may have left, load the weights and reset the rig."""
-        wiring = self.wiring
+        wiring, settings = self.wiring, self.wiring.file.settings
         wiring.release()
         started = wiring.clock.now()
         if self.block:
             self.block.stop()
             attempt.count_steps(self.block.drop_unfetched())
             self.block.load(attempt.job.policy)
-        attempt.book(transfer_s=(wiring.clock.now() - started) * wiring.file.settings.speed)
+        attempt.book(transfer_s=(wiring.clock.now() - started) * (settings.speed if settings.paced else 1.0))
         wiring.reset(attempt.job.scenario, attempt.count_reset)
 
     def close(self) -> None:

@@ -73,6 +73,12 @@ class Take:
         if code:
             raise TripError(f"the ECU set trouble code {code:#06x}")
 
+    def finish(self, ending: Ending) -> None:
+        """The task has ended by itself."""
+        if self.rows < 2:
+            raise InterruptionError("the task ended before its first step")
+        self.ending = ending
+
     def end(self, reason: Exception) -> None:
         self.cause = str(reason)[-2000:] or "no cause given"
         self.ending = "failed" if isinstance(reason, TripError) and self.rows > 1 else "interrupted"
@@ -81,9 +87,9 @@ class Take:
 
     def keep(self, steps: int) -> None:
         """Drop what was driven beyond `steps`. A failure there stays one, and so does any `cause`."""
-        if self.rows > steps:
-            self.rows = steps + 1
-            self.ending = "truncated" if self.ending == "interrupted" else self.ending
+        if self.ending != "failed" and self.rows > steps + (self.ending != "interrupted"):
+            self.ending = "truncated"
+        self.rows = min(self.rows, steps + 1)
 
     def _count_repeats(self, samples: Floats) -> NDArray[np.int64]:
         """For each sample and signal, how often in a row it has repeated its value."""

@@ -11,7 +11,7 @@ from xilrl.deploy.watchdog import Control, Enable
 from xilrl.errors import XilrlError
 from xilrl.minion.rigs.attempt import Attempt
 from xilrl.minion.rigs.guard import Guard
-from xilrl.minion.rigs.probe import resting_policy
+from xilrl.minion.rigs.probe import blank_policy
 from xilrl.minion.rigs.rig import LinkError
 from xilrl.minion.rigs.take import InterruptionError, Take
 from xilrl.minion.rigs.wiring import Wiring
@@ -28,7 +28,7 @@ class RemoteBlock:
         assert wiring.file.settings.block
         self._wiring, self._rig, self._settings = wiring, wiring.rig, wiring.file.settings.block
         self._patience_s = 5 * wiring.file.period_s + 2
-        self.idle_policy = resting_policy(wiring.file, wiring.file.limits.fallback)
+        self.idle_policy = blank_policy(wiring.file.signature, self._settings.hidden)
         self._layout, self._capacity = self._read("layout", "capacity")
         if self._layout != layout_id(self.idle_policy):
             raise XilrlError(
@@ -180,7 +180,7 @@ def _follow(wiring: Wiring, block: RemoteBlock, number: int, enable: Enable, tab
         phase, rows = block.progress(number)
         # The watchdog latches. So if we are in charge after these rows were counted, we were for all of them.
         sample = wiring.sample()
-        if sample.code and phase == Phase.RUNNING:  # The block may have recorded the failure in between.
+        if (sample.code or sample.done) and phase == Phase.RUNNING:  # The block may have recorded the end in between.
             phase, rows = block.progress(number)
             if phase == Phase.RUNNING:  # The target let it run on, so the new rows are not surely ours.
                 rows = take.rows
@@ -190,6 +190,9 @@ def _follow(wiring: Wiring, block: RemoteBlock, number: int, enable: Enable, tab
         block.fetch(table, first, rows)
         take.add(table[first:rows, : take.signals.shape[1]])
         take.heed_code(sample.code)
+        if sample.ending and phase in (Phase.RUNNING, Phase.STOPPED):
+            take.finish(sample.ending)
+            return
         if phase == Phase.FINISHED:
             return
         if phase != Phase.RUNNING:

@@ -55,7 +55,7 @@ class WiredBridge(Bridge):
 
     def _adopt(self, file: RigFile) -> None:
         self._file, self._logbook = file, Logbook(file)
-        self._limits, self._speed = file.limits, file.settings.speed
+        self._limits, self._speed = file.limits, file.settings.speed if file.settings.paced else 1.0
 
     def _follow_file(self) -> None:
         """An edit counts from the next job on, once it has been checked."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from enum import IntEnum
 from threading import Event
 from typing import NamedTuple, TypeVar
 
@@ -17,6 +18,7 @@ from xilrl.minion.rigs.rig_file import Channel, RigFile
 from xilrl.minion.rigs.safety import ActionLimits
 from xilrl.minion.rigs.take import InterruptionError
 from xilrl.plants.fmu.units import same_unit
+from xilrl.protocol.episode import Ending
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
 
@@ -25,11 +27,19 @@ _BYTE = 256
 _Found = TypeVar("_Found")
 
 
+class Done(IntEnum):
+    """How a task has ended by itself."""
+
+    TERMINATED = 1
+    TRUNCATED = 2
+
+
 class Sample(NamedTuple):
     counter: int
     control: int
     code: int
     """The ECU's trouble code, or 0."""
+    done: int
     signals: Floats
     """In the order of `RigFile.sensors`."""
     present: Floats
@@ -39,6 +49,10 @@ class Sample(NamedTuple):
     def since(self, earlier: "Sample") -> int:
         """How many samples the rig has taken."""
         return (self.counter - earlier.counter) % _COUNTER_MODULUS
+
+    @property
+    def ending(self) -> Ending | None:
+        return None if not self.done else "truncated" if self.done == Done.TRUNCATED else "terminated"
 
     def require_control(self) -> None:
         """Raise unless our actions have been applied up to this sample, or up to its trouble code."""
@@ -61,10 +75,13 @@ class Wiring:
         self.file, self.rig, self.clock, self._stop = file, rig, clock, stop
         self._handshake, codes = file.settings.handshake, file.settings.trouble_codes
         sensors, self._actuators = file.sensors.values(), file.actuators
-        self._status = [self._handshake.counter, self._handshake.control, *([codes.code] if codes else [])]
+        scenario = file.settings.scenario
+        optional = {"code": codes.code if codes else None, "done": scenario.done if scenario else None}
+        self._status = {"counter": self._handshake.counter, "control": self._handshake.control}
+        self._status |= {key: variable for key, variable in optional.items() if variable}
         self.has_readback = np.array([bool(actuator.readback) for actuator in self._actuators])
         read = [(s.variable, s) for s in sensors] + [(a.readback, a) for a in self._actuators if a.readback]
-        self._names = [*self._status, *(variable for variable, _ in read)]
+        self._names = [*self._status.values(), *(variable for variable, _ in read)]
         self._factors = np.array([channel.factor or 1.0 for _, channel in read])
         self._offsets = np.array([channel.offset for _, channel in read])
         self._sensors, self._limits, self._alive = len(sensors), file.limits, 0
@@ -86,11 +103,11 @@ class Wiring:
         values, age_s = self.rig.read(self._names)
         status = values[: len(self._status)].tolist()
         if not all(map(math.isfinite, status)):
-            raise LinkError(f"the rig sends no valid {' or '.join(self._status)}: check that it runs")
-        counter, control, code, *_ = *map(int, status), 0
+            raise LinkError(f"the rig sends no valid {' or '.join(self._status.values())}: check that it runs")
+        known = {"code": 0, "done": 0} | dict(zip(self._status, map(int, status), strict=True))
         converted, present = values[len(status) :] * self._factors + self._offsets, self._limits.fallback.copy()
         present[self.has_readback] = converted[self._sensors :]
-        return Sample(counter, control, code, converted[: self._sensors], present, age_s)
+        return Sample(**known, signals=converted[: self._sensors], present=present, age_s=age_s)
 
     def next_sample(self) -> Sample:
         """Wait for the rig to take a sample."""
@@ -210,6 +227,7 @@ class Wiring:
         if scenario := settings.scenario:
             yield _Need("scenario.request", scenario.request, True, (0, _BYTE - 1))
             yield _Need("scenario.ready", scenario.ready, False, (0, _BYTE - 1))
+            yield _Need("scenario.done", scenario.done)
             yield _Need("scenario.seed", scenario.seed, True, (0, 2**32 - 1))
             yield _Need("scenario.cycle", scenario.cycle, True, (0, max(scenario.cycles.values(), default=0)))
             yield from (_Need(f"scenario.{key}", getattr(scenario, key), True) for key in ("start", "start_s"))

@@ -3,6 +3,7 @@
 import math
 
 from xilrl.jit import kernel
+from xilrl.plants.blocks import clamp
 from xilrl.plants.egr.gas import (
     AIR_OXYGEN_PERCENT,
     EXHAUST_HEAT_CAPACITY,
@@ -14,7 +15,7 @@ from xilrl.plants.egr.gas import (
     oxygen_percent,
 )
 from xilrl.plants.memory import Fields
-from xilrl.plants.vehicle.motion import RPM, clamp
+from xilrl.plants.vehicle.motion import RPM
 
 CYCLE = 4 * math.pi  # Crank angle of one four-stroke cycle.
 LEANEST = 20.0  # The air ratio that stands for no fuel.

@@ -1,11 +1,12 @@
 """Pedal, clutch and manual gearbox: between the driver's wish and the crankshaft."""
 
 from xilrl.jit import kernel
+from xilrl.plants.blocks import clamp, lag
 from xilrl.plants.egr.combustion import full_load_torque
 from xilrl.plants.egr.ecu import loss_torque
 from xilrl.plants.egr.state import TICK_S
 from xilrl.plants.memory import Fields
-from xilrl.plants.vehicle.motion import RPM, clamp, gear_ratio, lag, move, preferred_gear
+from xilrl.plants.vehicle.motion import RPM, gear_ratio, move, preferred_gear
 from xilrl.protocol.record import Floats
 
 _SHIFT_S = 0.4

@@ -3,13 +3,14 @@
 import math
 
 from xilrl.jit import kernel
+from xilrl.plants.blocks import clamp, lag
 from xilrl.plants.egr import combustion
 from xilrl.plants.egr.combustion import CYCLE
 from xilrl.plants.egr.engine import turbine_outlet_pressure
 from xilrl.plants.egr.gas import CM2, GAS_CONSTANT, HEATING_VALUE, KELVIN, KPA, OXYGEN_PER_FUEL, conductance
 from xilrl.plants.egr.state import TICK_S
 from xilrl.plants.memory import Fields
-from xilrl.plants.vehicle.motion import RPM, clamp, lag
+from xilrl.plants.vehicle.motion import RPM
 
 _IDLE_GAIN = 2.5  # Nm per rad/s
 _BOOST_TARGET_LAG_S = 0.4

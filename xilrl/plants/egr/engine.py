@@ -3,6 +3,7 @@
 import math
 
 from xilrl.jit import kernel
+from xilrl.plants.blocks import lag
 from xilrl.plants.egr import combustion, turbo
 from xilrl.plants.egr.combustion import CYCLE, LEANEST
 from xilrl.plants.egr.gas import (
@@ -17,7 +18,6 @@ from xilrl.plants.egr.gas import (
     conductance,
 )
 from xilrl.plants.memory import Fields
-from xilrl.plants.vehicle.motion import lag
 
 _INTAKE_WALL_LAG_S = 0.5
 _EXHAUST_WALL_LAG_S = 0.8

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xilrl.jit import entry_point, kernel
+from xilrl.plants.blocks import clamp
 from xilrl.plants.compiled import FAILED, RUNNING, TRUNCATED
 from xilrl.plants.egr.driveline import gearbox_speed, operate_controls, turn_wheels
 from xilrl.plants.egr.ecu import control_boost, control_fuel, control_throttle
@@ -14,7 +15,7 @@ from xilrl.plants.egr.signature import SAMPLE_TIME_S
 from xilrl.plants.egr.state import MEMORY, TICK_S
 from xilrl.plants.memory import Fields
 from xilrl.plants.vehicle.course import TARGET_SPEED
-from xilrl.plants.vehicle.motion import KMH, RPM, clamp, follow_trace, start_moving
+from xilrl.plants.vehicle.motion import KMH, RPM, follow_trace, start_moving
 from xilrl.protocol.record import Floats
 
 TICKS = round(SAMPLE_TIME_S / TICK_S)
@@ -66,7 +67,7 @@ def measure(s: Fields) -> tuple[float, ...]:
     )
 
 
-@entry_point("plants/egr/*.py", "plants/vehicle/*.py", "plants/compiled.py")
+@entry_point("plants/egr/*.py", "plants/vehicle/*.py", "plants/blocks.py", "plants/compiled.py")
 def advance(memory: NDArray[np.uint8], course: Floats, action: Floats, reading: Floats) -> int:
     """The plant's kernel. On blank state it first puts the car at the start of the course."""
     record = memory.view(MEMORY)[0]

@@ -8,7 +8,9 @@ from xilrl.plants.compiled import CompiledPlant, Simulation
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.plants.egr.parameters import EgrParameters
 from xilrl.plants.egr.signature import SIGNATURE
+from xilrl.plants.gap import Tables
 from xilrl.plants.memory import fill
+from xilrl.plants.plant import Plant
 from xilrl.plants.vehicle.course import plan_course
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
@@ -50,6 +52,13 @@ class EgrPlant(CompiledPlant):
             advance(memory, held, reading[self.columns.reference].copy(), reading)
         self.forget_totals()
         return Simulation(advance, memory, course, reading)
+
+    def on_a_rig(self, gap: Tables) -> tuple[Plant, Tables]:
+        from xilrl.plants.egr.gap import split_gap
+        from xilrl.plants.egr.rig import DieselRig
+
+        own, rest = split_gap(gap, self.parameters)
+        return DieselRig(own), rest
 
     @staticmethod
     def held_course(course: Floats) -> Floats:

@@ -8,6 +8,7 @@ interface, and unlike the agent it knows the oxygen fractions, the flows and the
 import math
 
 from xilrl.jit import kernel
+from xilrl.plants.blocks import clamp
 from xilrl.plants.egr import combustion
 from xilrl.plants.egr.engine import egr_valve_area
 from xilrl.plants.egr.gas import (
@@ -25,7 +26,7 @@ from xilrl.plants.egr.signature import (
     VALVE_SPEED_PERCENT_S,
 )
 from xilrl.plants.memory import Fields
-from xilrl.plants.vehicle.motion import KMH, RPM, clamp
+from xilrl.plants.vehicle.motion import KMH, RPM
 
 _LOWEST_OXYGEN_PERCENT = 14.5  # A safe distance from misfire.
 

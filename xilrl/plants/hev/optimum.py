@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from xilrl.errors import XilrlError
 from xilrl.jit import entry_point, kernel
+from xilrl.plants.blocks import clamp
 from xilrl.plants.hev import battery
 from xilrl.plants.hev.engine import FUEL_KG_PER_L
 from xilrl.plants.hev.plant import HevPlant
@@ -17,7 +18,6 @@ from xilrl.plants.hev.state import MEMORY, blank_memory
 from xilrl.plants.hev.trip import SOURCES, Demand, demand_at, plan_trip
 from xilrl.plants.hev.worth import charge_worth
 from xilrl.plants.memory import Fields
-from xilrl.plants.vehicle.motion import clamp
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.record import Floats
 

@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 from xilrl.jit import kernel
+from xilrl.plants.blocks import clamp
 from xilrl.plants.hev import battery, driveline
 from xilrl.plants.hev.engine import fuel_flow
 from xilrl.plants.hev.motor import electric_power, torque_limit
 from xilrl.plants.hev.signature import HIGHEST_TORQUE_NM, LOWEST_TORQUE_NM
 from xilrl.plants.hev.trip import Demand
 from xilrl.plants.memory import Fields
-from xilrl.plants.vehicle.motion import KMH, clamp
+from xilrl.plants.vehicle.motion import KMH
 
 IDLING, ENGINE_ONLY, MOTOR_ONLY, ASSISTING, REGENERATING, CHARGING = range(6)
 """1 to 5 are the modes A to E. In 0 the car stands, or slows without the motor."""

@@ -3,13 +3,13 @@
 import math
 
 from xilrl.jit import kernel
+from xilrl.plants.blocks import clamp
 from xilrl.plants.hev.battery import current_for, open_circuit_voltage
 from xilrl.plants.hev.engine import HEATING_VALUE
 from xilrl.plants.hev.powertrain import candidate_torque, split_at, torque_range, within_battery_limits
 from xilrl.plants.hev.signature import HIGHEST_TORQUE_NM, SAMPLE_TIME_S
 from xilrl.plants.hev.trip import Demand
 from xilrl.plants.memory import Fields
-from xilrl.plants.vehicle.motion import clamp
 
 _SEARCH_STEPS = 25
 _INTEGRAL_AUTHORITY = 1.0  # Against wind-up on a long descent, where the charge is beyond control.

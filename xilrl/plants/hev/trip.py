@@ -21,7 +21,7 @@ from xilrl.plants.vehicle.parameters import GEARS
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.record import Floats
 
-SOURCES = ("plants/hev/*.py", "plants/vehicle/*.py", "plants/compiled.py")
+SOURCES = ("plants/hev/*.py", "plants/vehicle/*.py", "plants/blocks.py", "plants/compiled.py")
 
 SPEED, WANTED_SPEED, DISTANCE, SPEED_ERROR_INTEGRAL, MEAN_SPEED, FORCE, GEAR = range(7)
 """A trip has a row per step and one for its end: four columns on that instant, three on the step from it."""

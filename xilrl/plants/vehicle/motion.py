@@ -3,6 +3,7 @@
 import math
 
 from xilrl.jit import kernel
+from xilrl.plants.blocks import lag
 from xilrl.plants.memory import Fields, states
 from xilrl.plants.vehicle.course import SLOPE, TARGET_ACCELERATION, TARGET_SPEED
 from xilrl.plants.vehicle.parameters import GEARS
@@ -24,17 +25,6 @@ MOTION = states(
     "distance",
     "speed_error_integral",
 )
-
-
-@kernel
-def lag(value: float, target: float, time_constant: float, dt: float) -> float:
-    """One step of a first-order lag, stable for any `dt`."""
-    return value + (target - value) * min(dt / (time_constant + dt / 2), 1.0)
-
-
-@kernel
-def clamp(value: float, low: float, high: float) -> float:
-    return min(max(value, low), high)
 
 
 @kernel

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from xilrl import LinkError, XilrlError
 from xilrl.minion.rigs.drivers.can_bus import CanRig
 from xilrl.minion.rigs.drivers.can_inbox import Inbox
-from xilrl.minion.rigs.virtual.can_server import CanServer
+from xilrl.virtual.can_server import CanServer
 
 DBC = """VERSION ""
 BU_: Rig Us

@@ -10,8 +10,8 @@ import pytest
 from xilrl import XilrlError
 from xilrl.deploy.a2l import describe_block
 from xilrl.minion.rigs.drivers.xcp import XcpRig
-from xilrl.minion.rigs.virtual.layout import BLOCK_ADDRESS
-from xilrl.minion.rigs.virtual.xcp_server import EPK_ADDRESS, XcpServer, epk
+from xilrl.virtual.layout import BLOCK_ADDRESS
+from xilrl.virtual.xcp_server import EPK_ADDRESS, XcpServer, epk
 
 GET_ID, WRITES = 0xFA, {0xF0, 0xED}
 
@@ -73,7 +73,7 @@ def connect(machine, tmp_path):
 
 
 def test_the_virtual_rig_serves_its_epk(machine, connect):
-    build = epk(machine.policy), EPK_ADDRESS
+    build = epk(machine), EPK_ADDRESS
     assert connect(Ecu(machine), build) is None
     refusal = connect(Ecu(machine, b"reflashed"), build)
     assert f"0.a2l describes the build '{build[0]}', but the rig runs 'reflashed'" in refusal

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from xilrl import XilrlError
 from xilrl.minion.rigs.drivers.a2l_reader import A2l
 from xilrl.minion.rigs.drivers.can_bus import CanRig
-from xilrl.minion.rigs.virtual.can_server import CanServer
-from xilrl.minion.rigs.virtual.xcp_server import XcpServer
+from xilrl.virtual.can_server import CanServer
+from xilrl.virtual.xcp_server import XcpServer
 
 A2L = """
 /begin PROJECT p "" /begin MODULE m "a /begin in a string"

@@ -1,0 +1,179 @@
+"""Proximal policy optimisation: episodes in, a better policy out."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+from torch import Tensor, nn
+
+from xilrl.config.schema import Config, Ppo
+from xilrl.learning.advantages import value_targets, without_the_road
+from xilrl.learning.fused import Adam, diverged
+from xilrl.learning.fused_ppo import FusedPpoLearner
+from xilrl.learning.layers import convert_critic, copy_actor, linear_layers, read_layers
+from xilrl.learning.learner import Batch, Learner
+from xilrl.learning.rewards import updated_scale, weighted_rewards
+from xilrl.learning.rllib import build_seeded
+from xilrl.policies.inputs import network_inputs
+from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
+from xilrl.protocol.record import Floats, Floats32
+from xilrl.protocol.signature import Signature
+from xilrl.runs.checkpoint import Checkpoint
+from xilrl.runs.inheritance import critic_fits, critic_only_cycles
+
+_TRUST_REGION = 5
+"""The largest KL divergence of one update, in `kl_target`s."""
+_RETREAT, _MOST_ATTEMPTS = 0.4, 30
+
+
+def rllib_config(settings: Ppo) -> Any:
+    model = DefaultModelConfig(
+        fcnet_hiddens=settings.hidden,
+        fcnet_activation=settings.activation,
+        vf_share_layers=False,
+        log_std_clip_param=LOG_STD_LIMIT,
+    )
+    return (
+        PPOConfig()
+        .rl_module(model_config=model)
+        .learners(learner_class=FusedPpoLearner, learner_config_dict={"compile": bool(settings.compile)})
+        .training(
+            lr=settings.lr,
+            gamma=settings.gamma,
+            lambda_=settings.gae_lambda,
+            clip_param=settings.clip,
+            kl_coeff=settings.kl_coeff,
+            kl_target=settings.kl_target,
+            vf_loss_coeff=settings.value_coeff,
+            entropy_coeff=settings.entropy_coeff,
+            vf_clip_param=math.inf,  # RLlib's default of 10 leaves the critic blind to failures.
+        )
+    )
+
+
+class PpoLearner(Learner):
+    def __init__(self, config: Config, signature: Signature) -> None:
+        assert isinstance(config.algorithm, Ppo)
+        self._settings, self._seed, self._signature = config.algorithm, config.seed, signature
+        self._config = config
+        self._factors = signature.reward_factors(config.reward)
+        self._reward_scale = 0.0
+        self._critic_only_cycles = 0
+        self.rllib: FusedPpoLearner = build_seeded(rllib_config(self._settings), signature, config.seed)
+        self.module = self.rllib.module[DEFAULT_MODULE_ID]
+        self._actor = linear_layers(self.module.encoder.actor_encoder, self.module.pi)
+        actor = {id(parameter) for layer in self._actor for parameter in layer.parameters()}
+        self._in_critic = torch.cat([torch.full((p.numel(),), id(p) not in actor) for p in self.module.parameters()])
+        self._initialise()
+
+    def _initialise(self) -> None:
+        """Orthogonal layers, and a first policy that is plain noise around the middle of the range."""
+        generator = torch.Generator().manual_seed(self._seed)
+        for layer in linear_layers(self.module):
+            nn.init.orthogonal_(layer.weight, gain=0.01 if layer is self._actor[-1] else 1.0, generator=generator)
+            nn.init.zeros_(layer.bias)
+        self._actor[-1].bias.data[len(self._signature.actions) :] = math.log(self._settings.initial_std)
+        self._load(Adam.start(self.rllib.flattened.vector()))
+
+    def policy(self) -> Policy:
+        return Policy(signature=self._signature, layers=read_layers(self._actor), activation=self._settings.activation)
+
+    def learn(self, batch: Batch, cycle: int) -> dict[str, float]:
+        rng, decay = np.random.default_rng([self._seed, cycle, 0, 2]), self._settings.lr_decay(cycle)
+        largest_kl = _TRUST_REGION * self._settings.kl_target
+        return self.update(batch, rng, decay, actor_learns=cycle > self._critic_only_cycles, largest_kl=largest_kl)
+
+    def update(
+        self, batch: Batch, rng: np.random.Generator, decay: float, *, actor_learns: bool, largest_kl: float = math.inf
+    ) -> dict[str, float]:
+        """`decay` is the factor on the learning rate."""
+        settings = self._settings
+        self._reward_scale = updated_scale(self._reward_scale, batch.episodes, self._factors)
+        columns = self.columns(batch)
+        # As in RLlib, minibatches run on from one shuffled epoch into the next.
+        steps = len(columns[Columns.OBS])
+        rows = math.ceil(settings.epochs * steps / settings.minibatch) * settings.minibatch
+        order = np.concatenate([rng.permutation(steps) for _ in range(math.ceil(rows / steps))])[:rows]
+        minibatches = torch.from_numpy(order).view(-1, settings.minibatch)
+        statistics = self._fit(columns, minibatches, (self._in_critic | actor_learns) * settings.lr * decay, largest_kl)
+        return statistics | {"kl_coeff": float(self.rllib.kl_coeff)}
+
+    def _fit(self, columns: dict[str, Tensor], minibatches: Tensor, lr: Tensor, largest_kl: float) -> dict[str, float]:
+        """An update that moves the policy too far is done again, with a smaller `lr` for the actor.
+
+        Clipping does not bound an update: where an advantage is negative, the ratio counts in full. One rare, large
+        cost can so give a gradient of a thousand times the usual size. That throws the actor off, and stays in Adam's
+        second moment, which then slows the recovery for thousands of steps. The KL rule answers only afterwards.
+        """
+        start = self.rllib.adam
+        for _ in range(_MOST_ATTEMPTS):
+            statistics = self.rllib.fit(columns, minibatches, lr)
+            # The first figure is free. It is against the minion's distribution, which a rig may round differently.
+            if (
+                statistics["kl"] <= largest_kl
+                or self.rllib.kl_from(start.parameters, columns[Columns.OBS]) <= largest_kl
+            ):
+                return statistics
+            self._load(start)
+            lr = torch.where(self._in_critic, lr, _RETREAT * lr)
+        raise diverged()
+
+    @torch.no_grad()
+    def columns(self, batch: Batch) -> dict[str, Tensor]:
+        """What RLlib's loss reads. Rewards are scaled so that values are near 1."""
+        episodes, gamma = batch.episodes, self._settings.gamma
+        scale = (1 - gamma) / (self._reward_scale or 1.0)
+        rewards = weighted_rewards(episodes, self._factors, gamma)
+        inputs = [network_inputs(self._signature, episode.observations) for episode in episodes]
+        all_values = self.module.compute_values({Columns.OBS: torch.from_numpy(np.concatenate(inputs))}).numpy()
+        values = np.split(all_values, np.cumsum([len(rows) for rows in inputs[:-1]], dtype=int))
+        targets = [
+            value_targets(episode, reward * scale, value, gamma, self._settings.gae_lambda)
+            for episode, reward, value in zip(episodes, rewards, values, strict=True)
+        ]
+        gains = [target - value[:-1] for target, value in zip(targets, values, strict=True)]
+        parts: dict[str, Sequence[Floats | Floats32]] = {
+            Columns.OBS: [rows[:-1] for rows in inputs],
+            Columns.ACTIONS: [episode.sampled for episode in episodes],
+            Columns.ACTION_DIST_INPUTS: [episode.distribution for episode in episodes],
+            Columns.VALUE_TARGETS: targets,
+            Columns.ADVANTAGES: without_the_road(gains, batch.roads),
+        }
+        columns = {name: torch.from_numpy(np.concatenate(part, dtype=np.float32)) for name, part in parts.items()}
+        advantages = columns[Columns.ADVANTAGES]
+        columns[Columns.ADVANTAGES] = (advantages - advantages.mean()) / max(float(advantages.std(correction=0)), 1e-4)
+        behaviour = self.module.get_exploration_action_dist_cls().from_logits(columns[Columns.ACTION_DIST_INPUTS])
+        columns[Columns.ACTION_LOGP] = behaviour.logp(columns[Columns.ACTIONS])
+        return columns
+
+    def state(self) -> dict[str, Floats32]:
+        numbers = {
+            "kl_coeff": float(self.rllib.kl_coeff),
+            "reward_scale": self._reward_scale,
+            "critic_only_cycles": self._critic_only_cycles,
+        }
+        return self.rllib.adam.arrays() | {name: np.array([value], np.float32) for name, value in numbers.items()}
+
+    def restore(self, state: dict[str, Floats32], cycle: int) -> None:
+        self._load(Adam.from_arrays(state))
+        self.rllib.kl_coeff.data.fill_(float(state["kl_coeff"][0]))
+        self._reward_scale = float(state["reward_scale"][0])
+        self._critic_only_cycles = int(state["critic_only_cycles"][0])
+
+    def adopt(self, parent: Checkpoint) -> None:
+        if critic_fits(parent, self._config):
+            self.rllib.flattened.load(torch.tensor(parent.learner["parameters"]))
+            convert_critic(self.module.encoder.critic_encoder, parent.policy.signature, self._signature)
+        copy_actor(parent.policy, self._signature, self._actor)
+        self._load(Adam.start(self.rllib.flattened.vector()))
+        self._critic_only_cycles = critic_only_cycles(parent, self._config)
+
+    def _load(self, adam: Adam) -> None:
+        self.rllib.adam = adam
+        self.rllib.flattened.load(adam.parameters)

@@ -1,0 +1,63 @@
+"""The transitions that an off-policy learner draws from."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from xilrl.learning.rewards import weighted_rewards
+from xilrl.policies.inputs import network_inputs
+from xilrl.protocol.episode import Episode
+from xilrl.protocol.record import Floats, Floats32
+from xilrl.protocol.signature import Signature
+from xilrl.runs.replay import ReplayChunk
+
+
+class Transitions(NamedTuple):
+    observations: Tensor
+    actions: Tensor
+    """As sampled, in [-1, 1]. The limits belong to the environment."""
+    rewards: Tensor
+    """The discounted sum up to `next_observations`."""
+    discounts: Tensor
+    """What the value of `next_observations` counts for: nothing where the episode could not have gone on."""
+    next_observations: Tensor
+
+
+def transition_rows(signature: Signature, episode: Episode, rewards: Floats, gamma: float, horizon: int) -> Floats32:
+    """A row for each step, with the columns of `Transitions`, looking up to `horizon` steps ahead."""
+    inputs, steps = network_inputs(signature, episode.observations), np.arange(episode.steps)
+    ahead = np.minimum(steps + horizon, episode.steps)
+    sums = np.correlate(np.append(rewards, np.zeros(horizon - 1)), gamma ** np.arange(horizon))
+    discounts = gamma ** (ahead - steps) * ~((ahead == episode.steps) & episode.terminal)
+    return np.column_stack([inputs[:-1], episode.sampled, sums, discounts, inputs[ahead]]).astype(np.float32)
+
+
+class ReplayBuffer:
+    def __init__(self, signature: Signature, factors: Floats, gamma: float, horizon: int, capacity: int) -> None:
+        self._signature, self._factors, self._gamma, self._horizon = signature, factors, gamma, horizon
+        observations = len(signature.observations)
+        self._widths = [observations, len(signature.actions), 1, 1, observations]
+        self._rows = torch.empty(capacity, sum(self._widths))  # Memory is taken only as it is filled.
+        self.steps = 0
+        """All that were ever added."""
+        self.newest_steps = 0
+
+    def add(self, chunk: ReplayChunk) -> None:
+        rewards = weighted_rewards(chunk.episodes, self._factors, self._gamma)
+        rows = [
+            transition_rows(self._signature, episode, reward, self._gamma, self._horizon)
+            for episode, reward in zip(chunk.episodes, rewards, strict=True)
+        ]
+        capacity = len(self._rows)
+        places = torch.arange(chunk.first_step, chunk.end_step)[-capacity:] % capacity
+        self._rows[places] = torch.from_numpy(np.concatenate(rows)[-capacity:])
+        self.steps, self.newest_steps = chunk.end_step, chunk.end_step - chunk.first_step
+
+    def sample(self, count: int, generator: torch.Generator) -> Tensor:
+        size = min(self.steps, len(self._rows))
+        return self._rows.index_select(0, torch.randint(size, (count,), generator=generator))
+
+    def split(self, rows: Tensor) -> Transitions:
+        return Transitions(*rows.split(self._widths, dim=1))

@@ -1,1 +1,0 @@
-"""A diesel rig in a process of its own, reached only through XCP and CAN. docs/virtual-rig.md is the manual."""

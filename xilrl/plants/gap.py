@@ -1,0 +1,76 @@
+"""The gap file: how a rig differs from its model. docs/virtual-rig.md lists the keys."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from xilrl.errors import suggest
+from xilrl.protocol.record import Settings
+from xilrl.protocol.signature import Signature
+
+LONGEST_DELAY_STEPS = 10_000
+
+Tables = Mapping[str, Any]
+"""A gap file as it was typed. A plant may have tables of its own."""
+
+
+class ActionGap(Settings):
+    """A command passes these in their order, and last the ends of its range. Sizes are in the action's unit."""
+
+    dead_time_s: NonNegativeFloat = 0.0
+    lag_s: NonNegativeFloat = 0.0
+    gain: float = 1.0
+    offset: float = 0.0
+    backlash: NonNegativeFloat = 0.0
+    stiction: NonNegativeFloat = 0.0
+
+
+class SensorGap(Settings):
+    """A true value passes these in their order. Sizes are in the signal's unit."""
+
+    delay_s: NonNegativeFloat = 0.0
+    lag_s: NonNegativeFloat = 0.0
+    noise: NonNegativeFloat = 0.0
+    """A standard deviation."""
+    resolution: NonNegativeFloat = 0.0
+
+
+class Fault(Settings):
+    kind: Literal["silent_bus", "frozen_sensor", "nan", "corrupt_weights", "trouble_code"]
+    reset: PositiveInt = 1
+    """It strikes in the drive after this many resets. Weights are corrupted before that reset."""
+    at_s: NonNegativeFloat = 0.0
+    duration_s: PositiveFloat = 2.0
+    signal: str | None = None
+    """Unset: the first."""
+    code: Annotated[int, Field(gt=0, lt=2**16)] = 0x0606
+
+
+class Gap(Settings):
+    plant: dict[str, JsonValue] = Field(default_factory=dict)
+    actions: dict[str, ActionGap] = Field(default_factory=dict)
+    sensors: dict[str, SensorGap] = Field(default_factory=dict)
+    rewards: dict[str, SensorGap] = Field(default_factory=dict)
+    reset_s: Annotated[float, Field(ge=0, le=86_400)] | None = None
+    """Like the faults, this is only for the virtual rig. Unset: 50 sample times."""
+    faults: list[Fault] = Field(default_factory=list)
+
+    def problems(self, signature: Signature) -> Iterator[str]:
+        measured, longest_s = [s.name for s in signature.measured], LONGEST_DELAY_STEPS * signature.sample_time_s
+        actions, terms = [action.name for action in signature.actions], [term.name for term in signature.plant_rewards]
+        for table, names in {"actions": actions, "sensors": measured, "rewards": terms}.items():
+            for name, entry in getattr(self, table).items():
+                if name not in names:
+                    yield f"{table}.{name} is not one of the plant's: {suggest(name, names)}"
+                if (entry.dead_time_s if isinstance(entry, ActionGap) else entry.delay_s) > longest_s:
+                    yield f"{table}.{name} may be delayed by at most {longest_s:g} s"
+        for signal in (fault.signal for fault in self.faults if fault.signal and fault.signal not in measured):
+            yield f"a fault names the unknown signal '{signal}': {suggest(signal, measured)}"
+
+
+def merged(defaults: Any, changes: Any) -> Any:
+    """Key by key, in tables of any depth."""
+    if isinstance(defaults, Mapping) and isinstance(changes, Mapping):
+        return {**defaults, **{key: merged(defaults.get(key), value) for key, value in changes.items()}}
+    return changes

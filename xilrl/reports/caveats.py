@@ -1,0 +1,56 @@
+"""What someone who signs a report should know."""
+
+from collections.abc import Iterator
+
+from xilrl.reports.blocks import counted
+from xilrl.reports.groups import Study
+from xilrl.reports.subject import Subject
+
+
+def caveats_of(study: Study) -> list[str]:
+    return list(dict.fromkeys(_caveats(study)))
+
+
+def _caveats(study: Study) -> Iterator[str]:
+    runs = study.runs
+    if study.rigs_differ:
+        yield "The rigs differ, so no figure compares between them. Each has its own reference."
+    elif not study.ranked:
+        yield "Plant, validation or reward weights differ, so returns do not compare. Each has its own reference."
+    for state in dict.fromkeys(run.status.state for run in runs if run.status.state != "finished"):
+        some = [run for run in runs if run.status.state == state]
+        who = (
+            "This run is" if len(runs) == 1 else f"{len(some)} of {len(runs)} runs {'is' if len(some) == 1 else 'are'}"
+        )
+        cause = f" ({some[0].status.activity})" if len(runs) == 1 and some[0].status.activity else ""
+        yield f"{who} {state}{cause}, so the figures may change."
+    for run in runs:
+        yield from _about_the_figures(run, f"{run.name}: " * (len(runs) > 1))
+    for run in runs if len(runs) <= 5 else ():
+        if run.last and run.last.validation and run.last.validation.problem:
+            yield f"The newest agent of {run.name} did not finish its validation: {run.last.validation.problem}"
+    if any(run.agent for run in runs):
+        settings = study.groups[0].settings
+        trained_on = set(settings["validation.drive_cycles"]) & set(settings["episodes.drive_cycles"])
+        seen = "was trained and chosen on this drive cycle" if trained_on else "was chosen by this same validation"
+        yield f"The agent {seen}. `xilrl evaluate` tries it under other conditions."
+
+
+def _about_the_figures(run: Subject, prefix: str) -> Iterator[str]:
+    """`prefix` names the run where there are several."""
+    agent, reference = run.progress.best, run.progress.reference
+    if reference and reference.problem:
+        yield f"The reference controller did not finish its validation: {reference.problem}"
+    if reference and run.comparison.rigs_differ:
+        yield f"{prefix}The reference drove on {reference.rig}. The agent did not, so the two do not compare."
+    if run.reference and run.reference.recorded:
+        yield f"The reference was not driven in this run. It is a record of {run.reference.recorded}, {run.place()}."
+    if (rig := run.rig()) and rig.virtual:
+        yield "xilrl's virtual rig is a simulation, not hardware."
+    if not rig and run.config.stage == "hil":
+        yield "A run that does not record its rig is no evidence of hardware."
+    for who, score in (("agent", agent), ("reference", reference)):
+        if score and score.outlier:
+            yield f"{prefix}One step decides the {who}'s return: {score.outlier}."
+    if outliers := sum(filter(None, run.legs[-1].columns.get("outliers", ()))):
+        yield f"{prefix}Training met {counted(outliers, 'outlier')}. The column `outliers` of metrics.csv tells when."

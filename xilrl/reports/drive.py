@@ -1,0 +1,179 @@
+"""The best agent's validation drive beside the reference controller's: in time, and on the plant's map."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from xilrl.errors import XilrlError
+from xilrl.protocol.record import Floats
+from xilrl.reports import plots
+from xilrl.reports.blocks import Figure, Section, number
+from xilrl.reports.groups import Study
+from xilrl.reports.subject import Subject
+from xilrl.reports.view import Lane, OperatingMap, PlantView, Quantity
+from xilrl.runs.drives import Driven
+from xilrl.runs.signals import Signal, signals_of
+
+_TITLE = "Validation drive"
+_MOST_TABS, _MOST_GROUPS, _MOST_LANES = 6, 3, 16
+_MOST_SAMPLES = 470_000
+"""Of all lines together. They take 2.5 MB of the page."""
+_MOST_DOTS = 4000
+
+
+class _Pair(NamedTuple):
+    """The signals of both controllers on one drive. A plant without a reference has none of those."""
+
+    agent: Mapping[str, Signal]
+    reference: Mapping[str, Signal]
+    sample_time_s: float
+
+    @property
+    def controllers(self) -> list[tuple[str, Mapping[str, Signal], str]]:
+        return [("Reference", self.reference, plots.REFERENCE), ("Agent", self.agent, plots.AGENT)]
+
+
+def drive_sections(study: Study, view: PlantView) -> list[Section]:
+    try:
+        pairs = dict(_pairs(study, view))
+    except XilrlError as error:
+        return [Section(_TITLE, f"It cannot be shown: {error}.")]
+    if not pairs:
+        absent = "No drive is stored with this run. `xilrl evaluate RUN --traces DIR` drives it again and saves it."
+        return [Section(_TITLE, absent)] if any(run.agent for run in study.runs) else []
+    shown = dict(list(pairs.items())[:_MOST_TABS])
+    first = next(iter(shown.values()))
+    lanes = [lane for lane in view.lanes if _lane_signals(lane, first)]
+    samples = _MOST_SAMPLES // (len(shown) * (2 * len(lanes[:_MOST_LANES]) + 1))
+    notes = []
+    if len(pairs) > len(shown) or len(lanes) > _MOST_LANES:
+        notes.append("Not every drive or signal fits here.")
+    if any(len(signal.values) > samples for pair in shown.values() for signal in pair.agent.values()):
+        notes.append("Long drives are thinned to the lowest and highest value of each stretch.")
+    notes.append("`xilrl evaluate RUN --traces DIR` saves every signal as CSV or MDF4.")
+    in_time = {name: _in_time(pair, lanes[:_MOST_LANES], samples) for name, pair in shown.items()}
+    sections = [Section(_TITLE, _introduction(study, next(iter(shown))), in_time, notes=notes)]
+    if (chart := view.operating_map) and all(set(chart.signals) <= pair.agent.keys() for pair in shown.values()):
+        text = f"Each dot is a step under load, over the map of {chart.quantities[2].title}. Darker is better."
+        sections.append(Section("Operating points", text, {name: _on_map(pair, chart) for name, pair in shown.items()}))
+    return sections
+
+
+def _pairs(study: Study, view: PlantView) -> Iterator[tuple[str, _Pair]]:
+    def signals(run: Subject, driven: Driven | None) -> dict[str, Signal]:
+        return signals_of(driven, run.signature, view.trace_units) if driven else {}
+
+    for group in study.groups[:_MOST_GROUPS]:
+        run = group.typical
+        for agent, reference in run.drives():
+            drive = agent.scenario.drive.name if agent.scenario.drive else "the first validation episode"
+            name = f"{group.label.split()[0]}: {run.name} on {drive}" if study.compares else drive
+            name += f", {run.place()}" * study.rigs_differ
+            yield name, _Pair(signals(run, agent), signals(run, reference), run.signature.sample_time_s)
+
+
+def _introduction(study: Study, first_drive: str) -> str:
+    if study.compares:
+        return "The best agent of each of the first configurations. Of several seeds, the median one is shown."
+    run = study.groups[0].typical
+    place = f", {run.place()}" * (run.config.stage == "hil")
+    seed = f" It is from {run.name}, the seed with the median result." if len(study.runs) > 1 else ""
+    agent = f"The agent of cycle {run.progress.best_cycle} on {first_drive}{place}."
+    return f"{agent}{seed} Drag in any plot to zoom them all."
+
+
+def _in_time(pair: _Pair, lanes: list[Lane], samples: int) -> Figure:
+    panels = []
+    for lane in lanes:
+        if lines := _lane_signals(lane, pair):
+            traces = [_over_time(*line, pair.sample_time_s, samples, held=lane.held) for line in lines]
+            axis: dict[str, object] = {"zeroline": bool(lane.balance_unit), "zerolinecolor": plots.REFERENCE}
+            axis |= {"autorangeoptions": {"include": lane.reach}, "rangemode": "nonnegative"} if lane.reach else {}
+            title = Quantity(lane.label, lines[-1][1].unit).title
+            panels.append(plots.Panel(title, traces, y=axis, remark=_travel(lines) if lane.actuator else ""))
+    panels[-1] = panels[-1]._replace(x=plots.titled("Time [s]"))
+    return plots.grid(panels, 1, 105, linked=True, hover="x unified")
+
+
+def _travel(lines: list[tuple[str, Signal, str]]) -> str:
+    totals = [f"{name.lower()} {number(np.abs(np.diff(signal.values)).sum(), 3)}" for name, signal, _ in lines]
+    return f"Total travel: {', '.join(reversed(totals))} {lines[0][1].unit}"
+
+
+def _lane_signals(lane: Lane, pair: _Pair) -> list[tuple[str, Signal, str]]:
+    lines = [(name, own[lane.signal], colour) for name, own, colour in pair.controllers if lane.signal in own]
+    if lane.balance_unit:
+        if len(lines) < 2:
+            return []
+        (_, reference, _), (_, agent, _) = lines
+        steps = min(len(agent.values), len(reference.values))
+        balance = np.cumsum(agent.values[:steps] - reference.values[:steps]) * pair.sample_time_s
+        return [("Agent", Signal(lane.balance_unit, balance, agent.first), plots.AGENT)]
+    if lines and lane.target and lane.target in pair.agent:
+        lines.insert(0, ("Target", pair.agent[lane.target], plots.INK))
+    return lines
+
+
+def _over_time(
+    name: str, signal: Signal, colour: str, sample_time_s: float, samples: int, *, held: bool
+) -> plots.Trace:
+    values, step_s = signal.values, sample_time_s
+    if len(values) > samples:
+        stretch = -(-2 * len(values) // samples)
+        values, step_s = _extremes(values, stretch), sample_time_s * stretch / 2
+    style = {"width": 1.1, "dash": "dot" if name == "Target" else "solid", "shape": "hv" if held else "linear"}
+    trace = plots.line(name, [], values, colour, **style)
+    del trace["x"]
+    return trace | {"x0": signal.first * sample_time_s, "dx": step_s, "legendrank": 1 if name == "Agent" else 2}
+
+
+def _extremes(values: Floats, stretch: int) -> Floats:
+    """The lowest and the highest value of each stretch in the order they came, so that no peak is lost."""
+    rows = np.pad(values, (0, -len(values) % stretch), "edge").reshape(-1, stretch)
+    places = np.sort(np.column_stack([rows.argmin(axis=1), rows.argmax(axis=1)]))
+    return np.take_along_axis(rows, places, axis=1).ravel()
+
+
+def _on_map(pair: _Pair, chart: OperatingMap) -> Figure:
+    panels = []
+    for name, signals, colour in reversed(pair.controllers):
+        if signals:
+            x, y = (signals[signal].values for signal in chart.signals)
+            loaded = np.flatnonzero(y > 0)
+            shown = loaded[:: len(loaded) // _MOST_DOTS + 1]
+            dots = plots.dots(name, x[shown], y[shown], colour, size=4, opacity=0.65)
+            title = f"{name}: {number(len(loaded) * pair.sample_time_s)} s under load"
+            x_axis = plots.titled(chart.quantities[0].title) | {"showgrid": False, "range": chart.x[[0, -1]].tolist()}
+            y_axis = plots.titled(chart.quantities[1].title) | {"showgrid": False, "range": [0, float(chart.y[-1])]}
+            panels.append(plots.Panel(title, [*_map(chart), dots], x_axis, y_axis))
+    return plots.grid(panels, 2, 380, linked=True)
+
+
+def _map(chart: OperatingMap) -> Iterator[plots.Trace]:
+    """Plotly spaces a trace's contours evenly, so each level is a trace. Their fills add up towards the best."""
+    table = {"x": plots.packed(chart.x), "y": plots.packed(chart.y), "z": chart.z.round(1).tolist()}
+    for level in chart.levels:
+        yield table | {
+            "type": "contour",
+            "contours": {"type": "constraint", "operation": ">", "value": level},
+            "fillcolor": "rgba(40, 70, 60, 0.035)",
+            "line": {"color": "#78838f", "width": 0.7},
+            "hoverinfo": "skip",
+            "showlegend": False,
+        }
+    beyond = plots.band("", chart.x, chart.ceiling, np.full_like(chart.x, chart.y[-1]), "#ffffff")
+    yield beyond | {"opacity": 1}
+    yield _level_labels(chart)
+    yield plots.line("Full load", chart.x, chart.ceiling, plots.INK)
+
+
+def _level_labels(chart: OperatingMap) -> plots.Trace:
+    """Near the right edge. Plotly would put them in the middle, under the dots."""
+    across = len(chart.x) * 5 // 6
+    falling = chart.z[: chart.z[:, across].argmin() + 1, across]
+    levels = [level for level in chart.levels if falling[-1] < level < falling[0]]
+    heights = np.interp(levels, falling[::-1], chart.y[: len(falling)][::-1])
+    labels = plots.dots("", [chart.x[across]] * len(levels), heights, plots.INK)
+    style = {"mode": "text", "textposition": "top center", "hoverinfo": "skip", "showlegend": False}
+    return labels | style | {"text": [number(level) for level in levels]}

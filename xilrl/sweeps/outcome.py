@@ -1,0 +1,79 @@
+"""What a sweep leaves for its user: the table, the best config and the comparison page."""
+
+import csv
+import io
+import json
+import logging
+
+import tomli_w
+
+from xilrl.config.loading import load_config
+from xilrl.disk import write_atomically
+from xilrl.errors import RunStoppedError, XilrlError
+from xilrl.measurements.formulas import spreadsheet_text
+from xilrl.sweeps.folder import Sweep
+from xilrl.sweeps.ranking import Ranking, Spread, Standing, rank
+from xilrl.sweeps.space import spell
+from xilrl.workflows.reporting import report
+from xilrl.workflows.transfer import sets_initial_std
+
+log = logging.getLogger(__name__)
+
+_SETTINGS_ON_PAGE, _RUNS_ON_PAGE = 12, 60
+
+
+def conclude(sweep: Sweep) -> Ranking:
+    ranking = rank(sweep.plan(), sweep.ledger())
+    if all(trial.state == "failed" for trial in ranking.trials):
+        raise RunStoppedError(f"every trial failed. {ranking.trials[0].name}: {ranking.trials[0].problem}")
+    _write_table(sweep, ranking)
+    if ranking.winner:
+        write_atomically(sweep.best_file, _best_config(sweep, ranking, ranking.winner).encode())
+    else:
+        sweep.best_file.unlink(missing_ok=True)
+    _write_page(sweep, ranking)
+    return ranking
+
+
+def _write_table(sweep: Sweep, ranking: Ranking) -> None:
+    names = ranking.names
+    headings = [name if part == "median" else f"{name}_{part}" for name in names for part in Spread._fields]
+    rows: list[list[object]] = [["rank", "setting", *ranking.plan.space, "seeds", "remark", *headings]]
+    for place, standing in enumerate(ranking.standings, 1):
+        values = [value if isinstance(value, int | float) else spell(value) for value in standing.values.values()]
+        figures = [cell for name in names for cell in standing.figures.get(name, (None,) * 3)]
+        rows.append([place, standing.setting, *values, len(standing.trials), standing.remark, *figures])
+    text = io.StringIO()
+    csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
+    write_atomically(sweep.table_file, text.getvalue().encode())
+
+
+def _inert(cell: object) -> object:
+    return spreadsheet_text(cell) if isinstance(cell, str) else cell
+
+
+def _write_page(sweep: Sweep, ranking: Ranking) -> None:
+    """Of the best settings, each with all its seeds that did not fail."""
+    shown = ranking.standings[: min(max(_RUNS_ON_PAGE // len(ranking.plan.seeds), 1), _SETTINGS_ON_PAGE)]
+    trials = [trial for standing in shown for trial in standing.trials if trial.share_done and trial.state != "failed"]
+    try:
+        report([sweep.run(trial).folder for trial in trials], out=sweep.page_file)
+    except XilrlError as error:
+        log.warning("The comparison page was not written: %s", error)
+
+
+def _best_config(sweep: Sweep, ranking: Ranking, winner: Standing) -> str:
+    """With the typical seed, so that training it gives that trial again."""
+    trial = ranking.typical_trial(winner)
+    notes = [f"The best setting of its sweep, as in trial {trial.name}: {json.dumps(winner.values)}"]
+    config = sweep.run(trial).config().model_dump(exclude_none=True)
+    if ranking.plan.parent:
+        start = f"--from {json.dumps(ranking.plan.parent)}"
+        # With --from, it matters whether and where `initial_std` is given, and not only its value.
+        overrides = ranking.plan.overrides_for(winner.values, trial.seed)
+        if "initial_std" not in load_config(sweep.base_file, overrides).algorithm.model_fields_set:
+            config["algorithm"].pop("initial_std", None)
+        elif sets_initial_std(overrides):
+            start += f" --set algorithm.initial_std={config['algorithm']['initial_std']}"
+        notes.append(f"The trials started with {start}")
+    return "".join(f"# {note}\n" for note in notes) + "\n" + tomli_w.dumps(config)

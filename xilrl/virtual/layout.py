@@ -1,0 +1,117 @@
+"""The virtual rig's variables, and how they appear on XCP and on CAN."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xilrl.deploy.block import Variable
+from xilrl.deploy.text import distinct, identifiers
+from xilrl.errors import XilrlError
+from xilrl.protocol.signature import Action, Signature
+
+RIG_ADDRESS, BLOCK_ADDRESS = 0x1000, 0x10000
+MOST_VARIABLES = 500
+TICKS = 10
+"""In each sample time. The watchdog runs in every one."""
+
+_STATUS = [
+    Variable("counter", "u4", (), "Counts the samples"),
+    Variable("control", "u4", (), "The watchdog's state"),
+    Variable("code", "u4", (), "The trouble code, or 0"),
+    Variable("ready", "u4", (), "The last reset request that was carried out"),
+    Variable("done", "u4", (), "1 once the task has reached its end, 2 once its time is up"),
+    Variable("gap", "u4", (), "A checksum of the plant and its gap, which tells virtual rigs apart"),
+]
+_REQUESTS = [
+    Variable("enable", "u4", (), "0 release, 1 from the rig PC, 2 from the RL block", writable=True),
+    Variable("alive", "u4", (), "Changes with every command", writable=True),
+    Variable("start", "u4", (), "1 starts the drive", writable=True),
+    Variable("seed", "u4", (), "Seeds the next drive", writable=True),
+    Variable("cycle", "u4", (), "The next drive's cycle", writable=True),
+    Variable("start_s", "f4", (), "Where in that cycle it starts", writable=True),
+    Variable("request", "u4", (), "Change this to reset the rig", writable=True),
+    Variable("clear", "u4", (), "Write a trouble code to clear it", writable=True),
+]
+_COMMAND_COUNTS = 50_000  # Over an action's range, in 16 bits on CAN.
+
+
+class Frame(NamedTuple):
+    name: str
+    identifier: int
+    from_rig: bool
+    content: np.dtype[Any]
+
+
+class Layout:
+    """Each of its dictionaries gives the variable for a name of the plant's."""
+
+    def __init__(self, signature: Signature, metrics: Sequence[str]) -> None:
+        self.signature, actions = signature, [action.name for action in signature.actions]
+        groups = (
+            ([signal.name for signal in signature.measured], ""),
+            ([term.name for term in signature.plant_rewards], "_term"),
+            (actions, "_present"),
+            (metrics, ""),
+            (actions, ""),
+        )
+        fixed = [variable.name for variable in (*_STATUS, *_REQUESTS)]
+        wanted = [f"{'_' * word[0].isdigit()}{word}{end}" for names, end in groups for word in identifiers(names)]
+        if len(wanted) > MOST_VARIABLES:
+            raise XilrlError(
+                f"the virtual rig takes up to {MOST_VARIABLES} variables, and the plant needs {len(wanted)}"
+            )
+        free = islice(distinct([*fixed, *wanted]), len(fixed), None)
+        self.measured, self.rewards, self.present, self.metrics, self.commands = (
+            {name: next(free) for name in names} for names, _ in groups
+        )
+        self.units = {self.measured[signal.name]: signal.unit for signal in signature.measured}
+        self.units |= {self.rewards[term.name]: term.unit for term in signature.plant_rewards}
+        self.units |= {table[a.name]: a.unit for table in (self.present, self.commands) for a in signature.actions}
+        self._values = [name for t in (self.measured, self.rewards, self.present, self.metrics) for name in t.values()]
+        self.variables = [
+            *_STATUS,
+            *(Variable(name, "f4", (), "From the plant") for name in self._values),
+            *(Variable(name, "f4", (), "An action from the rig PC", writable=True) for name in self.commands.values()),
+            *_REQUESTS,
+        ]
+        self.memory = np.dtype([(variable.name, f"<{variable.dtype}") for variable in self.variables])
+        self.scaling = {"start_s": (0.01, 0.0)} | {
+            self.commands[action.name]: scaling for action in signature.actions if (scaling := self._scaling(action))
+        }
+        """The factor and offset of each integer on CAN that has any."""
+        self.frames = list(self._frames())
+
+    def floats(self, memory: np.ndarray[Any, Any]) -> list[np.ndarray[Any, Any]]:
+        """Live views of the observations, reward terms, present values, metrics and commands."""
+        lengths = [len(table) for table in (self.measured, self.rewards, self.present, self.metrics, self.commands)]
+        return np.split(memory.view("<f4")[len(_STATUS) :], np.cumsum(lengths))[:-1]
+
+    def _scaling(self, action: Action) -> tuple[float, float] | None:
+        """None where 16 bits are too coarse for the action's rate limit."""
+        factor = (action.high - action.low) / _COMMAND_COUNTS
+        coarse = action.rate_limit and 100 * factor > action.rate_limit * self.signature.sample_time_s
+        return None if coarse else (factor, (action.high + action.low) / 2)
+
+    def _frames(self) -> Iterator[Frame]:
+        for number, first in enumerate(range(0, len(self._values), 2)):
+            yield _frame(
+                f"Values{number + 1}", 0x400 + number, True, dict.fromkeys(self._values[first : first + 2], "f4")
+            )
+        yield _frame("Identity", 0x6FE, True, {"gap": "u4"})
+        # Last, so that a new counter means that the whole sample has come.
+        yield _frame(
+            "Status", 0x6FF, True, {"counter": "u2", "code": "u2", "control": "u1", "ready": "u1", "done": "u1"}
+        )
+        *others, last = ((name, "i2" if name in self.scaling else "f4") for name in self.commands.values())
+        for number, first in enumerate(range(0, len(others), 2)):
+            yield _frame(f"Actions{number + 1}", 0x200 + number, False, dict(others[first : first + 2]))
+        yield _frame("Command", 0x100, False, dict([last], enable="u1", alive="u1"))
+        yield _frame("Drive", 0x110, False, {"seed": "u4", "start_s": "u4"})
+        yield _frame("Scenario", 0x111, False, {"cycle": "u1", "start": "u1", "request": "u1"})
+        yield _frame("Diagnosis", 0x112, False, {"clear": "u2"})
+
+
+def _frame(name: str, identifier: int, from_rig: bool, signals: dict[str, str]) -> Frame:
+    return Frame(name, identifier, from_rig, np.dtype([(signal, f"<{kind}") for signal, kind in signals.items()]))

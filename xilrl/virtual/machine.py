@@ -1,0 +1,275 @@
+"""The virtual rig's real-time program, as a state machine without sockets.
+
+It shows what a real rig's program has to do around the RL block and the watchdog.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from xilrl.deploy.block import Phase
+from xilrl.deploy.compiled_block import CompiledBlock
+from xilrl.deploy.watchdog import CompiledWatchdog, Control, Enable
+from xilrl.minion.rigs.probe import blank_policy
+from xilrl.minion.rigs.wiring import Done
+from xilrl.minion.rollout import plant_metrics
+from xilrl.plants.catalogue import users_traceback
+from xilrl.plants.plant import Step
+from xilrl.plants.rig_model import RigModel
+from xilrl.protocol.drive import Drive as Cycle
+from xilrl.protocol.job import Scenario
+from xilrl.protocol.record import Floats
+from xilrl.virtual.drive import Drive
+from xilrl.virtual.faults import Faults
+from xilrl.virtual.layout import BLOCK_ADDRESS, RIG_ADDRESS, TICKS, Layout
+from xilrl.virtual.responses import find_responses
+
+CAPACITY = 2000
+BURST_STEPS, _BURST_S = 500, 0.3
+"""An unpaced rig runs this far ahead at each sign of life, unless its plant is too slow for that."""
+PLANT_RAISED = 0x0002
+_RESET_SAMPLES = 50
+
+Note = Callable[..., None]
+"""Takes an event's name, and its details as keywords."""
+
+
+class Machine:
+    def __init__(
+        self,
+        model: RigModel,
+        cycles: Sequence[Cycle],
+        hidden: Sequence[int],
+        folder: Path,
+        *,
+        paced: bool,
+        note: Note,
+        checksum: int = 0,
+    ) -> None:
+        """The C code is built in `folder`."""
+        self.model, self.cycles, self.paced, self._note = model, cycles, paced, note
+        signature, reset_s = model.signature, model.gap.reset_s
+        self.tick_s = signature.sample_time_s / TICKS
+        self.reset_samples = _RESET_SAMPLES if reset_s is None else max(round(reset_s / signature.sample_time_s), 1)
+        self.policy = blank_policy(signature, hidden)
+        self.block = CompiledBlock(self.policy, folder, CAPACITY)
+        self._watchdog = CompiledWatchdog(signature.sample_time_s, folder)
+        self.responses = {} if "actions" in model.rig_file else find_responses(model, cycles[0] if cycles else None)
+        self.layout = Layout(signature, self._warm_up())
+        record = np.zeros(1, self.layout.memory)
+        self.variables: Any = record[0]
+        self.variables["gap"] = checksum
+        self._memory = record.view(np.uint8)
+        self._measured, self._rewards, self._present, self._metrics, self._from_pc = self.layout.floats(record)
+        self.faults = Faults(model.gap.faults, signature, self.tick_s, self._event)
+        self.on_sample: Callable[[], None] = lambda: None
+        self.ticks = 0
+        self._drive_ticks = self._reset_left = self._request = self._alive = 0
+        self._waiting = self._driving = self._counting = False
+        self._from_block: Floats | None = None
+        self._command: Floats | None = None
+        """In the last tick. None stands for the rig's own controller."""
+        self._extremes: list[Floats] = []
+        self._begin_drive()
+        self._sample()
+
+    @property
+    def runs_ahead(self) -> bool:
+        """Whether the rig is unpaced and in an episode of the RL block."""
+        block = self.block.variables
+        asked = block["episode_request"] not in (0, block["episode"])
+        return not self.paced and bool(asked or block["phase"] == Phase.RUNNING)
+
+    def memory(self, address: int, length: int) -> NDArray[np.uint8] | None:
+        """Live bytes, if they exist."""
+        for start, region in ((BLOCK_ADDRESS, self.block.memory), (RIG_ADDRESS, self._memory)):
+            if start <= address <= start + len(region) - length:
+                return region[address - start : address - start + length]
+        return None
+
+    def advance_to(self, ticks: int) -> None:
+        while self.ticks < ticks:
+            self._advance(1)
+
+    def written(self) -> None:
+        """Call after every write from outside."""
+        v = self.variables
+        self.faults.corrupt(self.block.variables["calibration"], self.ticks)
+        fed, self._alive = v["alive"] != self._alive, int(v["alive"])
+        if v["code"] == v["clear"]:
+            v["code"] = 0
+        self._watch(0.0)
+        if v["request"] != self._request:
+            self._request, self._driving, self._reset_left = int(v["request"]), False, self.reset_samples
+            self._event("reset_started")
+        elif v["start"] and self._waiting and not self._reset_left:
+            self._start_drive()
+        if not self.paced:
+            self._hurry(fed)
+
+    def _warm_up(self) -> list[str]:
+        """Compile now, and not while a minion waits for an answer. Returns the names of the plant's metrics."""
+        scenario = Scenario(drive=self.cycles[0] if self.cycles else None)
+        if self.model.cruises and not self.paced:  # The block is idle, so it moves nothing.
+            Drive(self.model, scenario).cruise(self.block.native, 1, ours=False)
+        Drive(self.model, scenario).step(None)
+        drive = Drive(self.model, scenario)
+        drive.step(drive.present.copy())
+        self.model.idle()
+        return list(plant_metrics(self.model))
+
+    def _hurry(self, fed: bool) -> None:
+        block = self.block.variables
+        while self._reset_left or block["load_request"] != block["load_done"]:
+            self._advance(TICKS - self.ticks % TICKS)
+        until, deadline = (self.ticks // TICKS + BURST_STEPS * fed) * TICKS, time.monotonic() + _BURST_S
+        while self.ticks < until and self.runs_ahead and time.monotonic() < deadline:
+            if (periods := min(self._uneventful_periods(), (until - self.ticks) // TICKS)) > 1:
+                self._cruise(periods)
+            else:
+                self._advance(TICKS - self.ticks % TICKS, watched=False)
+
+    def _uneventful_periods(self) -> int:
+        """How far the block's episode can go before it ends, its buffer fills, or a fault may strike."""
+        block = self.block.variables
+        running = block["phase"] == Phase.RUNNING.value and block["episode_request"] == block["episode"]
+        if (
+            not (self.model.cruises and running and self._driving and self.faults.over(self.ticks))
+            or self.ticks % TICKS
+        ):
+            return 0
+        return int(min(block["max_steps"], block["rows_fetched"] + CAPACITY)) - int(block["rows"])
+
+    def _cruise(self, periods: int) -> None:
+        """As `_advance` for each period, several times as fast."""
+        block, ours = self.block.variables, self._ours() is not None
+        first = int(block["rows"])
+        periods, step = self._drive.cruise(self.block.native, periods, ours=ours)
+        if ours:  # A row ends with the actions that were applied.
+            applied = block["experience"][np.arange(first - 1, block["rows"]) % CAPACITY, -len(self._from_pc) :]
+            self._note_commands(applied.min(axis=0), applied.max(axis=0))
+        self._drive_ticks, self.ticks = self._drive_ticks + periods * TICKS, self.ticks + periods * TICKS
+        self._sample(step)
+
+    def _advance(self, ticks: int, *, watched: bool = True) -> None:
+        """No further than to the next sample. The plant takes a whole step there, with the last tick's command."""
+        if self._driving:
+            self._command = self._ours()
+            self._drive_ticks += ticks
+        self.ticks += ticks
+        if watched:
+            self._watch(ticks * self.tick_s)
+        if self.ticks % TICKS == 0:
+            self._sample()
+
+    def _ours(self) -> Floats | None:
+        v = self.variables
+        if v["control"] != Control.ENGAGED.value:
+            return None
+        command = self._from_pc.astype(np.float64) if v["enable"] == Enable.FROM_PC.value else self._from_block
+        if command is not None:
+            self._note_commands(command, command)
+        return command
+
+    def _note_commands(self, lowest: Floats, highest: Floats) -> None:
+        least, most = self._extremes or (lowest, highest)
+        self._extremes = [np.minimum(least, lowest), np.maximum(most, highest)]
+
+    def _watch(self, elapsed_s: float) -> None:
+        v = self.variables
+        veto = bool(v["code"]) or not np.isfinite(self._from_pc).all()
+        control = self._watchdog.step(elapsed_s, int(v["enable"]), int(v["alive"]), veto)
+        if control == v["control"]:
+            return
+        if control == Control.ENGAGED:
+            self._extremes = []
+            self._event("engaged")
+        elif v["control"] == Control.ENGAGED:
+            self.block.stop()
+            commands = {"commands": np.column_stack(self._extremes).ravel().tolist()} if self._extremes else {}
+            self._event(Control(control).name.lower(), **commands)
+        v["control"] = control
+
+    def _sample(self, step: Step | None = None) -> None:
+        """`step` is the one that has just ended, if the plant has taken it already."""
+        v, block = self.variables, self.block.variables
+        if self._reset_left:
+            self._reset_left -= 1
+            if not self._reset_left:
+                self._event("reset_ended")
+                self._begin_drive()
+                self.faults.resets += 1
+                v["ready"] = self._request
+        with self._plant_code():
+            if self._driving:
+                self._heed(step or self._drive.step(self._command))
+                self._measured[:] = self._drive.observations
+            elif self._waiting and not self._reset_left and block["episode_request"] not in (0, block["episode"]):
+                self._start_drive()
+                self._measured[:] = self._drive.observations
+            else:
+                self._measured[:] = self.model.idle()
+        self.faults.spoil(self._measured, self.ticks)
+        self._rewards[:] = self._drive.rewards
+        self._present[:] = block["present"] = self._drive.present
+        was_running = block["phase"] == Phase.RUNNING.value
+        action, flags = self.block.step(self._measured, self._rewards)
+        self._from_block = None if flags else action
+        if was_running and flags:
+            self._event("block_ended")
+        if self._counting and (flags or self.paced):
+            metrics = plant_metrics(self.model)
+            self._metrics[:] = [metrics.get(name, np.nan) for name in self.layout.metrics]
+            self._counting = not (was_running and flags)  # The totals stay as the block's episode left them.
+        v["counter"] = self.ticks // TICKS % 2**32
+        self.on_sample()
+
+    def _heed(self, step: Step) -> None:
+        self._driving = step.ending is None
+        if step.ending == "failed":
+            self._set_code(self.model.code, cause=step.cause)
+        elif step.ending in ("terminated", "truncated"):
+            self.variables["done"] = Done[step.ending.upper()]
+            self.block.stop()
+        elif code := self.faults.strike(self._drive_ticks, self.ticks):
+            self._set_code(code)
+
+    @contextmanager
+    def _plant_code(self) -> Iterator[None]:
+        """A plant that raises sets a trouble code that no rig file lists as harmless."""
+        try:
+            yield
+        except Exception:
+            self._driving = self._waiting = False
+            self._set_code(PLANT_RAISED, cause=users_traceback())
+
+    def _set_code(self, code: int, **details: object) -> None:
+        if not self.variables["code"]:
+            self.variables["code"] = code
+            self._event("trouble_code", code=f"{code:#06x}", **details)
+            self._watch(0.0)
+            self.block.stop()
+
+    def _begin_drive(self) -> None:
+        """The plant then waits, so that no result depends on how long we take to start it."""
+        v, segment = self.variables, None
+        if self.cycles:
+            cycle = self.cycles[min(int(v["cycle"]), len(self.cycles) - 1)]
+            start_s = max(min(float(np.nan_to_num(v["start_s"])), cycle.duration_s - 1), 0.0)
+            segment = cycle.segment(start_s, cycle.duration_s)
+        self._waiting, self._driving, self._counting, self._drive_ticks, v["done"] = True, False, True, 0, 0
+        with self._plant_code():
+            self._drive = Drive(self.model, Scenario(seed=int(v["seed"]), drive=segment))
+
+    def _start_drive(self) -> None:
+        self._waiting, self._driving, self._command = False, True, None
+        self._event("drive_started")
+
+    def _event(self, name: str, **details: object) -> None:
+        times = {"rig_s": round(self.ticks * self.tick_s, 6), "drive_s": round(self._drive_ticks * self.tick_s, 6)}
+        self._note(name, **times, **details)
