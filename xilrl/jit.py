@@ -28,7 +28,7 @@ def entry_point(*sources: str, signature: Any = None) -> Callable[[_Function], _
 
     def compile_cached(function: _Function) -> _Function:
         files = sorted(file for pattern in sources for file in _matches(pattern))
-        digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+        digest = hashlib.sha256(b"".join([function.__module__.encode(), *map(Path.read_bytes, files)])).hexdigest()
         function.__qualname__ += f"_{digest[:12]}"  # The cache file is named after the function.
         return cast(_Function, numba.njit(signature, cache=True, **_OPTIONS)(function))
 
