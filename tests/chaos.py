@@ -237,14 +237,9 @@ def run_campaign(folder, plan, rng):
     written_off = [one for one in stored if one.job.endswith("-lost")]
     delivered = [one for one in stored if not one.job.endswith("-lost")]
     answers = {one.job: one for one in reversed(delivered)}.values()  # The first to arrive.
-    training = [one for one in answers if not place_of(one.job).validates]
-    cut = [one for one in training if one.episode.ending == "interrupted"]
+    cut = [one for one in answers if one.episode.ending == "interrupted" and not place_of(one.job).validates]
     outages = sum(one.episode.ending == "interrupted" for one in delivered)
     # Episodes of the cycle that the pause cut short are stored, and not yet in any checkpoint.
-    saved = range(1, progress.cycle + 1)
-    steps = dict.fromkeys(saved, STEPS_PER_CYCLE)
-    for cycle in set(map(_cycle, cut)).intersection(saved):  # Making up for a cut episode may overfill the batch.
-        steps[cycle] = max(sum(one.episode.steps for one in training if _cycle(one) == cycle), STEPS_PER_CYCLE)
     # One that is late or lost may count only from the next cycle on.
     least_s, most_s = (_plant_s(one for one in some if _cycle(one) <= progress.cycle) for some in (answers, stored))
     return {
@@ -256,7 +251,7 @@ def run_campaign(folder, plan, rng):
         "late": len(delivered) - len(answers),
         "lost": len(finished - {one.id for one in delivered}),
         "stored twice": files - len(stored),
-        "steps miscounted": progress.steps - sum(steps.values()),
+        "steps miscounted": progress.steps - STEPS_PER_CYCLE * progress.cycle,
         "plant time miscounted": round(progress.plant_s - min(max(progress.plant_s, least_s), most_s), 6),
         "plant time not shown": round(_plant_s(stored) - campaign.shown.plant_s, 6),
         "rig time booked": round(campaign.shown.plant_s, 2),

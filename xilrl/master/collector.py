@@ -64,7 +64,9 @@ class Collector:
 
     def _wave(self, policy: Policy, cycle: int, first: int, missing: int, so_far: list[Episode]) -> list[Job]:
         longest = self._schedule.episode_steps
-        typical = sum(episode.steps for episode in so_far) // len(so_far) if so_far else longest
+        # Expecting short episodes saves waves, and overfills the batch if they turn out long. A rig cannot afford that.
+        guesses = so_far and self._stage != "hil"
+        typical = sum(episode.steps for episode in so_far) // len(so_far) if guesses else longest
         # The last episode is cut to fill the batch. The first never is, or its end would never be seen.
         budgets = list(range(missing, 0, -typical)[:_LARGEST_WAVE])
         return [
