@@ -17,9 +17,9 @@ import numpy as np
 import tomli_w
 
 import xilrl
-from xilrl.minion.rigs.bridge import Bridge
 from xilrl.minion.rigs.probe import resting_policy
 from xilrl.minion.rigs.rig_file import RigFile
+from xilrl.minion.rigs.wired_bridge import WiredBridge
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.protocol.job import Job, Scenario
 from xilrl.workflows.rigs import require_passed
@@ -35,10 +35,10 @@ def events(rig: Path) -> list[dict]:
 
 def minion(rig: Path, results) -> None:
     file = RigFile.read(rig)
-    calm = resting_policy(file)
+    calm = resting_policy(file, file.limits.fallback)
     wild = calm.replace(layers=(*calm.layers[:-1], calm.layers[-1].replace(bias=np.array([0.0, 1.0]))))
     scenario = Scenario(purpose="train", drive=load_cycle("wltc3b").segment(1210, 10))
-    with closing(Bridge(file, trained=False)) as bridge:
+    with closing(WiredBridge(file, trained=False)) as bridge:
         results.put(bridge.run(Job(id="fault", policy=wild, scenario=scenario, max_steps=50)))
 
 
@@ -48,7 +48,7 @@ def suffer(rig: Path, fault: str) -> str:
     process = context.Process(target=minion, args=(rig, results))
     process.start()
     if fault not in ON_THE_RIG:
-        while len(events(rig)) == seen and process.is_alive():
+        while not any(event["event"] == "engaged" for event in events(rig)[seen:]) and process.is_alive():
             time.sleep(0.01)
         time.sleep(AT_S)
         os.kill(process.pid, signal.SIGKILL if fault == "killed" else signal.SIGSTOP)

@@ -53,7 +53,7 @@ class Loop:
         keys, ticket = self._folder / "keys", self._folder / "ticket"
         longer = "--set", "stop.cycles=1000000", "--set", "stop.plant_hours=1e6"
         self.master = start(stack, "resume", self.run, "--listen", "127.0.0.1:0", "--keys", keys, *longer)
-        while (status := xilrl.status(self.run)).activity != "waiting for a minion":
+        while (status := xilrl.status(self.run)).state != "running" or "waiting for" not in status.activity:
             assert self.master.poll() is None, "the master ended"
             time.sleep(0.5)
         xilrl.invite("rig", status.address, ticket, keys=keys)
