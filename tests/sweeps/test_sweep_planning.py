@@ -86,8 +86,8 @@ def test_trials_without_an_end_are_refused(tmp_path):
 
 def test_a_grid_tries_each_distinct_config_with_each_seed(planned):
     sweep = planned(vary={"algorithm.name": "ppo,td3", "algorithm.td3.tau": "0.1,0.2", "seed": "3,7"}, config="egr")
-    assert [tuple(values.values()) for values in sweep.ledger().settings] == [("ppo", 0.1), ("td3", 0.1), ("td3", 0.2)]
-    assert list(sweep.ledger().trials)[:3] == ["001-seed3", "001-seed7", "002-seed3"]
+    assert [tuple(values.values()) for values in sweep.table().settings] == [("ppo", 0.1), ("td3", 0.1), ("td3", 0.2)]
+    assert list(sweep.table().trials)[:3] == ["001-seed3", "001-seed7", "002-seed3"]
 
 
 def test_a_range_holds_whole_numbers_only_where_the_key_needs_them(planned):
@@ -98,7 +98,7 @@ def test_a_range_holds_whole_numbers_only_where_the_key_needs_them(planned):
 def test_settings_that_train_on_other_roads_are_validated_on_the_same(planned):
     sweep = planned(config=CRUISE, vary={"episodes.drive_cycles": "udds,us06"}, rank_by="energy_kj")
     plan = sweep.plan()
-    configs = [load_config(sweep.base_file, plan.overrides_for(values, 0)) for values in sweep.ledger().settings]
+    configs = [load_config(sweep.base_file, plan.overrides_for(values, 0)) for values in sweep.table().settings]
     assert [config.episodes.drive_cycles for config in configs] == [["udds"], ["us06"]]
     assert [config.validation.drive_cycles for config in configs] == [[str(CRUISE.with_name("errand.csv"))]] * 2
     assert plan.early_stop

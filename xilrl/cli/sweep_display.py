@@ -68,9 +68,9 @@ class Sweeping:
         from xilrl.sweeps.folder import Sweep
 
         sweep = Sweep(self._folder)
-        if not sweep.table_file.exists() or not all(trial.is_over for trial in ranking.trials):
+        if not sweep.ranking_file.exists() or not all(trial.is_over for trial in ranking.trials):
             return [f"If the sweep is not running, go on with: xilrl resume {self._folder}"]
-        lines = [f"All figures:  {sweep.table_file}"]
+        lines = [f"All figures:  {sweep.ranking_file}"]
         if sweep.page_file.exists():
             lines.append(f"Comparison:   {sweep.page_file}")
         if not ranking.winner:
@@ -91,16 +91,16 @@ def _headline(ranking: Ranking) -> str:
 
 
 def _rule(ranking: Ranking) -> str:
-    yardstick, seeds = ranking.plan.yardstick, len(ranking.plan.seeds)
-    figure = "return on the config's own reward" if yardstick.figure == "return" else yardstick.figure
+    objective, seeds = ranking.plan.objective, len(ranking.plan.seeds)
+    figure = "return on the config's own reward" if objective.figure == "return" else objective.figure
     over = f", as median (range) of {seeds} seeds" if seeds > 1 else ""
-    return f"Ranked by the {'highest' if yardstick.highest_wins else 'lowest'} {figure}{over}."
+    return f"Ranked by the {'highest' if objective.highest_wins else 'lowest'} {figure}{over}."
 
 
 def _table(ranking: Ranking, most: int, console: Console) -> Table:
     """With as many of the plant's metrics as there is room for."""
     names = ranking.names
-    for count in range(len(names), len(ranking.plan.yardstick.names) - 1, -1):
+    for count in range(len(names), len(ranking.plan.objective.names) - 1, -1):
         table = _table_of(ranking, most, names[:count])
         if Measurement.get(console, console.options.update_width(10_000), table).maximum <= console.width:
             break

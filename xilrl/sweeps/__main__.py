@@ -8,23 +8,23 @@ from threading import Event, Thread
 
 from xilrl.errors import XilrlError
 from xilrl.minion.local import follow_parent
-from xilrl.sweeps.campaign import Campaign
 from xilrl.sweeps.environment import FOR_TUNE, for_own_ray
 from xilrl.sweeps.folder import Sweep
+from xilrl.sweeps.study import Study
 
 
 def main(sweep: Sweep) -> None:
-    campaign = Campaign(sweep)
-    os.environ |= FOR_TUNE | ({} if campaign.plan.placement.ray else for_own_ray())
+    study = Study(sweep)
+    os.environ |= FOR_TUNE | ({} if study.plan.placement.ray else for_own_ray())
     with suppress(OSError):  # Only a plant or a value that names a relative file needs it.
-        os.chdir(campaign.plan.workdir)
+        os.chdir(study.plan.workdir)
 
     from xilrl.sweeps.tuning import run_trials
 
     try:
-        run_trials(campaign)
+        run_trials(study)
     except XilrlError as error:
-        sweep.write_ledger(sweep.ledger().replace(problem=str(error)))
+        sweep.write_table(sweep.table().replace(problem=str(error)))
         sys.exit(2)
 
 

@@ -45,7 +45,7 @@ def sweep(
     require_master_extra()
     folder = Sweep(out)
     folder.check_vacant()
-    plan, ledger = plan_sweep(
+    plan, table = plan_sweep(
         config,
         overrides or {},
         vary or {},
@@ -58,7 +58,7 @@ def sweep(
         placement=Placement(ray=ray, parallel=parallel, minions=minions),
     )
     with folder.locked():
-        folder.create(plan, ledger, config_path(config).read_bytes())
+        folder.create(plan, table, config_path(config).read_bytes())
         return _carry_out(folder, watch)
 
 
@@ -74,27 +74,27 @@ def resume_sweep(
     require_master_extra()
     folder = Sweep.open(sweep)
     with folder.locked():
-        plan, ledger = folder.plan(), folder.ledger().replace(problem=None)
+        plan, table = folder.plan(), folder.table().replace(problem=None)
         placement = plan.placement
         if ray or minions is not None:
             placement = Placement(ray=ray, minions=placement.minions if minions is None else minions)
         plan = plan.replace(placement=placement if parallel is None else placement.replace(parallel=parallel))
-        for trial in list(ledger.trials.values()):
+        for trial in list(table.trials.values()):
             if trial.state in ("running", "failed"):
-                ledger.enter(trial.replace(state="waiting", problem=None))
-        if len(ledger.settings) == plan.settings and all(trial.is_over for trial in ledger.trials.values()):
+                table.enter(trial.replace(state="waiting", problem=None))
+        if len(table.settings) == plan.settings and all(trial.is_over for trial in table.trials.values()):
             return conclude(folder)
         require_same_plants(plan)
         check_placement(plan)
         folder.write_plan(plan)
-        folder.write_ledger(ledger)
+        folder.write_table(table)
         return _carry_out(folder, watch)
 
 
 def sweep_status(sweep: str | Path) -> Ranking:
     """The ranking so far."""
     folder = Sweep.open(sweep)
-    return rank(folder.plan(), folder.ledger())
+    return rank(folder.plan(), folder.table())
 
 
 def _carry_out(folder: Sweep, watch: SweepWatch | None) -> Ranking:
@@ -108,10 +108,10 @@ def _carry_out(folder: Sweep, watch: SweepWatch | None) -> Ranking:
                 watch(sweep_status(folder.folder))
     finally:
         end_child(process)
-    ledger = folder.ledger()
-    if ledger.problem:
-        raise XilrlError(f"{ledger.problem}.\nOnce that is put right, go on with `xilrl resume {folder.folder}`")
-    if process.returncode or not all(trial.is_over for trial in ledger.trials.values()):
+    table = folder.table()
+    if table.problem:
+        raise XilrlError(f"{table.problem}.\nOnce that is put right, go on with `xilrl resume {folder.folder}`")
+    if process.returncode or not all(trial.is_over for trial in table.trials.values()):
         ending = folder.log_file.read_text(errors="replace")[-2000:]
         raise RunStoppedError(f"Ray ended with status {process.returncode}. {folder.log_file} ends with:\n{ending}")
     return conclude(folder)

@@ -8,7 +8,7 @@ from xilrl.disk import require_empty, write_atomically
 from xilrl.errors import XilrlError
 from xilrl.locks import exclusive
 from xilrl.runs.folder import Run
-from xilrl.sweeps.records import Ledger, Plan, Trial
+from xilrl.sweeps.records import Plan, Trial, TrialTable
 
 _COMFORT = "The runs in its trials folder are not affected"
 
@@ -19,11 +19,11 @@ class Sweep:
         self.trial_folder = self.folder / "trials"
         self.base_file = self.folder / "base.toml"
         self.best_file = self.folder / "best.toml"
-        self.table_file = self.folder / "ranking.csv"
+        self.ranking_file = self.folder / "ranking.csv"
         self.page_file = self.folder / "report.html"
         self.log_file = self.folder / "ray.log"
         self._plan_file = self.folder / "sweep.json"
-        self._ledger_file = self.folder / "trials.json"
+        self._table_file = self.folder / "trials.json"
         self._lock_file = self.folder / "sweep.lock"
 
     @classmethod
@@ -42,10 +42,10 @@ class Sweep:
             )
         require_empty(self.folder, "--out", but=self._lock_file)
 
-    def create(self, plan: Plan, ledger: Ledger, base: bytes) -> None:
+    def create(self, plan: Plan, table: TrialTable, base: bytes) -> None:
         self.check_vacant()
         write_atomically(self.base_file, base)
-        self.write_ledger(ledger)
+        self.write_table(table)
         self.write_plan(plan)
 
     def locked(self) -> AbstractContextManager[None]:
@@ -60,8 +60,8 @@ class Sweep:
     def write_plan(self, plan: Plan) -> None:
         write_atomically(self._plan_file, plan.model_dump_json(indent=1).encode())
 
-    def ledger(self) -> Ledger:
-        return Ledger.read(self._ledger_file, _COMFORT)
+    def table(self) -> TrialTable:
+        return TrialTable.read(self._table_file, _COMFORT)
 
-    def write_ledger(self, ledger: Ledger) -> None:
-        write_atomically(self._ledger_file, ledger.model_dump_json().encode())
+    def write_table(self, table: TrialTable) -> None:
+        write_atomically(self._table_file, table.model_dump_json().encode())

@@ -23,7 +23,7 @@ _SETTINGS_ON_PAGE, _RUNS_ON_PAGE = 12, 60
 
 
 def conclude(sweep: Sweep) -> Ranking:
-    ranking = rank(sweep.plan(), sweep.ledger())
+    ranking = rank(sweep.plan(), sweep.table())
     if all(trial.state == "failed" for trial in ranking.trials):
         raise RunStoppedError(f"every trial failed. {ranking.trials[0].name}: {ranking.trials[0].problem}")
     _write_table(sweep, ranking)
@@ -45,7 +45,7 @@ def _write_table(sweep: Sweep, ranking: Ranking) -> None:
         rows.append([place, standing.setting, *values, len(standing.trials), standing.remark, *figures])
     text = io.StringIO()
     csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
-    write_atomically(sweep.table_file, text.getvalue().encode())
+    write_atomically(sweep.ranking_file, text.getvalue().encode())
 
 
 def _inert(cell: object) -> object:

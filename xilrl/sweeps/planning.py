@@ -14,8 +14,9 @@ from xilrl.runs.folder import Launch
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.score import set_apart
 from xilrl.sweeps.cluster.connection import require_reachable
-from xilrl.sweeps.cluster.luggage import Luggage
-from xilrl.sweeps.records import Ledger, Placement, Plan
+from xilrl.sweeps.cluster.working_directory import WorkingDirectory
+from xilrl.sweeps.objective import Objective
+from xilrl.sweeps.records import Placement, Plan, TrialTable
 from xilrl.sweeps.space import (
     Axis,
     Range,
@@ -29,7 +30,6 @@ from xilrl.sweeps.space import (
     plain,
     probes,
 )
-from xilrl.sweeps.yardstick import Yardstick
 from xilrl.workflows.blueprint import prepare
 from xilrl.workflows.crew import MAX_LOCAL_MINIONS
 from xilrl.workflows.experiment import fingerprint_of, opened_plant, plan_schedule, require_unedited, resolve
@@ -49,7 +49,7 @@ def plan_sweep(
     early_stop: bool,
     parent: str | Path | None,
     placement: Placement,
-) -> tuple[Plan, Ledger]:
+) -> tuple[Plan, TrialTable]:
     if both := vary.keys() & overrides.keys():
         raise XilrlError(f"{min(both)} is both varied and fixed: leave it out of --set or of --vary")
     base = load_config(source, overrides)
@@ -59,7 +59,7 @@ def plan_sweep(
     require_simulated(base)
     base = resolve(base).config
     overrides = {key: plain(key, value) for key, value in overrides.items()} | _pinned(base, space)
-    yardstick = Yardstick.read(rank_by, require, base.reward)
+    objective = Objective.read(rank_by, require, base.reward)
     parent = _pinned_checkpoint(parent) if parent else None
 
     for seed in seed_list:
@@ -67,8 +67,8 @@ def plan_sweep(
     settings = _distinct(source, overrides, probes(space) if searching else grid(space))
     if len(settings) == 1 < grid_size(space):
         raise XilrlError(f"varying {', '.join(space)} changes nothing in this config")
-    configs = [_checked(config, overrides, values, parent, yardstick) for values, config in settings]
-    _require_figures(configs[0], yardstick)
+    configs = [_checked(config, overrides, values, parent, objective) for values, config in settings]
+    _require_figures(configs[0], objective)
     same_validation = all(_test(config) == _test(configs[0]) for config in configs)
 
     plants = sorted({str(config.plant.name) for config in configs})
@@ -81,17 +81,17 @@ def plan_sweep(
         parent=parent,
         plants=plants,
         fingerprints={name: fingerprint_of(name, "mil") for name in plants},
-        yardstick=yardstick,
+        yardstick=objective,
         same_validation=same_validation,
         # A setting that is behind may be the only one that will meet a requirement, or may face a harder test.
         early_stop=early_stop and same_validation and not require,
         placement=placement,
     )
     check_placement(plan)
-    ledger = Ledger(settings=[], trials={})
+    table = TrialTable(settings=[], trials={})
     for values, _ in [] if searching else settings:
-        ledger.add(values, seed_list)
-    return plan, ledger
+        table.add(values, seed_list)
+    return plan, table
 
 
 def require_simulated(config: Config) -> None:
@@ -114,7 +114,7 @@ def check_placement(plan: Plan) -> None:
         if value is not None and not 1 <= value <= most:
             raise XilrlError(f"{option} must be between 1 and {most}, not {value}")
     if ray:
-        Luggage.of(*plan.plants)
+        WorkingDirectory.of(*plan.plants)
         require_reachable(ray)
 
 
@@ -186,12 +186,12 @@ def _distinct(source: str | Path, overrides: Overrides, settings: Iterable[Value
     return list(found.values())
 
 
-def _checked(config: Config, overrides: Overrides, values: Values, parent: str | None, yardstick: Yardstick) -> Config:
+def _checked(config: Config, overrides: Overrides, values: Values, parent: str | None, objective: Objective) -> Config:
     try:
         require_simulated(config)
         if not config.stop.share_done(1, 1, 1):
             raise XilrlError("a trial must end: set stop.cycles, stop.steps or stop.plant_hours")
-        prepare(config, {**overrides, **values}, Launch(), parent).info.signature.reward_factors(yardstick.reward)
+        prepare(config, {**overrides, **values}, Launch(), parent).info.signature.reward_factors(objective.reward)
     except XilrlError as error:
         raise XilrlError(f"with {describe(values)}: {error}" if values else str(error)) from None
     return resolve(config).config
@@ -203,16 +203,16 @@ def _test(config: Config) -> object:
     return config.plant, config.validation.episodes, roads or config.episodes.steps
 
 
-def _require_figures(config: Config, yardstick: Yardstick) -> None:
+def _require_figures(config: Config, objective: Objective) -> None:
     """A plant names its metrics only in an episode, so it takes one step."""
     with opened_plant(config) as plant, users_code("the plant failed"):
-        if not plant.has_reference and any(one.bound == "reference" for one in yardstick.requirements):
+        if not plant.has_reference and any(one.bound == "reference" for one in objective.requirements):
             raise XilrlError(f"--require: {config.plant.name} has no reference controller, so give a number")
-        if yardstick.names == ["return"]:
+        if objective.names == ["return"]:
             return
         plant.reset(plan_schedule(config, plant.signature, "check").validation_jobs(None, 0)[0].scenario)
         plant.step(np.array([(action.low + action.high) / 2 for action in plant.signature.actions]))
         known = ["return", *set_apart(plant.metrics(), [term.name for term in plant.signature.rewards])]
-    for name in yardstick.names:
+    for name in objective.names:
         if name not in known:
             raise XilrlError(f"the plant has no metric '{name}' to rank by or to require: {suggest(name, known)}")

@@ -6,9 +6,9 @@ from enum import IntEnum
 from statistics import median
 from typing import Any, NamedTuple
 
-from xilrl.sweeps.records import Ledger, Plan, Trial
+from xilrl.sweeps.objective import Figures, Objective
+from xilrl.sweeps.records import Plan, Trial, TrialTable
 from xilrl.sweeps.space import Values
-from xilrl.sweeps.yardstick import Figures, Yardstick
 
 
 class Tier(IntEnum):
@@ -58,7 +58,7 @@ class Ranking(NamedTuple):
         """Settings with a seed that beat one of the winner's."""
         if not (winner := self.winner):
             return []
-        figure = self.plan.yardstick.figure
+        figure = self.plan.objective.figure
         _, low, high = winner.figures[figure]
         peers = (other for other in self.standings if other.tier == winner.tier and other is not winner)
         return [other for other in peers if other.figures[figure].low < high and low < other.figures[figure].high]
@@ -72,12 +72,12 @@ class Ranking(NamedTuple):
     def names(self) -> list[str]:
         """Of all figures, with those that decide first."""
         others = (name for standing in self.standings for name in standing.figures)
-        return list(dict.fromkeys([*self.plan.yardstick.names, "return", *others]))
+        return list(dict.fromkeys([*self.plan.objective.names, "return", *others]))
 
     def typical_trial(self, standing: Standing) -> Trial:
         """The median seed, or the worse of the two middle ones. The luckiest would promise too much."""
-        merits = {trial.name: self.plan.yardstick.merit(trial.figures) for trial in standing.trials}
-        ordered = sorted(_with_result(standing.trials, self.plan.yardstick), key=lambda trial: merits[trial.name] or 0)
+        merits = {trial.name: self.plan.objective.merit(trial.figures) for trial in standing.trials}
+        ordered = sorted(_with_result(standing.trials, self.plan.objective), key=lambda trial: merits[trial.name] or 0)
         return ordered[(len(ordered) - 1) // 2]
 
     def as_dict(self) -> dict[str, Any]:
@@ -95,21 +95,21 @@ class Ranking(NamedTuple):
         return {"best": self.winner and self.winner.values, "settings": settings, "reference": self.reference}
 
 
-def rank(plan: Plan, ledger: Ledger) -> Ranking:
+def rank(plan: Plan, table: TrialTable) -> Ranking:
     def order(standing: Standing) -> tuple[Tier, float]:
-        merit = plan.yardstick.merit(_medians(standing.figures))
+        merit = plan.objective.merit(_medians(standing.figures))
         return standing.tier, math.inf if merit is None else -merit
 
     standings = []
-    for setting, trials in ledger.by_setting().items():
-        figures = _spreads([trial.figures for trial in _with_result(trials, plan.yardstick)])
-        verdict = _judge(trials, _medians(figures), plan.yardstick)
-        standings.append(Standing(setting, ledger.settings[setting - 1], trials, figures, *verdict))
+    for setting, trials in table.by_setting().items():
+        figures = _spreads([trial.figures for trial in _with_result(trials, plan.objective)])
+        verdict = _judge(trials, _medians(figures), plan.objective)
+        standings.append(Standing(setting, table.settings[setting - 1], trials, figures, *verdict))
     return Ranking(plan, sorted(standings, key=order))
 
 
-def _judge(trials: list[Trial], medians: Figures, yardstick: Yardstick) -> tuple[Tier, str]:
-    states, counted = {trial.state for trial in trials}, _with_result(trials, yardstick)
+def _judge(trials: list[Trial], medians: Figures, objective: Objective) -> tuple[Tier, str]:
+    states, counted = {trial.state for trial in trials}, _with_result(trials, objective)
     if "stopped" in states:
         return Tier.STOPPED, "stopped early"
     if not all(trial.is_over for trial in trials):
@@ -118,15 +118,15 @@ def _judge(trials: list[Trial], medians: Figures, yardstick: Yardstick) -> tuple
     if not counted:
         return Tier.NO_RESULT, "failed" if "failed" in states else "no complete validation"
     reference = _medians(_spreads([trial.reference for trial in counted]))
-    if missed := [str(one) for one in yardstick.requirements if not one.is_met(medians, reference)]:
+    if missed := [str(one) for one in objective.requirements if not one.is_met(medians, reference)]:
         return Tier.UNFIT, f"misses {', '.join(missed)}"
     if len(counted) < len(trials):
         return Tier.UNRELIABLE, f"no result from {len(trials) - len(counted)} of {len(trials)} seeds"
     return Tier.SOUND, ""
 
 
-def _with_result(trials: list[Trial], yardstick: Yardstick) -> list[Trial]:
-    return [trial for trial in trials if trial.state != "failed" and yardstick.figure in trial.figures]
+def _with_result(trials: list[Trial], objective: Objective) -> list[Trial]:
+    return [trial for trial in trials if trial.state != "failed" and objective.figure in trial.figures]
 
 
 def _spreads(seeds: Sequence[Figures]) -> dict[str, Spread]:

@@ -1,4 +1,4 @@
-"""What a sweep stores: the plan that it was started with, and the ledger of how far it has come."""
+"""What a sweep stores: the plan that it was started with, and the table of how far it has come."""
 
 from typing import Literal
 
@@ -6,8 +6,8 @@ from pydantic import JsonValue
 
 from xilrl.protocol.record import Record
 from xilrl.runs.archive import Versioned
+from xilrl.sweeps.objective import Figures, Objective
 from xilrl.sweeps.space import Axis, Values
-from xilrl.sweeps.yardstick import Figures, Yardstick
 
 
 class Placement(Record):
@@ -25,17 +25,22 @@ class Plan(Versioned):
     overrides: dict[str, JsonValue]
     space: dict[str, Axis]
     settings: int
-    """How many to try. A grid lists them all in the ledger at the start, and a search adds them one by one."""
+    """How many to try. A grid lists them all in the table at the start, and a search adds them one by one."""
     seeds: list[int]
     parent: str | None
     plants: list[str]
     fingerprints: dict[str, str | None] = {}  # noqa: RUF012  # pydantic copies defaults.
     """By plant. Trials on two versions of one would be ranked as if they had had the same test."""
-    yardstick: Yardstick
+    yardstick: Objective
+    """The stored name of `objective`."""
     same_validation: bool
     """False where the varied keys change the test itself, and not only the agent that takes it."""
     early_stop: bool
     placement: Placement
+
+    @property
+    def objective(self) -> Objective:
+        return self.yardstick
 
     def overrides_for(self, values: Values, seed: int) -> Values:
         """What turns the sweep's base config into a trial's."""
@@ -66,7 +71,7 @@ class Trial(Record):
         return self.state not in ("waiting", "running")
 
 
-class Ledger(Versioned):
+class TrialTable(Versioned):
     version: int = 1
     settings: list[Values]
     trials: dict[str, Trial]

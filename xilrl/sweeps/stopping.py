@@ -6,7 +6,7 @@ To stop only the unlucky seeds of a setting would flatter its median.
 import math
 from statistics import median
 
-from xilrl.sweeps.records import Ledger, Trial
+from xilrl.sweeps.records import Trial, TrialTable
 
 MILESTONES = (1 / 3, 2 / 3)
 """Shares of a trial's length."""
@@ -14,9 +14,9 @@ _FEWEST_RIVALS = 3
 _SEEDS_TO_JUDGE_BY = 2
 
 
-def is_hopeless(ledger: Ledger, setting: int, milestone: int) -> bool:
+def is_hopeless(table: TrialTable, setting: int, milestone: int) -> bool:
     """Whether even its better seed is behind the median setting. Ask whenever one of its trials passes a milestone."""
-    groups = ledger.by_setting()
+    groups = table.by_setting()
     quorum = min(len(groups[setting]), _SEEDS_TO_JUDGE_BY)
     marks = {number: _marks(trials, milestone) for number, trials in groups.items()}
     own = marks.pop(setting)

@@ -15,12 +15,12 @@ from xilrl.errors import RunStoppedError, XilrlError
 from xilrl.runs.folder import Run
 from xilrl.runs.status import Status
 from xilrl.sweeps.cluster.connection import scratch_folder
-from xilrl.sweeps.cluster.luggage import name_on_node
-from xilrl.sweeps.mirror import Mirror
+from xilrl.sweeps.cluster.working_directory import name_on_node
+from xilrl.sweeps.objective import Objective
 from xilrl.sweeps.planning import require_simulated
 from xilrl.sweeps.records import Trial
 from xilrl.sweeps.stopping import MILESTONES
-from xilrl.sweeps.yardstick import Yardstick
+from xilrl.sweeps.syncer import Syncer
 from xilrl.workflows.experiment import require_unedited
 from xilrl.workflows.training import resume
 
@@ -33,7 +33,7 @@ class Orders(NamedTuple):
 
     folder: Path
     """Of their runs, at home."""
-    yardstick: Yardstick
+    objective: Objective
     minions: int
     depot: Any = None
     """Only on a cluster."""
@@ -47,8 +47,8 @@ def run_trial(config: dict[str, str], orders: Orders) -> None:
     """Whatever the run raises would be raised again, so it is reported. Tune retries only a process that is lost."""
     trial = Trial.model_validate_json(config["trial"])
     try:
-        with _workplace(trial, orders) as (run, mirror):
-            trial = _Attendant(trial, run, mirror, orders).train()
+        with _workplace(trial, orders) as (run, syncer):
+            trial = _Attendant(trial, run, syncer, orders).train()
     except _StoppedEarlyError:
         raise SystemExit from None
     except Exception as error:
@@ -59,7 +59,7 @@ def run_trial(config: dict[str, str], orders: Orders) -> None:
 
 
 @contextmanager
-def _workplace(trial: Trial, orders: Orders) -> Iterator[tuple[Run, Mirror | None]]:
+def _workplace(trial: Trial, orders: Orders) -> Iterator[tuple[Run, Syncer | None]]:
     if (depot := orders.depot) is None:
         run, deadline = Run(orders.folder / trial.name), time.monotonic() + _PREDECESSOR_S
         while run.has_master() and time.monotonic() < deadline:  # The workers of a killed sweep take a moment to end.
@@ -69,17 +69,17 @@ def _workplace(trial: Trial, orders: Orders) -> Iterator[tuple[Run, Mirror | Non
     with scratch_folder() as scratch:
         run = Run(Path(scratch, trial.name))
         files = ray.get(depot.fetch.remote(trial.name))
-        mirror = Mirror(run.folder, files, lambda *changes: ray.get(depot.store.remote(trial.name, *changes)))
+        syncer = Syncer(run.folder, files, lambda *changes: ray.get(depot.store.remote(trial.name, *changes)))
         run.write_config(run.config({"plant.name": name_on_node(str(run.config().plant.name))}))
         try:
-            yield run, mirror
+            yield run, syncer
         finally:
-            mirror.send_home(last=True)
+            syncer.send_home(last=True)
 
 
 class _Attendant:
-    def __init__(self, trial: Trial, run: Run, mirror: Mirror | None, orders: Orders) -> None:
-        self._trial, self._run, self._mirror, self._orders = trial, run, mirror, orders
+    def __init__(self, trial: Trial, run: Run, syncer: Syncer | None, orders: Orders) -> None:
+        self._trial, self._run, self._syncer, self._orders = trial, run, syncer, orders
         self._config, self._signature = run.config(), run.info().signature
         self._reported_at = -math.inf
 
@@ -96,18 +96,18 @@ class _Attendant:
         if not at_milestone and time.monotonic() < self._reported_at + _REPORT_EVERY_S:
             return
         self._trial, self._reported_at = self._as_of(status), time.monotonic()
-        if self._mirror:
-            self._mirror.send_home(last=False)
+        if self._syncer:
+            self._syncer.send_home(last=False)
         try:
             tune.report({"trial": self._trial.model_dump_json()})
         except SystemExit:  # That is how Tune ends a trial.
             raise _StoppedEarlyError("the sweep stopped it") from None
 
     def _as_of(self, status: Status) -> Trial:
-        progress, yardstick = status.progress, self._orders.yardstick
+        progress, objective = status.progress, self._orders.objective
         return self._trial.replace(
             share_done=status.share_done,
             validated=progress.best is not None or progress.cycle >= self._config.validation.every,
-            figures=yardstick.measure(progress.best, self._signature),
-            reference=yardstick.measure(progress.reference, self._signature),
+            figures=objective.measure(progress.best, self._signature),
+            reference=objective.measure(progress.reference, self._signature),
         )

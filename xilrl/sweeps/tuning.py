@@ -1,4 +1,4 @@
-"""Ray Tune, led by a campaign."""
+"""Ray Tune, led by a study."""
 
 import os
 from contextlib import ExitStack
@@ -11,35 +11,35 @@ from ray.tune.search import Searcher
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from xilrl.errors import XilrlError
-from xilrl.sweeps.campaign import Campaign
 from xilrl.sweeps.cluster.connection import connected, joined, scratch_folder
-from xilrl.sweeps.cluster.luggage import Luggage
+from xilrl.sweeps.cluster.working_directory import WorkingDirectory
 from xilrl.sweeps.environment import FOR_WORKERS
-from xilrl.sweeps.mirror import Depot
 from xilrl.sweeps.records import Trial
+from xilrl.sweeps.study import Study
+from xilrl.sweeps.syncer import Depot
 from xilrl.sweeps.trial import Orders, run_trial
 
 _RETRIES = 3
 
 
-def run_trials(campaign: Campaign) -> None:
-    plan, placement = campaign.plan, campaign.plan.placement
-    orders = Orders(campaign.sweep.trial_folder, plan.yardstick, placement.minions)
+def run_trials(study: Study) -> None:
+    plan, placement = study.plan, study.plan.placement
+    orders = Orders(study.sweep.trial_folder, plan.objective, placement.minions)
     with ExitStack() as stack:
         if placement.ray:
-            cluster = stack.enter_context(joined(placement.ray, Luggage.of(*plan.plants), FOR_WORKERS))
+            cluster = stack.enter_context(joined(placement.ray, WorkingDirectory.of(*plan.plants), FOR_WORKERS))
             _require_room(placement.minions)
             at_home = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
             orders = orders._replace(
                 depot=ray.remote(num_cpus=0, scheduling_strategy=at_home)(Depot).remote(orders.folder)
             )
         else:
-            cluster = stack.enter_context(connected("local", include_dashboard=False, **_resources(campaign)))
+            cluster = stack.enter_context(connected("local", include_dashboard=False, **_resources(study)))
         tune.Tuner(
             tune.with_resources(tune.with_parameters(run_trial, orders=orders), {"cpu": placement.minions}),
             tune_config=tune.TuneConfig(
-                search_alg=_Searcher(campaign),
-                scheduler=_Scheduler(campaign),
+                search_alg=_Searcher(study),
+                scheduler=_Scheduler(study),
                 num_samples=-1,
                 max_concurrent_trials=placement.parallel or max(cluster.cpus // placement.minions, 1),
                 reuse_actors=True,  # Importing RLlib takes seconds.
@@ -54,38 +54,38 @@ def run_trials(campaign: Campaign) -> None:
 
 
 class _Searcher(Searcher):  # type: ignore[misc]
-    def __init__(self, campaign: Campaign) -> None:
-        super().__init__(metric="training_iteration", mode="max")  # Tune insists on one. The campaign has its own.
-        self._campaign = campaign
+    def __init__(self, study: Study) -> None:
+        super().__init__(metric="training_iteration", mode="max")  # Tune insists on one. The study has its own.
+        self._study = study
         self._names: dict[str, str] = {}
 
     def suggest(self, trial_id: str) -> Any:
-        if (trial := self._campaign.next_trial()) is None:
+        if (trial := self._study.next_trial()) is None:
             return Searcher.FINISHED
         self._names[trial_id] = trial.name
         return {"trial": trial.model_dump_json()}
 
     def on_trial_complete(self, trial_id: str, result: object = None, error: bool = False) -> None:
         if error:
-            problem = f"its process was lost {_RETRIES + 1} times. See {self._campaign.sweep.log_file}"
-            self._campaign.fail(self._names[trial_id], problem)
+            problem = f"its process was lost {_RETRIES + 1} times. See {self._study.sweep.log_file}"
+            self._study.fail(self._names[trial_id], problem)
 
     def save(self, checkpoint_path: str) -> None:
-        """The campaign keeps itself."""
+        """The study keeps itself."""
 
 
 class _Scheduler(FIFOScheduler):  # type: ignore[misc]
-    def __init__(self, campaign: Campaign) -> None:
+    def __init__(self, study: Study) -> None:
         super().__init__()
-        self._campaign = campaign
+        self._study = study
 
     def on_trial_result(self, tune_controller: object, trial: object, result: dict[str, Any]) -> Any:
-        return self.CONTINUE if self._campaign.hear(Trial.model_validate_json(result["trial"])) else self.STOP
+        return self.CONTINUE if self._study.hear(Trial.model_validate_json(result["trial"])) else self.STOP
 
 
-def _resources(campaign: Campaign) -> dict[str, int]:
+def _resources(study: Study) -> dict[str, int]:
     """Of our own Ray, whose object store stays nearly unused."""
-    placement = campaign.plan.placement
+    placement = study.plan.placement
     cpus = placement.parallel * placement.minions if placement.parallel else max(os.cpu_count() or 1, placement.minions)
     return {"num_cpus": cpus, "num_gpus": 0, "object_store_memory": 100 * 2**20}
 

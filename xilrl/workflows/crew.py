@@ -23,7 +23,7 @@ from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.status import Status
 from xilrl.sweeps.cluster.connection import Cluster, joined
-from xilrl.sweeps.cluster.luggage import Luggage, name_on_node
+from xilrl.sweeps.cluster.working_directory import WorkingDirectory, name_on_node
 from xilrl.workflows.experiment import plan_schedule
 from xilrl.workflows.exploration import announce_exploration
 from xilrl.workflows.reporting import reported
@@ -87,9 +87,9 @@ class Crew:
         stack.callback(self._fleet.close)
 
     def _join(self, stack: ExitStack, address: str) -> Cluster:
-        luggage = Luggage.of(self._own_plant) if self._own_plant else None
+        directory = WorkingDirectory.of(self._own_plant) if self._own_plant else None
         self._own_plant = self._own_plant and name_on_node(self._own_plant)
-        return stack.enter_context(joined(address, luggage))
+        return stack.enter_context(joined(address, directory))
 
     def _own_guests(self) -> Guests:
         return self._guests

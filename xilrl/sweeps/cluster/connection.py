@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from xilrl.errors import XilrlError
 from xilrl.protocol.ticket import split_address
-from xilrl.sweeps.cluster.luggage import Luggage
+from xilrl.sweeps.cluster.working_directory import WorkingDirectory
 
 _KNOCK_S = 5.0
 
@@ -42,13 +42,15 @@ def require_reachable(address: str) -> None:
 
 
 @contextmanager
-def joined(address: str, luggage: Luggage | None, environment: Mapping[str, str] | None = None) -> Iterator[Cluster]:
-    """Every process that Ray starts for us then works in a copy of `luggage`, with `environment` set."""
+def joined(
+    address: str, directory: WorkingDirectory | None, environment: Mapping[str, str] | None = None
+) -> Iterator[Cluster]:
+    """Every process that Ray starts for us then works in a copy of `directory`, with `environment` set."""
     require_reachable(address)
     with ExitStack() as stack:
         runtime: dict[str, Any] = {"env_vars": dict(environment or {})}
-        if luggage:
-            runtime["working_dir"] = str(luggage.pack(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
+        if directory:
+            runtime["working_dir"] = str(directory.pack(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
         yield stack.enter_context(connected(address, runtime_env=runtime))
 
 

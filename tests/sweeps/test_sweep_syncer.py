@@ -1,4 +1,4 @@
-from xilrl.sweeps.mirror import Depot, Mirror
+from xilrl.sweeps.syncer import Depot, Syncer
 
 
 def contents(folder):
@@ -13,13 +13,13 @@ def test_only_changes_go_home_and_the_config_there_stays_as_it_was(tmp_path):
         sent.append((set(changed), removed))
         depot.store("trial", changed, removed)
 
-    mirror = Mirror(away, depot.fetch("trial"), send)
+    syncer = Syncer(away, depot.fetch("trial"), send)
     assert contents(away) == contents(home)
     for name in ("config.toml", "checkpoints/2", "checkpoints/.3.part", "status.json"):
         (away / name).write_text("new")
     (away / "replay/1").unlink()
-    mirror.send_home(last=False)
-    mirror.send_home(last=True)
+    syncer.send_home(last=False)
+    syncer.send_home(last=True)
 
     assert sent == [({"checkpoints/2"}, ["replay/1"]), ({"status.json"}, [])]
     kept = {"config.toml": "at home", "checkpoints/1": "one"}

@@ -32,7 +32,7 @@ class Depot:
             (self._folder / trial / name).unlink(missing_ok=True)
 
 
-class Mirror:
+class Syncer:
     """On the trial's node."""
 
     def __init__(self, folder: Path, files: Files, send: Callable[[Files, Sequence[str]], object]) -> None:

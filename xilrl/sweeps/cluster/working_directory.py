@@ -14,7 +14,7 @@ MAX_FILES, MAX_BYTES = 5000, 200 * 2**20
 _MARKS_OF_FOLDERS_THAT_STAY = {"run.json", "sweep.json", "keys.toml", "pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 
 
-class Luggage(NamedTuple):
+class WorkingDirectory(NamedTuple):
     """The folder of a plant's file, because a plant may import or read its neighbours."""
 
     folder: Path
@@ -29,7 +29,7 @@ class Luggage(NamedTuple):
         if any(other.parent != file.parent for other in others):
             raise XilrlError(f"--ray sends one folder to the cluster: put all plant files into {file.parent}")
         files, size = [], 0
-        for path in _belongings(file.parent):
+        for path in _files_to_send(file.parent):
             files.append(path.relative_to(file.parent))
             size += path.stat().st_size
             if len(files) > MAX_FILES or size > MAX_BYTES:
@@ -37,11 +37,11 @@ class Luggage(NamedTuple):
                     f"--ray sends the plant's folder to the cluster, and {file.parent} has more than {MAX_FILES} files "
                     f"or {MAX_BYTES // 2**20} MB. Move {file.name} and what it needs into a folder of their own"
                 )
-        luggage = cls(file.parent, files)
+        directory = cls(file.parent, files)
         for file in own:
             if file.suffix.lower() == ".toml":
-                luggage._require_fmu(file)
-        return luggage
+                directory._require_fmu(file)
+        return directory
 
     def pack(self, into: Path) -> Path:
         for file in self.files:
@@ -62,7 +62,7 @@ def name_on_node(plant: str) -> str:
     return Path(plant).name if plant_file(plant) else plant
 
 
-def _belongings(folder: Path) -> Iterator[Path]:
+def _files_to_send(folder: Path) -> Iterator[Path]:
     """Without hidden files, runs, sweeps, environments, caches, keys and tickets."""
     for parent, folders, files in os.walk(folder):
         if Path(parent) != folder and _MARKS_OF_FOLDERS_THAT_STAY.intersection([*folders, *files]):

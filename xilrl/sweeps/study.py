@@ -16,9 +16,9 @@ from xilrl.workflows.blueprint import prepare
 _SAVE_EVERY_S = 1.0
 
 
-class Campaign:
+class Study:
     def __init__(self, sweep: Sweep) -> None:
-        self.sweep, self.plan, self._ledger = sweep, sweep.plan(), sweep.ledger()
+        self.sweep, self.plan, self._table = sweep, sweep.plan(), sweep.table()
         self._saved_at = 0.0
 
     def next_trial(self) -> Trial | None:
@@ -35,38 +35,38 @@ class Campaign:
 
     def hear(self, report: Trial) -> bool:
         """Take a trial's report of itself. Returns whether it may go on."""
-        known = self._ledger.trials[report.name]
+        known = self._table.trials[report.name]
         passed = sum(report.share_done >= share for share in MILESTONES) if report.validated else 0
-        marks = (*known.marks, *[self.plan.yardstick.merit(report.figures)] * (passed - len(known.marks)))
+        marks = (*known.marks, *[self.plan.objective.merit(report.figures)] * (passed - len(known.marks)))
         self._enter(report.replace(marks=marks, state="stopped" if known.state == "stopped" else report.state))
         at_milestone = len(marks) > len(known.marks) and not report.is_over
-        if self.plan.early_stop and at_milestone and is_hopeless(self._ledger, report.setting, len(marks) - 1):
-            for trial in self._ledger.by_setting()[report.setting]:
+        if self.plan.early_stop and at_milestone and is_hopeless(self._table, report.setting, len(marks) - 1):
+            for trial in self._table.by_setting()[report.setting]:
                 if not trial.is_over:
                     self._enter(trial.replace(state="stopped"))
-        return self._ledger.trials[report.name].state != "stopped"
+        return self._table.trials[report.name].state != "stopped"
 
     def fail(self, name: str, problem: str) -> None:
-        if not (trial := self._ledger.trials[name]).is_over:
+        if not (trial := self._table.trials[name]).is_over:
             self._enter(trial.replace(state="failed", problem=problem))
 
     def _waiting(self) -> Trial | None:
-        return next((trial for trial in self._ledger.trials.values() if trial.state == "waiting"), None)
+        return next((trial for trial in self._table.trials.values() if trial.state == "waiting"), None)
 
     def _searched(self) -> Trial | None:
-        if len(self._ledger.settings) >= self.plan.settings:
+        if len(self._table.settings) >= self.plan.settings:
             return None
         from xilrl.sweeps.search import propose
 
-        if values := propose(rank(self.plan, self._ledger)):
-            self._ledger.add(values, self.plan.seeds)
+        if values := propose(rank(self.plan, self._table)):
+            self._table.add(values, self.plan.seeds)
             self._save()  # Before any folder is named after it.
         return self._waiting()
 
     def _lay_out(self, trial: Trial) -> None:
         if (run := self.sweep.run(trial)).folder.exists():
             return
-        overrides = self.plan.overrides_for(self._ledger.settings[trial.setting - 1], trial.seed)
+        overrides = self.plan.overrides_for(self._table.settings[trial.setting - 1], trial.seed)
         config = load_config(self.sweep.base_file, overrides)
         require_simulated(config)
         require_same_plants(self.plan)
@@ -79,12 +79,12 @@ class Campaign:
         draft.folder.rename(run.folder)
 
     def _enter(self, trial: Trial) -> None:
-        before = self._ledger.trials[trial.name]
-        self._ledger.enter(trial)
+        before = self._table.trials[trial.name]
+        self._table.enter(trial)
         decisive = (before.state, before.marks) != (trial.state, trial.marks)
         if decisive or time.monotonic() > self._saved_at + _SAVE_EVERY_S:
             self._save()
 
     def _save(self) -> None:
-        self.sweep.write_ledger(self._ledger)
+        self.sweep.write_table(self._table)
         self._saved_at = time.monotonic()

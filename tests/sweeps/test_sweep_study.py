@@ -14,21 +14,21 @@ from xilrl.cli.sweep_display import Sweeping
 from xilrl.config.loading import load_config
 from xilrl.runs.folder import Launch
 from xilrl.runs.score import Score
-from xilrl.sweeps.campaign import Campaign
+from xilrl.sweeps.objective import Objective
 from xilrl.sweeps.outcome import conclude
-from xilrl.sweeps.yardstick import Yardstick
+from xilrl.sweeps.study import Study
 from xilrl.workflows.blueprint import prepare
 
 CRUISE = ROOT / "examples/cluster/cruise.toml"
 
 
 def play(sweep, figures_of, reference=None, most=math.inf):
-    """Run trials one after the other. Each is led by a new campaign, as if the sweep had been killed in between."""
-    while most > 0 and (trial := (campaign := Campaign(sweep)).next_trial()):
-        figures = figures_of(sweep.ledger().settings[trial.setting - 1], trial.seed)
+    """Run trials one after the other. Each is led by a new study, as if the sweep had been killed in between."""
+    while most > 0 and (trial := (study := Study(sweep)).next_trial()):
+        figures = figures_of(sweep.table().settings[trial.setting - 1], trial.seed)
         report = trial.replace(validated=True, figures=figures, reference=reference or {})
-        if all(campaign.hear(report.replace(share_done=share)) for share in (0.1, 0.4, 0.7)):
-            campaign.hear(report.replace(share_done=1, state="finished"))
+        if all(study.hear(report.replace(share_done=share)) for share in (0.1, 0.4, 0.7)):
+            study.hear(report.replace(share_done=1, state="finished"))
         most -= 1
     return xilrl.sweep_status(sweep.folder)
 
@@ -48,16 +48,16 @@ def verdicts(ranking):
 
 
 def test_a_trial_is_measured_on_the_common_reward_and_only_by_a_complete_validation():
-    yardstick, own_factors = Yardstick.read("return", [], {"distance": 2.0}), SIGNATURE.reward_factors({"distance": 0})
-    assert yardstick.measure(Score.of([slider_episode((1, 2, 3))], own_factors, SIGNATURE), SIGNATURE) == {
+    objective, own_factors = Objective.read("return", [], {"distance": 2.0}), SIGNATURE.reward_factors({"distance": 0})
+    assert objective.measure(Score.of([slider_episode((1, 2, 3))], own_factors, SIGNATURE), SIGNATURE) == {
         "return": -12
     }
-    assert yardstick.measure(Score.of([slider_episode((1,), "failed")], own_factors, SIGNATURE), SIGNATURE) == {}
+    assert objective.measure(Score.of([slider_episode((1,), "failed")], own_factors, SIGNATURE), SIGNATURE) == {}
 
 
 @pytest.mark.parametrize(("rank_by", "merit"), [("return", 2), ("min:return", -2), ("nox_g", -3), ("max:nox_g", 3)])
 def test_returns_count_upwards_and_metrics_downwards(rank_by, merit):
-    assert Yardstick.read(rank_by, [], {}).merit({"return": 2, "nox_g": 3}) == merit
+    assert Objective.read(rank_by, [], {}).merit({"return": 2, "nox_g": 3}) == merit
 
 
 def test_settings_rank_by_their_median_seed_and_behind_all_that_never_failed(planned):
@@ -83,9 +83,9 @@ def test_a_setting_is_stopped_as_a_whole_once_two_seeds_are_behind_three_rivals(
 def test_a_trial_is_not_judged_before_its_first_validation(planned):
     sweep = planned(vary={"algorithm.epochs": [1, 2, 3, 4]})
     play(sweep, lambda *_: {"return": -1}, most=3)
-    trial = (campaign := Campaign(sweep)).next_trial()
-    assert campaign.hear(trial.replace(share_done=0.5))
-    assert not campaign.hear(trial.replace(share_done=0.6, validated=True))
+    trial = (study := Study(sweep)).next_trial()
+    assert study.hear(trial.replace(share_done=0.5))
+    assert not study.hear(trial.replace(share_done=0.6, validated=True))
 
 
 def test_the_winner_must_meet_the_requirements(planned):
@@ -107,7 +107,7 @@ def test_a_search_closes_in_on_the_best_value(planned):
         return abs(math.log10(values["algorithm.lr"]) + 2)
 
     play(sweep, lambda values, _: {"return": -decades_off(values)})
-    tried = sweep.ledger().settings
+    tried = sweep.table().settings
     assert len({str(values) for values in tried}) == 30
     assert median(map(decades_off, tried[-10:])) < median(map(decades_off, tried[:10])) / 2
 
@@ -150,13 +150,13 @@ def test_best_toml_asks_for_no_new_exploration_where_the_trials_kept_the_parents
 
 def test_a_sweep_without_a_single_result_is_a_fault_and_resuming_tries_again(planned):
     sweep = planned(seeds=2)
-    campaign = Campaign(sweep)
-    while trial := campaign.next_trial():
-        campaign.fail(trial.name, "no licence")
+    study = Study(sweep)
+    while trial := study.next_trial():
+        study.fail(trial.name, "no licence")
     with pytest.raises(RunStoppedError, match=r"every trial failed.*no licence"):
         conclude(sweep)
     xilrl.resume_sweep(sweep.folder, parallel=3)
-    assert [trial.state for trial in sweep.ledger().trials.values()] == ["waiting"] * 2
+    assert [trial.state for trial in sweep.table().trials.values()] == ["waiting"] * 2
     assert sweep.plan().placement.parallel == 3
 
 
@@ -165,7 +165,7 @@ def test_a_users_text_stays_text(planned, capsys):
     sweep = planned(vary={"plant.parameters.fault": texts})
     play(sweep, lambda *_: {"return": -1, "@sum": 1})
     ranking = conclude(sweep)
-    rows = list(csv.DictReader(sweep.table_file.read_text(encoding="utf-8").splitlines()))
+    rows = list(csv.DictReader(sweep.ranking_file.read_text(encoding="utf-8").splitlines()))
     assert [(row["plant.parameters.fault"], row["'@sum"], row["return"]) for row in rows] == [
         ("'=1+1", "1.0", "-1.0"),
         (texts[1], "1.0", "-1.0"),

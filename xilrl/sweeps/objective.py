@@ -40,7 +40,7 @@ class Requirement(Record):
         return f"{self.figure}{self.side}{self.bound}".removesuffix(".0")
 
 
-class Yardstick(Record):
+class Objective(Record):
     figure: str
     highest_wins: bool
     reward: dict[str, float]
