@@ -7,6 +7,7 @@ import numpy as np
 from xilrl.plants.egr.signature import SIGNATURE as EGR
 from xilrl.protocol.policy import Layer, Policy
 from xilrl.protocol.signature import Action, Bound, Condition, Derivation, Observation, RewardTerm, Signature
+from xilrl.protocol.timing import ActuatorLimits
 
 
 def derived(name, operation, *of, span):
@@ -51,6 +52,9 @@ BUSY = Signature(
 CARRIED = BUSY.replace(
     actions=[a.replace(span=span) for a, span in zip(BUSY.actions, [(-120, 300), (0.2, 0.7), (0, 80)], strict=True)]
 )
+
+# As it leaves a rig: with rate limits that come last, and a fallback beyond the range that it was trained for.
+GUARDED = BUSY.within([ActuatorLimits(fallback=-100, rate_limit=5000), ActuatorLimits(fallback=0.2, rate_limit=8)])
 
 BARE = Signature(
     sample_time_s=1,
@@ -99,6 +103,7 @@ POLICIES = {
     "busy-ppo": make_policy(BUSY, (37, 5), "relu"),
     "busy-td3": make_policy(BUSY, (64, 64), noise_std=0.3),
     "carried": make_policy(CARRIED, (37, 5), "relu"),
+    "guarded": make_policy(GUARDED, (37, 5), "relu"),
     "bare": make_policy(BARE, ()),
     "odd": make_policy(ODD, (3,)),
 }

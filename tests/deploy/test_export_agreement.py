@@ -53,6 +53,15 @@ def test_rate_limits_start_from_where_the_actuators_stand(exported, kind):
     assert assert_agrees(policy, runtime, measured, present=present)[0, 2] == pytest.approx(20, abs=0.0131)
 
 
+def test_a_rigs_limits_come_last_and_widen_nothing():
+    policy = POLICIES["guarded"]
+    applied = replay(policy, probing_inputs(policy.signature, 2000), present=np.array([0, 0.5, 64])).applied
+    assert np.abs(np.diff(applied[:, :2], axis=0)).max(axis=0) == pytest.approx([50, 0.08])
+    lowest = replay(constant_policy(policy.signature, -9), np.zeros((9, 4)), present=np.zeros(3)).applied[-1, 0]
+    assert lowest == pytest.approx(-80.1)
+    assert fallbacks(policy).tolist() == [-100, 0.2, 64]
+
+
 @every_runtime
 def test_a_slow_ramp_does_not_drift(exported, kind):
     slow = Action(name="u", unit="", low=60, high=100, rate_limit=0.01)

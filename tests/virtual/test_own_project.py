@@ -12,7 +12,7 @@ from tests.deploy.runtimes import need_compiler
 from tests.samples import XILRL, column, wait_until
 from xilrl.runs.episodes import EpisodeStore
 
-# The quadruple tank of Johansson (IEEE Transactions on Control Systems Technology 8, 2000), in its minimum-phase setting.
+# The quadruple tank of Johansson (IEEE Transactions on Control Systems Technology 8, 2000)
 PLANT = """
 import numpy as np
 
@@ -26,7 +26,7 @@ UPPER_TO_LOWER = np.eye(4, k=2)
 class QuadrupleTank(Plant):
     signature = Signature(
         sample_time_s=5.0,
-        observations=[Observation(name=n, unit="cm", low=5, high=20) for n in ("level 1", "level 2", "goal 1", "goal 2")],
+        observations=[Observation(name=f"{s} {n}", unit="cm", low=5, high=20) for s in ("level", "goal") for n in "12"],
         actions=[Action(name=n, unit="V", low=0, high=6, rate_limit=0.3) for n in ("pump 1", "pump 2")],
         rewards=[RewardTerm(name="error", unit="cm")],
     )

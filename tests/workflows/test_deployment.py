@@ -54,3 +54,13 @@ def test_a_checkpoint_that_failed_its_validation_is_exported_only_when_forced(tm
     assert all(path.exists() for path in xilrl.export(f"{run}@last", "c", tmp_path / "out", force=True))
     with pytest.warns(UserWarning, match="never validated"):
         xilrl.export(f"{run}@1", "c", tmp_path / "other")
+
+
+def test_an_export_keeps_the_fallback_of_the_rig_that_validated_it(tmp_path):
+    guards = {"actions": {"speed": {"fallback": 1.25}}, "safety": {"allow_untrained": True}}
+    (cell := tmp_path / "cell.py").write_text(f"from tests import slider\nclass C(slider.SliderRig): guards = {guards}")
+    config = slider_config(tmp_path, stage="hil", twin={"enabled": False}, stop={"cycles": 1})
+    xilrl.train(config, tmp_path / "run", rig=cell)
+    for trainable, fallback in ((False, 1.25), (True, 0)):
+        xilrl.export(tmp_path / "run", "c", out := tmp_path / str(trainable), trainable=trainable)
+        assert f"fallback {fallback} */" in (out / "xilrl_policy.h").read_text()

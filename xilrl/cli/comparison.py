@@ -99,6 +99,7 @@ def _origins(comparisons: Sequence[Comparison]) -> list[str]:
     origins = [f"{'Driven' if one_rig else f'The {who} drove'} on {score.rig}" for who, score in scores if score.rig]
     origins += [f"The reference is that rig's record of {s.recorded}" for _, s in scores if s.recorded and s.rig]
     origins += [f"The reference is a rig's record of {s.recorded}" for _, s in scores if s.recorded and not s.rig]
+    origins += [f"A frozen sensor is not noticed for {', '.join(s.unwatched)}" for _, s in scores[:1] if s.unwatched]
     return list(dict.fromkeys(origins))
 
 

@@ -141,7 +141,7 @@ def _tables(policy: Policy, network: Network32, trainable: bool) -> str:
 
 def _signature_tables(signature: Signature) -> list[str]:
     inputs, limits = plan_inputs(signature), round_limits(signature)
-    columns = limits.low, limits.high, limits.middle, limits.half_range, limits.largest_change, limits.fallback
+    columns = limits[:7]  # In the order of `action_limits`.
     derived = [f"{{{to}, {_OPERATIONS[kind]}, {left}, {right}}}" for to, kind, left, right in inputs.derived]
     bounds = [f"{{{index}, {upper:d}, {end}, {literal(at)}}}" for index, upper, at, end in limits.bounds.tolist()]
     operands = [

@@ -116,6 +116,8 @@ def step_graph(policy: Policy) -> Graph:
     if signature.bounds:
         action, values = _apply_bounds(graph, limits, observed, action)
         watched.append(values)
+    if any(each.hard_rate_limit for each in signature.actions):
+        action = graph.clamp(action, *(graph.apply(side, last, limits.hard_change) for side in ("sub", "add")))
     action = graph.clamp(action, limits.low, limits.high)
 
     # Any comparison with a NaN is false, and `where` passes on nothing of the side that it leaves.

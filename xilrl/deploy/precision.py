@@ -37,6 +37,7 @@ class Limits32(NamedTuple):
     middle: Floats32
     half_range: Floats32
     largest_change: Floats32
+    hard_change: Floats32
     fallback: Floats32
     bounds: NDArray[np.void]
     operands: NDArray[np.void]
@@ -82,6 +83,7 @@ def round_limits(signature: Signature) -> Limits32:
         middle=middle,
         half_range=half_range,
         largest_change=np.minimum(limits.largest_change, widest_change).astype(np.float32),
+        hard_change=at_most(np.minimum(limits.hard_change, HUGE)),
         fallback=np.clip(np.array([action.rest for action in signature.actions], np.float32), low, high),
         bounds=bounds,
         operands=operands,

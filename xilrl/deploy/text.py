@@ -49,7 +49,8 @@ def summary(signal: Signal) -> str:
     text = f"{signal.name} [{signal.unit or '-'}], {low:.9g} to {high:.9g}"
     if isinstance(signal, Action):
         rate = f", changes by at most {signal.rate_limit:.9g} per second" if signal.rate_limit else ""
-        return f"{text}, fallback {signal.rest:.9g}{rate}"
+        hard = f", by {signal.hard_rate_limit:.9g} under a bound" if signal.hard_rate_limit else ""
+        return f"{text}, fallback {signal.rest:.9g}{rate}{hard}"
     rule = signal.derived
     return f"{text}: {_OPERATIONS[rule.operation].format(*rule.of)}" if rule else text
 

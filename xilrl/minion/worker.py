@@ -65,7 +65,7 @@ class Worker:
             self._discard()
             return self._unavailable(str(error), lasting=True) if self._watchdog.hopeless else _failure(job, str(error))
         except (Exception, SystemExit) as error:  # Whatever a user's plant raises is the master's to judge.
-            return _failure(job, str(error) if self._rig and isinstance(error, XilrlError) else traceback.format_exc())
+            return _failure(job, str(error) if isinstance(error, XilrlError) else traceback.format_exc())
 
     def close(self) -> None:
         plant, self._plant = self._plant, None

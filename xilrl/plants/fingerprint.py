@@ -86,9 +86,9 @@ def _effective(field: object) -> object:
 
 
 def _is_inert(node: object) -> bool:
-    """A docstring changes no episode, and a run that was stopped for a hang must resume with more patience."""
+    """A docstring changes no episode, and a run must resume with more patience or with other guards."""
     match node:
-        case ast.Expr(ast.Constant(str())) | ast.Assign([ast.Name("hang_after_s")]):
+        case ast.Expr(ast.Constant(str())) | ast.Assign([ast.Name("hang_after_s" | "guards")]):
             return True
     return False
 

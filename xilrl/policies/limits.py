@@ -20,6 +20,7 @@ class Limits(NamedTuple):
     half_range: Floats
     """Of what the network reaches."""
     largest_change: Floats
+    hard_change: Floats
     bounds: NDArray[np.void]
     """Each bound owns the operands up to its `end`."""
     operands: NDArray[np.void]
@@ -45,6 +46,8 @@ def plan_limits(signature: Signature) -> Limits:
         middle=(most + least) / 2,
         half_range=(most - least) / 2,
         largest_change=rates * signature.sample_time_s,
+        hard_change=np.array([action.hard_rate_limit or np.inf for action in signature.actions])
+        * signature.sample_time_s,
         bounds=np.array(bounds, _BOUND),
         operands=np.array(operands, _OPERAND),
     )
@@ -58,20 +61,19 @@ def to_range(limits: Limits, index: int, share: float) -> float:
 
 @kernel
 def limit(limits: Limits, observed: Floats, wanted: Floats, action: Floats) -> None:
-    """Move `action` from its last value towards `wanted`. Bounds overrule the rate, and the range all."""
+    """Move `action` towards `wanted`. Bounds overrule the rate, a hard rate them, and the range all."""
     for index in range(len(action)):
-        last, change = action[index], limits.largest_change[index]
-        action[index] = min(max(wanted[index], last - change), last + change)
-    start = 0
-    for bound in limits.bounds:
-        value, active = bound["offset"], True
-        for operand in limits.operands[start : bound["end"]]:
-            signal = observed[operand["signal"]]
-            value += operand["gain"] * signal
-            active = active and operand["above"] < signal < operand["below"]
-        start = bound["end"]
-        if active:
-            index = bound["action"]
-            action[index] = min(action[index], value) if bound["upper"] else max(action[index], value)
-    for index in range(len(action)):
-        action[index] = min(max(action[index], limits.low[index]), limits.high[index])
+        last, change, start = action[index], limits.largest_change[index], 0
+        allowed = min(max(wanted[index], last - change), last + change)
+        for bound in limits.bounds:
+            if bound["action"] == index:
+                value, active = bound["offset"], True
+                for operand in limits.operands[start : bound["end"]]:
+                    signal = observed[operand["signal"]]
+                    value += operand["gain"] * signal
+                    active = active and operand["above"] < signal < operand["below"]
+                if active:
+                    allowed = min(allowed, value) if bound["upper"] else max(allowed, value)
+            start = bound["end"]
+        allowed = min(max(allowed, last - limits.hard_change[index]), last + limits.hard_change[index])
+        action[index] = min(max(allowed, limits.low[index]), limits.high[index])

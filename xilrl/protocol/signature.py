@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from xilrl.errors import XilrlError, suggest
 from xilrl.protocol.record import Floats, Record
+from xilrl.protocol.timing import ActuatorLimits
 
 MAX_SIGNALS = 4096
 
@@ -61,6 +62,8 @@ class Action(Record):
     high: float
     rate_limit: PositiveFloat | None = None
     """The largest change per second."""
+    hard_rate_limit: PositiveFloat | None = None
+    """One that not even a bound overrules. An export has that of the rig on which it was validated."""
     fallback: float | None = None
     """The safe value, if that is not the value nearest to zero."""
     span: tuple[float, float] | None = None
@@ -214,6 +217,25 @@ class Signature(Record):
             observations=[s.replace(**ranges[s.name]) if s.low is None else s for s in new.observations],
             actions=[a.replace(span=None if reach[a.name] == (a.low, a.high) else reach[a.name]) for a in new.actions],
         )
+
+    def within(self, rig: Sequence[ActuatorLimits]) -> "Signature":
+        """With a rig's fallbacks and rate limits, wherever those make a difference."""
+        actions, bounds = list(self.actions), list(self.bounds)
+        for index, (action, limits) in enumerate(zip(self.actions, rig, strict=False)):
+            if not action.low <= limits.fallback <= action.high:  # Then bounds keep the policy to its range.
+                bounds += [
+                    Bound(action=action.name, side=s, offset=at)
+                    for s, at in (("lower", action.low), ("upper", action.high))
+                ]
+                low, high = min(action.low, limits.fallback), max(action.high, limits.fallback)
+                action = action.replace(span=action.reach, low=low, high=high, fallback=limits.fallback)
+            elif limits.fallback != action.rest:
+                action = action.replace(fallback=limits.fallback)
+            bounded = any(bound.action == action.name for bound in bounds)
+            actions[index] = (
+                action.replace(hard_rate_limit=limits.rate_limit) if bounded and limits.rate_limit else action
+            )
+        return self.replace(actions=actions, bounds=bounds)
 
     def _other_sample_time(self, offered: "Signature") -> list[str]:
         # An environment that is given its sample time after training takes the same steps as before.

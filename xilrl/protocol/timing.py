@@ -3,7 +3,7 @@
 from typing import Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from xilrl.protocol.record import Record, Vector
 
@@ -40,6 +40,13 @@ class RigIdentity(Record):
         return f"the virtual rig{serial}, not hardware" if self.virtual else f"the rig '{self.name}'{serial}"
 
 
+class ActuatorLimits(Record):
+    """What a rig has imposed on an action, and an export therefore keeps."""
+
+    fallback: float
+    rate_limit: PositiveFloat | None = None
+
+
 class Timing(Record):
     """Of one episode on a rig. The vectors are empty where the policy ran on the target."""
 
@@ -47,6 +54,10 @@ class Timing(Record):
     rig: RigIdentity | None = None
     knows_reference: bool = False
     """Whether the rig can tell the actions of its own controller."""
+    unwatched: tuple[str, ...] = ()
+    """The observations that would not have been found frozen."""
+    limits: tuple[ActuatorLimits, ...] = ()
+    """For each action."""
     overruns: NonNegativeInt = 0
     """Deadlines that were missed by more than a tenth of the period."""
     lateness_s: Vector = Field(default_factory=lambda: np.zeros(0))

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats, Record
 from xilrl.protocol.signature import Signature
-from xilrl.protocol.timing import RigIdentity
+from xilrl.protocol.timing import ActuatorLimits, RigIdentity
 from xilrl.runs.outliers import require_rewards_below, reward_outliers
 
 log = logging.getLogger(__name__)
@@ -61,6 +61,9 @@ class Score(Record):
     recorded: str | None = None
     """When it was driven, if it comes from a rig's record."""
     rig: RigIdentity | None = None
+    limits: tuple[ActuatorLimits, ...] = ()
+    unwatched: tuple[str, ...] = ()
+    """Both as that rig has told them."""
     outlier: str | None = None
     """The step, if any, that dwarfs all others. It happened, so it counts."""
 
@@ -74,7 +77,12 @@ class Score(Record):
         """None stands for an episode that could not be run."""
         run = [episode for episode in episodes if episode]
         require_rewards_below(run, signature, factors)
-        problems = [f"{e.ending} after {e.plant_s:g} s: {e.cause or 'no cause given'}" for e in run if not e.complete]
+        problems = [
+            f"{e.ending} after {e.steps * signature.sample_time_s:g} s: {e.cause or 'no cause given'}"
+            for e in run
+            if not e.complete
+        ]
+        timings = [episode.timing for episode in run if episode.timing]
         problems += ["an episode could not be run"] * (len(episodes) - len(run))
         names = [name for episode in run[:1] for name in episode.metrics if all(name in e.metrics for e in run)]
         return cls(
@@ -82,8 +90,10 @@ class Score(Record):
             factors={term.name: factor for term, factor in zip(signature.rewards, factors.tolist(), strict=True)},
             metrics={name: _mean([episode.metrics[name] for episode in run]) for name in names},
             terms=tuple(map(fmean, zip(*(episode.terms.sum(axis=0) for episode in run), strict=True))),
-            recorded=next((e.timing.recorded for e in run if e.timing and e.timing.recorded), None),
-            rig=next((e.timing.rig for e in run if e.timing and e.timing.rig), None),
+            recorded=next((timing.recorded for timing in timings if timing.recorded), None),
+            rig=next((timing.rig for timing in timings if timing.rig), None),
+            limits=timings[-1].limits if timings else (),
+            unwatched=timings[-1].unwatched if timings else (),
             problem=problems[0] if problems else None,
             outlier=_outlier(run, factors, signature),
         )

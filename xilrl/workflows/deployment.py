@@ -35,6 +35,9 @@ def export(
             "Export another checkpoint, or this one with --force"
         )
     policy = _with_real_sample_time(origin, checkpoint)
+    if not trainable and (on_a_rig := checkpoint.validation or checkpoint.progress.reference):
+        # The trainable block is given its rig's limits by the minion.
+        policy = policy.replace(signature=policy.signature.within(on_a_rig.limits))
     if checkpoint.validation is None:
         warnings.warn(f"{run} was never validated: try it with `xilrl evaluate` before you use it", stacklevel=2)
     from xilrl.deploy.export import export_policy

@@ -8,6 +8,7 @@ import pytest
 from tests.minion.rigs.toy import HIDDEN, ToyRig
 from tests.samples import job, random_policy
 from xilrl import Action, Bound, Condition, Observation, Plant, RewardTerm, Signature, Step, XilrlError
+from xilrl.minion.rigs.clock import Clock
 from xilrl.minion.rigs.plant_bridge import PlantBridge
 from xilrl.minion.rigs.plant_rig import PlantRig
 
@@ -167,7 +168,7 @@ def test_over_a_plant_class(seed):
             )
 
     rig = PlantRig.of(Hardware, "hardware.py")
-    with closing(PlantBridge(Hardware(), rig, trained=True)) as bridge:
+    with closing(PlantBridge(Hardware, lambda: rig, trained=True, clock=Clock(sleep=lambda seconds: None))) as bridge:
         for number in range(EPISODES):
             task = any_job(rng, declared)
             with suppress(ZeroDivisionError, XilrlError):

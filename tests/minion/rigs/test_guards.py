@@ -183,12 +183,15 @@ def test_the_check_probes_around_the_present_value_and_arms_the_noisy_sensors(co
     assert "NOT noticed for 'set_point'" in findings["frozen sensors"].text
     task, sense = job(holding(COMPRESSOR, 112), 40), rig.sense
     assert run(rig, task, approved=False).ending == "truncated"
-    for value, ending in ((222.0, "interrupted"), (0.0, "truncated"), (300.0, "truncated")):
+    for value, ending in ((222.0, "interrupted"), (0.0, "interrupted"), (100.0, "interrupted")):
         rig.mishaps = {len(rig.moves) + 10: lambda rig, value=value: setattr(rig, "sense", lambda *_: [value, 200.0])}
         episode = run(rig, task, approved=False)
         rig.sense = sense
-        assert episode.ending == ending
-        assert ending == "truncated" or ("'pressure' is frozen" in episode.cause and episode.steps <= 11)
+        assert (episode.ending, "'pressure' is frozen" in episode.cause, episode.steps <= 11) == (ending, True, True)
+    release_rig(rig.path)
+    rig.sense = lambda *now: [min(1.2 * sense(*now)[0], 300), 200.0]
+    saturated = run(rig, job(holding(COMPRESSOR, 140), 60), approved=False)
+    assert (saturated.ending, saturated.observations[-30:, 0].std()) == ("truncated", 0)
 
 
 def test_the_meter_has_the_time_of_an_episode_that_is_lost(compressor):

@@ -1,14 +1,16 @@
 """A plant class that is hardware: a cooling valve, which is safe when it is open."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from threading import Event
 
 import numpy as np
 import pytest
 
-from tests.samples import constant_policy, job, wait_until
+from tests.samples import constant_policy, job, slider_task, wait_until
 from xilrl import Action, Observation, Plant, RewardTerm, Signature, Step, XilrlError
 from xilrl.errors import RigStoppedError, RigUnavailableError
+from xilrl.minion.rigs.bridges import open_bridge
+from xilrl.minion.rigs.clock import Clock
 from xilrl.minion.rigs.logbook import Logbook
 from xilrl.minion.rigs.plant_bridge import PlantBridge
 from xilrl.minion.rigs.plant_rig import PlantRig
@@ -28,7 +30,7 @@ class Cooler(Plant):
     guards = {"actions": {"valve": {"fallback": 100}}, "observations": {"temperature": {"trip_above": 130}}}  # noqa: RUF012
 
     def __init__(self):
-        self.commands, self.mishaps, self.closed = [], {}, False
+        self.commands, self.mishaps, self.closed = [], {}, None
         self.rng = np.random.default_rng(0)
 
     def reset(self, scenario):
@@ -55,7 +57,14 @@ class Cooler(Plant):
 
 
 def bridge_to(plant, trained=True, **options):
-    return closing(PlantBridge(plant, PlantRig.of(type(plant), "cooler.py"), trained=trained, **options))
+    def build():
+        plant.closed = False
+        return plant
+
+    clock = Clock(sleep=lambda seconds: None)
+    return closing(
+        PlantBridge(build, lambda: PlantRig.of(type(plant), "cooler.py"), trained=trained, clock=clock, **options)
+    )
 
 
 @pytest.fixture
@@ -132,10 +141,10 @@ def test_an_outage_is_waited_out_and_ends_at_the_fallback(cooler):
                 bridge.run(TASK)
         del cooler.step, cooler.reset
         bridge.make_ready()
-        assert cooler.commands[-6:] == [50, 60, 70, 80, 90, 100]
+        assert cooler.commands == [75, 85, 95, 100]
         first, second = bridge.run(TASK), bridge.run(TASK)
     assert (first.ending, second.ending) == ("truncated", "truncated")
-    assert (first.plant_s, second.plant_s) == pytest.approx((6 + 6 + 5, 6 + 5), abs=0.5)  # The way back counts once.
+    assert (first.plant_s, second.plant_s) == pytest.approx((3 + 6 + 5, 6 + 5), abs=0.5)  # The way back counts once.
 
 
 def test_a_reset_is_on_the_meter_before_it_has_ended(cooler):
@@ -149,7 +158,7 @@ def test_a_reset_is_on_the_meter_before_it_has_ended(cooler):
 
 
 def test_a_class_that_breaks_on_its_way_to_the_fallback_is_locked(cooler):
-    cooler.mishaps = {8: raising(KeyError("valve"))}
+    cooler.mishaps = {8: lambda: setattr(cooler, "step", lambda _: {}["valve"])}
     with bridge_to(cooler) as bridge:
         bridge.run(TASK)
         with pytest.raises(RigStoppedError, match=r"fallback: KeyError.*xilrl rig release cooler.py"):
@@ -207,6 +216,40 @@ def test_what_is_missing_is_named_before_anything_moves(members, complaint):
 def test_it_takes_no_untrained_policy_and_one_process_at_a_time():
     with pytest.raises(XilrlError, match="untrained"):
         bridge_to(plant := Cooler(), trained=False)
-    assert plant.closed
-    with bridge_to(Cooler()), pytest.raises(RigUnavailableError, match="another xilrl process"):
-        bridge_to(Cooler())
+    with bridge_to(first := Cooler()) as bridge:
+        with pytest.raises(RigUnavailableError, match="another xilrl process"):
+            bridge_to(plant)
+        assert plant.closed is None  # It was never built.
+        bridge.rest()
+        assert first.closed
+
+
+@pytest.mark.parametrize("error", [TimeoutError, ValueError])
+def test_a_class_whose_sensor_fails_is_still_brought_to_its_fallback(cooler, error):
+    cooler.mishaps = {4: lambda: setattr(cooler, "temperature", raising(error()))}
+    with bridge_to(cooler) as bridge, suppress(ValueError):
+        bridge.run(TASK)
+    assert cooler.commands[:10] == [75, 65, 55, 50, 50, 60, 70, 80, 90, 100]
+
+
+def test_a_failure_while_the_noise_is_measured_counts_and_arms_nothing():
+    plant = Cooler()
+    plant.mishaps = {5: lambda: Step([80.0], [1.0], "failed", "a leak")}
+    with bridge_to(plant) as bridge:
+        assert "its noise was to be measured, a leak" in bridge.run(TASK).cause
+        assert bridge.run(TASK).timing.unwatched == ("temperature",)
+    with bridge_to(plant) as bridge:
+        assert bridge.run(TASK).timing.unwatched == ()
+
+
+def test_edited_guards_count_from_the_next_job(tmp_path):
+    code = "from tests.slider import SliderRig\nclass Cell(SliderRig):\n"
+    code += "    guards = {'actions': {'speed': {'fallback': %s}}}"
+    (file := tmp_path / "cell.py").write_text(code % 1)
+    with closing(open_bridge(file, slider_task("hil").replace(trained=True))) as bridge:
+        assert bridge.run(job(None)).timing.limits[0].fallback == 1
+        file.write_text(code % 0.5)
+        assert bridge.run(job(None)).timing.limits[0].fallback == 0.5
+        file.write_text(code % "")
+        with pytest.raises(RigUnavailableError, match="has been edited"):
+            bridge.run(job(None))

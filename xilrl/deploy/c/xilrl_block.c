@@ -24,7 +24,7 @@ typedef struct {
 } derivation;
 
 typedef struct {
-    float low, high, middle, half_range, largest_change, fallback;
+    float low, high, middle, half_range, largest_change, hard_change, fallback;
 } action_limits;
 
 /* A bound owns the operands up to its end. It holds while each lies strictly between above and below. */
@@ -188,14 +188,15 @@ SPECIALISED int decide(const xilrl_parameters *policy, const float *observed, de
     return 1;
 }
 
-/* Move the last actions towards the wanted ones. Bounds overrule the rate, and the range all. */
+/* Move the last actions towards the wanted ones. Bounds overrule the rate, a hard rate them, and the range all. */
 SPECIALISED int limit(float *state, const float *observed, const float *wanted)
 {
     float *const action = state + LAST_ACTION, *const carry = state + CARRY;
     const bound_operand *operand = OPERANDS;
+    float before[XILRL_ACTION_COUNT];
     int sound = 1;
     for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
-        const float last = fabsf(state[STARTED]) > 0.5f ? action[i] : ACTIONS[i].fallback;
+        const float last = before[i] = fabsf(state[STARTED]) > 0.5f ? action[i] : ACTIONS[i].fallback;
         /* What rounding takes from a step goes into the next, or a slow ramp would drift. */
         const float down = carry[i] - ACTIONS[i].largest_change, up = carry[i] + ACTIONS[i].largest_change;
         sound &= usable(last) & usable(carry[i]);
@@ -217,7 +218,8 @@ SPECIALISED int limit(float *state, const float *observed, const float *wanted)
         }
     }
     for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
-        action[i] = clamp(action[i], ACTIONS[i].low, ACTIONS[i].high);
+        const float change = ACTIONS[i].hard_change;
+        action[i] = clamp(clamp(action[i], before[i] - change, before[i] + change), ACTIONS[i].low, ACTIONS[i].high);
     }
     return sound && all_usable(action, XILRL_ACTION_COUNT);
 }

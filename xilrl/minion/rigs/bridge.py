@@ -146,6 +146,8 @@ class Bridge(ABC):
                 spent=spent,
                 rig=self.identity,
                 knows_reference=self._knows_reference,
+                limits=self._limits.imposed(self.signature.sample_time_s),
+                unwatched=take.watch.unwatched(self.signature),
                 overruns=int((lateness_s > OVERRUN * self.signature.sample_time_s / self._speed).sum()),
                 lateness_s=lateness_s,
                 sample_age_s=np.array(take.sample_age_s),

@@ -1,6 +1,8 @@
 """From what users name as a rig, a rig file or a plant class, to its logbook and its bridge."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, cast
@@ -10,7 +12,7 @@ from xilrl.minion.rigs import catalogue
 from xilrl.minion.rigs.logbook import Logbook
 from xilrl.minion.rigs.plant_rig import PlantRig
 from xilrl.minion.rigs.rig_file import RigFile
-from xilrl.plants.catalogue import find_plant
+from xilrl.plants.catalogue import find_plant, plant_file
 from xilrl.plants.plant import Plant
 from xilrl.protocol.job import Task
 
@@ -35,9 +37,18 @@ def open_bridge(source: str | Path, task: Task, stop: Event | None = None) -> "B
 
     if isinstance(rig := describe_rig(source), RigFile):
         return WiredBridge(rig, trained=task.trained, explore=task.explore, stop=stop)
-    Logbook(rig).require_permission(trained=task.trained)  # Before the class opens its hardware.
-    plant = find_plant(rig.source)(task.parameters)
-    return PlantBridge(plant, rig, trained=task.trained, explore=task.explore, stop=stop)
+    maker, file = find_plant(rig.source), plant_file(rig.source)
+    as_saved = lru_cache(1)(lambda _: cast(PlantRig, describe_rig(rig.source)))  # Reading a class runs its file.
+
+    def describe() -> PlantRig:
+        return as_saved(file.read_bytes() if file and file.is_file() else None)
+
+    return PlantBridge(lambda: maker(task.parameters), describe, trained=task.trained, explore=task.explore, stop=stop)
+
+
+def reserved(plant: str) -> AbstractContextManager[object]:
+    """Building or closing a class may reset its hardware, so that needs the rig as an episode does."""
+    return Logbook(describe_rig(plant)).exclusive() if find_plant(plant).stage == "hil" else nullcontext()
 
 
 def bridge_maker(source: str | Path, stop: Event) -> Callable[[Task], "Bridge"]:

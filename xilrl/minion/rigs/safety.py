@@ -11,6 +11,7 @@ from xilrl.errors import suggest
 from xilrl.policies.exploration import RIG_SHARE, SMOOTHING
 from xilrl.protocol.record import HUGE, Floats, Settings
 from xilrl.protocol.signature import Signature
+from xilrl.protocol.timing import ActuatorLimits
 
 
 class SensorGuard(Settings):
@@ -69,6 +70,12 @@ class ActionLimits(NamedTuple):
             rows.append((guard.low, guard.high, largest_change, fallback, explore))
         low, high, largest_changes, fallbacks, most = np.array(rows).T
         return cls(low, high, largest_changes, fallbacks, most)
+
+    def imposed(self, sample_time_s: float) -> tuple[ActuatorLimits, ...]:
+        rates = (float(f"{change / sample_time_s:.12g}") if change < np.inf else None for change in self.largest_change)
+        return tuple(
+            ActuatorLimits(fallback=at, rate_limit=rate) for at, rate in zip(self.fallback.tolist(), rates, strict=True)
+        )
 
 
 def actuator_problems(signature: Signature, guards: Mapping[str, ActuatorGuard]) -> Iterator[str]:

@@ -48,6 +48,8 @@ class Take:
         repeats = self._count_repeats(samples)
         implausible = ~((watch.low <= samples) & (samples <= watch.high))
         frozen, outside = repeats >= watch.frozen_after, (samples < watch.below) | (samples > watch.above)
+        if frozen.any():
+            frozen &= ~self._resting(samples, repeats)
         found = (implausible | frozen | outside).any(axis=1)
         row = int(found.argmax()) if found.any() else len(samples) - 1
         if implausible[row].any():
@@ -83,7 +85,8 @@ class Take:
         self.cause = str(reason)[-2000:] or "no cause given"
         self.ending = "failed" if isinstance(reason, TripError) and self.rows > 1 else "interrupted"
         if self.ending == "interrupted":  # Repeats at the end may be a frozen sensor that was not yet found out.
-            self.rows -= int(self._repeats[np.isfinite(self.watch.frozen_after)].max(initial=0))
+            doubtful = np.minimum(self._repeats, self.watch.frozen_after)
+            self.rows -= int(doubtful.max(initial=0, where=np.isfinite(self.watch.frozen_after)))
 
     def keep(self, steps: int) -> None:
         """Drop what was driven beyond `steps`. A failure there stays one, and so does any `cause`."""
@@ -91,10 +94,17 @@ class Take:
             self.ending = "truncated"
         self.rows = min(self.rows, steps + 1)
 
+    def _resting(self, samples: Floats, repeats: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Which signals have run into an end stop, or have stood there from the start."""
+        arrived = self.rows + np.arange(len(samples))[:, None] - repeats
+        before = np.take_along_axis(self.signals, (arrived - 1).clip(0), axis=0)
+        at_a_stop: NDArray[np.bool_] = (samples[:, None] == self.watch.end_stops).any(axis=1)
+        return at_a_stop & (np.abs(before - samples) <= self.watch.approach)
+
     def _count_repeats(self, samples: Floats) -> NDArray[np.int64]:
         """For each sample and signal, how often in a row it has repeated its value."""
         before = self.signals[self.rows - 1] if self.rows else np.full(samples.shape[1], np.nan)
-        changed = (samples != np.vstack([before, samples[:-1]])) | (samples[:, None] == self.watch.end_stops).any(1)
+        changed = samples != np.vstack([before, samples[:-1]])
         rows = np.arange(len(samples))[:, None]
         repeats: NDArray[np.int64] = rows - np.maximum.accumulate(np.where(changed, rows, -1 - self._repeats))
         return repeats
