@@ -15,6 +15,7 @@ from benchmarks.transfer.arms import Study
 from benchmarks.transfer.direct_rig import direct_rig
 from benchmarks.transfer.parts import GAPS
 from benchmarks.transfer.trial import GAPS as GAP_FOLDER
+from xilrl.launch.spec import RunSpec
 from xilrl.minion.rigs.bridges import open_bridge
 from xilrl.policies.conversion import with_exploration
 from xilrl.protocol.job import Task
@@ -22,7 +23,6 @@ from xilrl.runs.folder import Run
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.metrics import read_rows
 from xilrl.runs.score import episode_return
-from xilrl.workflows.experiment import plan_schedule
 
 PLANTS = Path(__file__).parent / "plants"
 SET_POINT_PLANTS = {
@@ -36,7 +36,7 @@ def cost_ratio(run: Path, checkpoint: str, rig: str | Path) -> tuple[float, floa
     """And the standard deviation of the exploration."""
     config, info = Run(run).config(), Run(run).info()
     policy, factors = find_checkpoint(f"{run}@{checkpoint}")[1].policy, info.signature.reward_factors(config.reward)
-    schedule = plan_schedule(config, info.signature, "study")
+    schedule = RunSpec.of_run(Run(run)).schedule
     jobs = [schedule.training_job(with_exploration(policy), 1000, n, schedule.episode_steps) for n in range(EPISODES)]
     costs, none = [], dict.fromkeys(info.explore, 0.0)
     for explore in (none, info.explore):

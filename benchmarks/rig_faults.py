@@ -17,12 +17,12 @@ import numpy as np
 import tomli_w
 
 import xilrl
+from xilrl.launch.rigs import require_passed
 from xilrl.minion.rigs.probe import resting_policy
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.wired_bridge import WiredBridge
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.protocol.job import Job, Scenario
-from xilrl.workflows.rigs import require_passed
 
 WAYS = {"XCP, on the target": "rig.toml", "XCP, on the PC": "rig-xcp-pc.toml", "CAN, on the PC": "rig-can.toml"}
 ON_THE_RIG = ("corrupt_weights", "silent_bus", "frozen_sensor", "nan")

@@ -18,10 +18,10 @@ import numpy as np
 
 import xilrl
 from benchmarks.rig_faults import events
+from xilrl.launch.rigs import require_passed
 from xilrl.minion.rigs.clock import punctual
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Run
-from xilrl.workflows.rigs import require_passed
 
 EPISODE_S = 30
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from tests.samples import random_policy
 from xilrl.config.loading import load_config
+from xilrl.launch.plant import opened_plant
+from xilrl.launch.spec import resolve
 from xilrl.minion.rollout import run_job
 from xilrl.protocol.timing import RigTime
 from xilrl.runs.checkpoint import Checkpoint, Progress
@@ -16,7 +18,6 @@ from xilrl.runs.lineage import bequest
 from xilrl.runs.metrics import append_row, validation_cells
 from xilrl.runs.score import Score
 from xilrl.runs.status import Status
-from xilrl.workflows.experiment import opened_plant, plan_schedule, resolve
 
 RIG_CYCLE = RigTime(training_s=900, validation_s=360, reset_s=180, waiting_s=360)
 """Half an hour."""
@@ -24,7 +25,7 @@ RIG_CYCLE = RigTime(training_s=900, validation_s=360, reset_s=180, waiting_s=360
 
 def made_up_run(folder, source, overrides=None, *, cycles=10, share=0.9, parent=None, rig=None):
     """The last agent is the best. Its metrics and reward terms are `share` of the reference's."""
-    config, signature = resolve(load_config(source, overrides))
+    config, signature, schedule = resolve(load_config(source, overrides))
     run, factors = Run(folder), signature.reward_factors(config.reward)
     policy = random_policy(signature, config.algorithm.hidden, activation=config.algorithm.activation)
     origin, inherited = find_checkpoint(parent) if parent else (None, None)
@@ -34,7 +35,7 @@ def made_up_run(folder, source, overrides=None, *, cycles=10, share=0.9, parent=
     run.create(info, config, bequest(origin, inherited) if parent else {}, inherited)
     with opened_plant(config) as plant:
         for cycle, controller in ((cycles, policy), (None, None)):
-            jobs = plan_schedule(config, signature, "run").validation_jobs(controller, 0)
+            jobs = schedule.validation_jobs(controller, 0)
             episodes = [run_job(plant, job) for job in jobs]
             DriveStore(run.drive_folder).keep(cycle, jobs, episodes)
     reference, rng = Score.of(episodes, factors, signature).replace(rig=rig), np.random.default_rng(config.seed)

@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 from scipy.optimize import least_squares
 
+from xilrl.launch.spec import RunSpec
 from xilrl.minion.rollout import run_job
 from xilrl.plants.egr.parameters import EgrParameters
 from xilrl.plants.egr.plant import EgrPlant
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.history import find_checkpoint
-from xilrl.workflows.experiment import plan_schedule
 
 FREE = (
     *("air_path.egr_area_cm2", "air_path.egr_lag_s", "air_path.egr_cooler_effectiveness", "car.mass_kg"),
@@ -21,7 +21,7 @@ FREE = (
 def fitted_parameters(rig_run: Path) -> dict[str, float]:
     """Overrides under which the run's first agent drives in the model as it did on the rig."""
     run, first = find_checkpoint(f"{rig_run}@0")
-    job = plan_schedule(run.config(), first.policy.signature, run.info().id).validation_jobs(first.policy, 0)[0]
+    job = RunSpec.of_run(run).schedule.validation_jobs(first.policy, 0)[0]
     recorded = EpisodeStore(run.episode_folder).answer(job.id)
     places = [key.split(".") for key in FREE]
     defaults = np.array([getattr(getattr(EgrParameters(), part), key) for part, key in places])

@@ -9,6 +9,7 @@ import pytest
 from tests.samples import job, random_policy, slider_task
 from xilrl import XilrlError
 from xilrl.config.schema import Config
+from xilrl.launch.spec import resolve
 from xilrl.minion.conversation import Ready, Rest
 from xilrl.minion.spool import Spool
 from xilrl.minion.worker import Worker
@@ -16,7 +17,6 @@ from xilrl.plants import watchdog
 from xilrl.plants.catalogue import find_plant
 from xilrl.plants.watchdog import PlantHungError, Watchdog
 from xilrl.protocol.messages import Assignment, decode
-from xilrl.workflows.experiment import resolve
 
 PLANT = """
 import time

@@ -12,12 +12,12 @@ from tests.samples import ROOT, SIGNATURE, slider_config, slider_episode
 from xilrl import RunStoppedError
 from xilrl.cli.sweep_display import Sweeping
 from xilrl.config.loading import load_config
+from xilrl.launch.new_run import prepare
 from xilrl.runs.folder import Launch
 from xilrl.runs.score import Score
 from xilrl.sweeps.objective import Objective
 from xilrl.sweeps.outcome import conclude
 from xilrl.sweeps.study import Study
-from xilrl.workflows.blueprint import prepare
 
 CRUISE = ROOT / "examples/cluster/cruise.toml"
 

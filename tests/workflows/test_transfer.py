@@ -8,10 +8,10 @@ import xilrl
 from tests.samples import SLIDER, XILRL, assert_same_checkpoint, column, slider_config
 from xilrl import XilrlError
 from xilrl.config.loading import load_config
+from xilrl.launch.new_run import prepare
 from xilrl.learning.learner import build_learner
 from xilrl.runs.folder import Launch, Run
 from xilrl.runs.history import find_checkpoint
-from xilrl.workflows.blueprint import prepare
 
 TWIN = {"twin.enabled": True, "twin.fit_updates": 300, "twin.rounds": 20, "validation.every": 1, "stop.cycles": 2}
 SLOPE = {"plant.name": f"{SLIDER}OnASlope"}
@@ -144,8 +144,8 @@ def test_a_stage_that_could_not_work_is_refused_before_it_takes_rig_time(tmp_pat
 
 @pytest.mark.parametrize("overrides", [{"algorithm.ppo.initial_std": 1.0}, {"algorithm": {"initial_std": 1.0}}])
 def test_an_initial_std_takes_effect_however_it_is_spelt(config, mil, overrides):
-    blueprint = prepare(load_config(config, overrides), overrides, Launch(), mil)
-    assert "exploration" in blueprint.info.inheritance.reset
+    new = prepare(load_config(config, overrides), overrides, Launch(), mil)
+    assert "exploration" in new.info.inheritance.reset
 
 
 def test_another_unit_is_refused_by_name(config, mil, tmp_path):

@@ -12,7 +12,7 @@ from xilrl.cli.console import plain_console, printable
 from xilrl.errors import XilrlError
 
 if TYPE_CHECKING:
-    from xilrl.workflows.pretraining import CloneReport
+    from xilrl.launch.cloning import CloneReport
 
 _MOST_NAMES, _MOST_NOTES = 3, 20
 

@@ -10,7 +10,7 @@ from xilrl.learning.ranges import lacks_ranges, with_measured_ranges
 from xilrl.master.collector import Collector
 from xilrl.master.fleet import Fleet
 from xilrl.master.monitor import Monitor, Paused
-from xilrl.master.verdicts import Verdicts
+from xilrl.master.stopping import StoppingCriteria
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.signature import Signature
@@ -37,7 +37,7 @@ class Trainer:
         self._drives = DriveStore(run.drive_folder)
         self._monitor = Monitor(run, fleet, config, watch)
         self._collector = Collector(fleet, schedule, self._monitor.attend, config.stage)
-        self._verdicts = Verdicts(config, schedule)
+        self._stopping = StoppingCriteria(config, schedule, fleet.usage)
         self._progress = Progress()
         self._validation: Score | None = None
         """Of the last checkpoint."""
@@ -50,7 +50,7 @@ class Trainer:
                 self._resume(last)
             else:
                 self._begin()
-            while (reason := self._verdicts.reason_to_stop(self._progress)) is None:
+            while (reason := self._stopping.reason_to_stop(self._progress)) is None:
                 self._cycle()
             if self._validation is None:  # A limit was lowered, or was used up before the first cycle.
                 self._save(policy := self._learner.policy(), self._validate(policy))
@@ -67,7 +67,7 @@ class Trainer:
 
     def _cycle(self) -> None:
         cycle = self._progress.cycle + 1
-        if self._verdicts.falls_back(self._validation, self._progress.best):
+        if self._stopping.falls_back(self._validation, self._progress.best):
             self._fall_back()
         batch = self._collect(self._learner.explorer(), cycle, meanwhile=lambda: self._learner.practise(cycle))
         self._monitor.activity = "learning"
@@ -81,25 +81,23 @@ class Trainer:
 
     def _validation_due(self) -> bool:
         """One that a stop cut short goes on, although with its own hours booked it may no longer seem affordable."""
-        due = self._verdicts.validation_due(self._progress)
+        due = self._stopping.validation_due(self._progress)
         return due or (self._config.stage == "hil" and self._fleet.has_begun_validating(self._progress.cycle))
 
     def _resume(self, last: Checkpoint) -> None:
         """Rig hours since `last` are not counted yet. They are part of the next cycle, which must not pay twice."""
         self._progress, self._validation = last.progress, last.validation
-        if self._config.stage == "hil":
-            self._verdicts.reset_s = self._fleet.usage().longest_reset_s
         self._monitor.reached(last.progress)
         self._build(last.policy.signature).restore(last.learner, last.progress.cycle)
         self._make_up_for_outages(last)
 
     def _make_up_for_outages(self, last: Checkpoint) -> None:
         """Drive what `last` holds a score of, but the rig never drove."""
-        if self._verdicts.is_void(last.progress.reference):
+        if self._stopping.is_void(last.progress.reference):
             reference = self._score(None)
             self._progress = self._progress.replace(reference=reference)
             self._save(last.policy, last.validation)
-        if self._verdicts.is_void(last.validation):
+        if self._stopping.is_void(last.validation):
             self._progress = self._progress.replace(stale_validations=max(self._progress.stale_validations - 1, 0))
             self._save(last.policy, self._validate(last.policy))
 
@@ -146,15 +144,14 @@ class Trainer:
 
     def _validate(self, policy: Policy) -> Score:
         score = self._score(policy)
-        self._progress = self._verdicts.after_validation(self._progress, score)
+        self._progress = self._stopping.after_validation(self._progress, score)
         return score
 
     def _count(self, episodes: Sequence[Episode | None], steps: int) -> None:
         plant_s = self._progress.plant_s + sum(episode.plant_s for episode in episodes if episode)
         self._progress = self._progress.replace(steps=self._progress.steps + steps, plant_s=plant_s)
         if self._config.stage == "hil":
-            usage = self._fleet.usage()
-            self._progress, self._verdicts.reset_s = self._progress.booked(usage), usage.longest_reset_s
+            self._progress = self._progress.booked(self._fleet.usage())
 
     def _save(self, policy: Policy, validation: Score | None, cells: Cells | None = None) -> None:
         """`cells` tell of the cycle that has just been trained, if one has."""

@@ -10,12 +10,12 @@ import tomli_w
 from xilrl.config.loading import load_config
 from xilrl.disk import write_atomically
 from xilrl.errors import RunStoppedError, XilrlError
+from xilrl.launch.transfer import sets_initial_std
 from xilrl.measurements.formulas import spreadsheet_text
 from xilrl.sweeps.folder import Sweep
 from xilrl.sweeps.ranking import Ranking, Spread, Standing, rank
 from xilrl.sweeps.space import spell
 from xilrl.workflows.reporting import report
-from xilrl.workflows.transfer import sets_initial_std
 
 log = logging.getLogger(__name__)
 

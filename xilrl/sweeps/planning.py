@@ -9,6 +9,10 @@ import numpy as np
 from xilrl.config.loading import Overrides, load_config
 from xilrl.config.schema import Config
 from xilrl.errors import XilrlError, suggest
+from xilrl.launch.launcher import MAX_LOCAL_MINIONS
+from xilrl.launch.new_run import prepare
+from xilrl.launch.plant import fingerprint_of, opened_plant, require_unedited
+from xilrl.launch.spec import RunSpec, resolve
 from xilrl.plants.catalogue import find_plant, users_code
 from xilrl.runs.folder import Launch
 from xilrl.runs.history import find_checkpoint
@@ -30,9 +34,6 @@ from xilrl.sweeps.space import (
     plain,
     probes,
 )
-from xilrl.workflows.blueprint import prepare
-from xilrl.workflows.crew import MAX_LOCAL_MINIONS
-from xilrl.workflows.experiment import fingerprint_of, opened_plant, plan_schedule, require_unedited, resolve
 
 MAX_TRIALS = 1000
 
@@ -191,10 +192,11 @@ def _checked(config: Config, overrides: Overrides, values: Values, parent: str |
         require_simulated(config)
         if not config.stop.share_done(1, 1, 1):
             raise XilrlError("a trial must end: set stop.cycles, stop.steps or stop.plant_hours")
-        prepare(config, {**overrides, **values}, Launch(), parent).info.signature.reward_factors(objective.reward)
+        spec = prepare(config, {**overrides, **values}, Launch(), parent).spec
+        spec.signature.reward_factors(objective.reward)
     except XilrlError as error:
         raise XilrlError(f"with {describe(values)}: {error}" if values else str(error)) from None
-    return resolve(config).config
+    return spec.config
 
 
 def _test(config: Config) -> object:
@@ -210,7 +212,7 @@ def _require_figures(config: Config, objective: Objective) -> None:
             raise XilrlError(f"--require: {config.plant.name} has no reference controller, so give a number")
         if objective.names == ["return"]:
             return
-        plant.reset(plan_schedule(config, plant.signature, "check").validation_jobs(None, 0)[0].scenario)
+        plant.reset(RunSpec.of_plant(config, plant).schedule.validation_jobs(None, 0)[0].scenario)
         plant.step(np.array([(action.low + action.high) / 2 for action in plant.signature.actions]))
         known = ["return", *set_apart(plant.metrics(), [term.name for term in plant.signature.rewards])]
     for name in objective.names:

@@ -5,13 +5,13 @@ import time
 
 from xilrl.config.loading import load_config
 from xilrl.errors import XilrlError
+from xilrl.launch.new_run import prepare
 from xilrl.runs.folder import Launch, Run
 from xilrl.sweeps.folder import Sweep
 from xilrl.sweeps.planning import require_same_plants, require_simulated
 from xilrl.sweeps.ranking import rank
 from xilrl.sweeps.records import Trial
 from xilrl.sweeps.stopping import MILESTONES, is_hopeless
-from xilrl.workflows.blueprint import prepare
 
 _SAVE_EVERY_S = 1.0
 
@@ -70,12 +70,12 @@ class Study:
         config = load_config(self.sweep.base_file, overrides)
         require_simulated(config)
         require_same_plants(self.plan)
-        blueprint = prepare(config, overrides, Launch(), self.plan.parent)
+        new = prepare(config, overrides, Launch(), self.plan.parent)
         # Under another name until it is whole, so that a kill leaves no half of a folder.
         draft = Run(run.folder.with_name(".draft"))
         shutil.rmtree(draft.folder, ignore_errors=True)
         draft.folder.mkdir(parents=True)
-        draft.create(*blueprint)
+        new.create(draft)
         draft.folder.rename(run.folder)
 
     def _enter(self, trial: Trial) -> None:

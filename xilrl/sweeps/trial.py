@@ -12,7 +12,9 @@ import ray
 from ray import tune
 
 from xilrl.errors import RunStoppedError, XilrlError
-from xilrl.runs.folder import Run
+from xilrl.launch.plant import require_unedited
+from xilrl.launch.training import resume_run
+from xilrl.runs.folder import Launch, Run
 from xilrl.runs.status import Status
 from xilrl.sweeps.cluster.connection import scratch_folder
 from xilrl.sweeps.cluster.working_directory import name_on_node
@@ -21,8 +23,6 @@ from xilrl.sweeps.planning import require_simulated
 from xilrl.sweeps.records import Trial
 from xilrl.sweeps.stopping import MILESTONES
 from xilrl.sweeps.syncer import Syncer
-from xilrl.workflows.experiment import require_unedited
-from xilrl.workflows.training import resume
 
 _REPORT_EVERY_S = 2.0
 _PREDECESSOR_S = 15.0
@@ -86,7 +86,7 @@ class _Attendant:
     def train(self) -> Trial:
         require_simulated(self._config)
         require_unedited(self._config.plant.name, "mil", self._run.info().fingerprint, "start a new sweep")
-        status = resume(self._run.folder, minions=self._orders.minions, watch=self._watch)
+        status = resume_run(self._run, None, Launch(minions=self._orders.minions), self._watch)
         if status.state != "finished":
             raise RunStoppedError(f"it was {status.state}")
         return self._as_of(status).replace(state="finished")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from xilrl.errors import XilrlError
+from xilrl.launch.spec import resolve
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.services import systemd_unit, windows_task
 from xilrl.plants.catalogue import find_plant
@@ -16,7 +17,6 @@ from xilrl.protocol.ticket import Ticket
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.folder import Run
 from xilrl.runs.history import find_checkpoint
-from xilrl.workflows.experiment import resolve
 
 if TYPE_CHECKING:
     from xilrl.deploy.export import Format

@@ -1,26 +1,19 @@
 """A checkpoint's agent beside the reference controller, under one condition or many."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xilrl.config.loading import Overrides
 from xilrl.config.schema import Config
-from xilrl.errors import XilrlError
-from xilrl.minion.rigs.bridges import describe_rig, open_bridge
-from xilrl.minion.rigs.rig_file import RigFile
-from xilrl.protocol.job import Task
+from xilrl.launch.evaluator import on_plants, on_rig, with_cycle
+from xilrl.launch.plant import hardware_of
 from xilrl.protocol.policy import Policy
-from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.matrix import Matrix, plan_cases
 from xilrl.runs.score import Comparison
-from xilrl.workflows.bench import Bench, simulated, with_cycle
-from xilrl.workflows.experiment import plan_schedule, require_match
-from xilrl.workflows.rigs import hardware_of, require_usable, rig_signature
-from xilrl.workflows.transfer import carried_policy
 
 if TYPE_CHECKING:
     from xilrl.runs.trace_files import TraceFolder, TraceFormat
@@ -68,52 +61,19 @@ def evaluate_matrix(
     Every case is checked before the first is driven.
     """
     folder, checkpoint = find_checkpoint(run)
-    policy, overrides = checkpoint.policy, overrides or {}
+    overrides = overrides or {}
     cases = plan_cases(cycles, vary or {}, overrides)
     configs = [folder.config(with_cycle({**overrides, **c.settings}, c.drive_cycle, speed_unit)) for c in cases]
-    if rig := rig or hardware_of(configs[0]):
-        settled = folder.config().plant if isinstance(describe_rig(rig), RigFile) else configs[0].plant
-        if any(config.plant != settled for config in configs):
-            raise XilrlError("the plant's settings do not reach a rig: set the conditions on the rig itself")
-        policy = carried_policy(policy, rig_signature(rig, configs[0]), f"the checkpoint does not suit {rig}")
-    for config in configs:
-        policy.signature.reward_factors(config.reward)
-        if rig:
-            require_usable(rig, config, policy.signature, trained=checkpoint.trained)
-            plan_schedule(config, policy.signature, "evaluation")
-        elif len(configs) > 1:
-            with _bench_for(config, policy) as bench:
-                plan_schedule(bench.config, policy.signature, "evaluation")
+    rig = rig or hardware_of(configs[0])
+    policy, evaluators = on_rig(rig, configs, checkpoint, folder) if rig else on_plants(configs, checkpoint.policy)
     files = _trace_folder(Path(traces), trace_format, configs[0], policy) if traces else None
 
     driven = []
-    with closing(_rig_benches(rig, configs, checkpoint) if rig else _plant_benches(configs, policy)) as benches:
-        for case, bench in zip(cases, benches, strict=True):
-            comparison = bench.compare(policy, partial(files.add, case) if files else None)
+    with closing(evaluators):
+        for case, evaluator in zip(cases, evaluators, strict=True):
+            comparison = evaluator.compare(policy, partial(files.add, case) if files else None)
             driven.append(case.replace(comparison=comparison.replace(cycle=checkpoint.progress.cycle)))
     return Matrix(cases=tuple(driven))
-
-
-def _rig_benches(rig: str | Path, configs: Sequence[Config], checkpoint: Checkpoint) -> Generator[Bench, None, None]:
-    """The rig is held from the first case to the last."""
-    signature, parameters = checkpoint.policy.signature, configs[0].plant.parameters
-    task = Task(
-        run="evaluation",
-        stage="hil",
-        signature=signature,
-        plant=None,
-        parameters=parameters,
-        trained=checkpoint.trained,
-    )
-    with closing(open_bridge(rig, task)) as bridge:
-        for config in configs:
-            yield Bench(config, bridge.signature, bridge.has_reference, bridge.run)
-
-
-def _plant_benches(configs: Sequence[Config], policy: Policy) -> Generator[Bench, None, None]:
-    for config in configs:
-        with _bench_for(config, policy) as bench:
-            yield bench
 
 
 def _trace_folder(folder: Path, format: "TraceFormat", config: Config, policy: Policy) -> "TraceFolder":
@@ -121,10 +81,3 @@ def _trace_folder(folder: Path, format: "TraceFormat", config: Config, policy: P
     from xilrl.workflows.plant_views import view_of
 
     return TraceFolder(folder, format, policy, view_of(config, policy.signature).trace_units)
-
-
-@contextmanager
-def _bench_for(config: Config, policy: Policy) -> Iterator[Bench]:
-    with simulated(config) as bench:
-        require_match(policy.signature, bench.signature, "the plant no longer suits this checkpoint")
-        yield bench

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 from xilrl.config.loading import Overrides, load_config
 from xilrl.errors import XilrlError
+from xilrl.launch.evaluator import simulated, with_cycle
+from xilrl.launch.plant import open_plant, opened_plant
+from xilrl.launch.spec import RunSpec, resolve
 from xilrl.runs.score import Comparison
-from xilrl.workflows.bench import simulated, with_cycle
-from xilrl.workflows.experiment import open_plant, opened_plant, plan_schedule, resolve, with_plant_defaults
 
 if TYPE_CHECKING:
     from xilrl.minion.environment import PlantEnvironment
@@ -21,10 +22,10 @@ def simulate(
     overrides: Overrides | None = None,
 ) -> Comparison:
     """The reference controller alone."""
-    with simulated(load_config(config, with_cycle(overrides, cycle, speed_unit))) as bench:
-        if not bench.has_reference:
-            raise XilrlError(f"{bench.config.plant.name} has no reference controller to simulate")
-        return Comparison(reference=bench.score(None))
+    with simulated(load_config(config, with_cycle(overrides, cycle, speed_unit))) as evaluator:
+        if not evaluator.has_reference:
+            raise XilrlError(f"{evaluator.spec.config.plant.name} has no reference controller to simulate")
+        return Comparison(reference=evaluator.score(None))
 
 
 def check(config: str | Path, *, overrides: Overrides | None = None) -> list[str]:
@@ -43,5 +44,5 @@ def make_env(config: str | Path, *, overrides: Overrides | None = None) -> "Plan
 
     settings = load_config(config, overrides)
     plant = open_plant(settings)
-    schedule = plan_schedule(with_plant_defaults(settings, plant), plant.signature, "gym")
+    schedule = RunSpec.of_plant(settings, plant).schedule
     return PlantEnvironment(plant, settings.reward, schedule.training_drives, schedule.episode_steps)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from xilrl.config.pretraining import ChannelMapping, Pretraining
 from xilrl.errors import XilrlError, suggest
+from xilrl.launch.signatures import require_match
 from xilrl.protocol.signature import Signature
 from xilrl.recordings.channels import Wanted
 from xilrl.recordings.reader import SUFFIXES, read_recording
@@ -15,7 +16,6 @@ from xilrl.recordings.units import Linear
 from xilrl.runs.episodes import StoredEpisode
 from xilrl.runs.folder import Run
 from xilrl.runs.replay import ReplayChunk
-from xilrl.workflows.experiment import require_match
 
 Data = str | Path | Sequence[str | Path]
 

@@ -10,14 +10,14 @@ from xilrl.config.loading import load_config, presets
 from xilrl.config.schema import Config
 from xilrl.disk import read_toml, write_new
 from xilrl.errors import XilrlError
+from xilrl.launch.plant import with_plant
+from xilrl.launch.rigs import virtual_setup
+from xilrl.launch.spec import resolve
 from xilrl.minion.rigs.bridges import describe_rig
 from xilrl.minion.rigs.logbook import Logbook
 from xilrl.minion.rigs.rig_file import RigFile
-from xilrl.minion.rigs.safety import ActionLimits
-from xilrl.plants.catalogue import EXAMPLE_PLANT, find_plant
-from xilrl.protocol.signature import Signature
+from xilrl.plants.catalogue import EXAMPLE_PLANT
 from xilrl.virtual import launch
-from xilrl.workflows.experiment import opened_plant, require_match, resolve
 
 if TYPE_CHECKING:
     from xilrl.minion.rigs.preflight import Finding
@@ -63,7 +63,7 @@ def virtual_rig(
 
     `plant` is a plant's name or a config.
     """
-    return launch.running(_setup(folder, _config_for(plant, gap), hidden=hidden, paced=paced, speed=speed))
+    return launch.running(virtual_setup(folder, _config_for(plant, gap), hidden=hidden, paced=paced, speed=speed))
 
 
 def run_virtual_rig(
@@ -81,83 +81,12 @@ def run_virtual_rig(
 ) -> None:
     """The virtual rig in this process, until `stop` is set. `ports` are those of XCP and CAN."""
     options = {"paced": paced, "speed": speed, "xcp_port": ports[0], "can_port": ports[1]}
-    launch.run(_setup(folder, _config_for(plant, gap), hidden=hidden, **options), ready, report, stop or Event())
-
-
-def rehearsal_rig(folder: Path, config: Config, signature: Signature) -> AbstractContextManager[Path]:
-    """The unpaced virtual rig for a HiL stage that was given no other."""
-    return launch.running(_setup(folder, config, hidden=None, paced=False, speed=None, signature=signature))
-
-
-def require_usable(rig: str | Path, config: Config, signature: Signature, *, trained: bool) -> None:
-    """Refuse now what would otherwise be refused after the first rig hour."""
-    require_match(signature, rig_signature(rig, config), f"{rig} serves another signature")
-    if isinstance(described := describe_rig(rig), RigFile):
-        _require_fit(described, config, signature)
-    Logbook(described).require_permission(trained=trained)
-
-
-def hardware_of(config: Config) -> str | None:
-    """The config's plant, if that is a rig."""
-    return config.plant.name if config.plant.name and find_plant(config.plant.name).stage == "hil" else None
-
-
-def rig_signature(rig: str | Path, config: Config) -> Signature:
-    return _terms(rig, config)[0]
-
-
-def rig_limits(rig: str | Path, config: Config) -> ActionLimits:
-    return _terms(rig, config)[1]
-
-
-def _terms(rig: str | Path, config: Config) -> tuple[Signature, ActionLimits]:
-    if isinstance(described := describe_rig(rig), RigFile):
-        return described.signature, described.limits
-    with opened_plant(_with_plant(config, rig)) as plant:
-        return plant.signature, described.limits(plant)
-
-
-def _with_plant(config: Config, plant: str | Path) -> Config:
-    return config.replace(plant=config.plant.replace(name=str(plant), gap=None))
-
-
-def _require_fit(file: RigFile, config: Config, signature: Signature) -> None:
-    rig = file.path
-    settings = file.settings
-    for name in (*(config.episodes.drive_cycles or []), *(config.validation.drive_cycles or [])):
-        file.cycle_number(name)
-    if settings.policy_on == "target" and settings.block and settings.block.hidden != config.algorithm.hidden:
-        raise XilrlError(f"the RL block of {rig} needs algorithm.hidden = {settings.block.hidden}, or a new build")
-    if settings.policy_on == "target" and signature.actions != file.signature.actions:
-        raise XilrlError(
-            f"the agent was trained for other action ranges, and the RL block of {rig} has them built in: give the rig "
-            'file the agent\'s [signature] with its `span` and build the block anew, or use policy_on = "pc"'
-        )
-
-
-def require_passed(rig: Path) -> None:
-    if failed := [f"{found.subject}: {found.text}" for found in check_rig(rig, actuate=True) if not found.passed]:
-        raise XilrlError("\n  ".join([f"{rig} failed its check:", *failed]))
+    launch.run(virtual_setup(folder, _config_for(plant, gap), hidden=hidden, **options), ready, report, stop or Event())
 
 
 def _config_for(source: str | Path | None, gap: str | Path | None = None) -> Config:
     """Of a config or a plant's name. An FMU's description is a TOML file too, and names its `fmu`."""
     name = str(source or EXAMPLE_PLANT)
     is_config = name in presets() or (name.lower().endswith(".toml") and "fmu" not in read_toml(Path(name)))
-    config = load_config(name) if is_config or name.startswith("gym:") else _with_plant(Config(), name)
+    config = load_config(name) if is_config or name.startswith("gym:") else with_plant(Config(), name)
     return config.replace(plant=config.plant.replace(gap=read_toml(Path(gap)))) if gap else config
-
-
-def _setup(folder: str | Path, config: Config, hidden: Sequence[int] | None, **more: object) -> launch.Setup:
-    if config.plant.name is None:
-        raise XilrlError("the virtual rig needs a model: set plant.name")
-    setup = {
-        "folder": str(folder),
-        "plant": config.plant.name,
-        "parameters": config.plant.parameters,
-        "gap": config.plant.gap or {},
-        "cycles": [*(config.episodes.drive_cycles or []), *(config.validation.drive_cycles or [])],
-        "speed_unit": config.episodes.speed_unit,
-        "hidden": list(hidden or config.algorithm.hidden),
-    }
-    return launch.Setup.parse(setup | more, "the virtual rig")

@@ -6,15 +6,15 @@ import numpy as np
 
 from xilrl.config.schema import Config
 from xilrl.errors import XilrlError
+from xilrl.launch.evaluator import drive
+from xilrl.launch.rigs import RigTerms
+from xilrl.launch.signatures import carried_policy
+from xilrl.launch.spec import RunSpec
 from xilrl.plants.plant import Plant
 from xilrl.protocol.policy import Policy
 from xilrl.runs.folder import RunInfo
 from xilrl.runs.schedule import Schedule
 from xilrl.runs.score import episode_return
-from xilrl.workflows.bench import drive
-from xilrl.workflows.experiment import opened_plant
-from xilrl.workflows.rigs import hardware_of, rig_limits
-from xilrl.workflows.transfer import carried_policy
 
 log = logging.getLogger(__name__)
 
@@ -23,26 +23,25 @@ _LARGEST_LOSS = 0.25  # Of the return. The rig differs from the model, and a bet
 _EPISODES, _MOST_STEPS = 8, 12_000
 
 
-def plan_exploration(config: Config, policy: Policy, schedule: Schedule) -> dict[str, float]:
+def plan_exploration(spec: RunSpec, model: Plant | None, policy: Policy) -> dict[str, float]:
     """A standard deviation for each action, in its unit. Without a model that runs here, the rig's limits decide."""
-    if config.stage != "hil" or config.twin.exploration or not config.plant.name or hardware_of(config):
+    if spec.config.stage != "hil" or spec.config.twin.exploration or model is None:
         return {}
     try:
-        with opened_plant(config) as plant:
-            share = _affordable_share(plant, config, policy, schedule)
+        share = _affordable_share(model, spec.config, policy, spec.schedule)
     except XilrlError as error:
         log.warning("Exploration is as large as the rig allows, because it could not be tried in the model: %s", error)
         return {}
-    return {a.name: float(f"{share * (a.high - a.low):.2g}") for a in plant.signature.actions}
+    return {a.name: float(f"{share * (a.high - a.low):.2g}") for a in model.signature.actions}
 
 
-def announce_exploration(info: RunInfo, rig: str | None, config: Config) -> None:
+def announce_exploration(info: RunInfo, rig: RigTerms | None) -> None:
     """Before anything moves. A rig on another PC may allow less than the run asks for, and its minion says so."""
     from xilrl.policies.exploration import RIG_SHARE, describe_exploration
 
     actions = info.signature.actions
     if rig:
-        sizes = np.minimum(rig_limits(rig, config).explore, [info.explore.get(a.name, np.inf) for a in actions])
+        sizes = np.minimum(rig.limits.explore, [info.explore.get(a.name, np.inf) for a in actions])
         log.warning("%s", describe_exploration(info.signature, sizes))
     else:
         usual = [min(info.explore.get(a.name, np.inf), RIG_SHARE * (a.high - a.low)) for a in actions]

@@ -1,13 +1,37 @@
-"""Recording a plant's reference controller."""
+"""Recording a plant's reference controller, for a clone to learn from."""
 
 import numpy as np
 
+from xilrl.errors import XilrlError
+from xilrl.plants.catalogue import users_code
 from xilrl.plants.handover import present_action
 from xilrl.plants.plant import Plant
 from xilrl.plants.values import checked
 from xilrl.policies.controller import act, plan_controller, plan_decisions
 from xilrl.protocol.job import Job
+from xilrl.protocol.policy import Policy
 from xilrl.recordings.recording import Recording, recorded_episode
+from xilrl.runs.schedule import Schedule
+
+
+class Teacher:
+    """The plant's reference controller on the config's training episodes."""
+
+    def __init__(self, plant: Plant | None, schedule: Schedule) -> None:
+        if plant is None or not plant.has_reference:
+            raise XilrlError("the config has no simulated plant with a reference controller to clone: give --data")
+        # Repeats of a segment would stand on both sides of the hold-out.
+        self._plant, self._schedule, self._episodes = plant, schedule._replace(repeats=1), 0
+
+    def record(self, driver: Policy | None, steps: int) -> list[Recording]:
+        recordings, longest = [], self._schedule.episode_steps
+        while steps > 0:
+            job = self._schedule.training_job(driver, 0, self._episodes, longest)
+            self._episodes += 1
+            with users_code("the plant failed"):
+                recordings.append(record_reference(self._plant, job))
+            steps -= recordings[-1].steps
+        return recordings
 
 
 def record_reference(plant: Plant, job: Job) -> Recording:
@@ -38,5 +62,5 @@ def record_reference(plant: Plant, job: Job) -> Recording:
             break
     episode = recorded_episode(measured[: step + 1], advice.applied[: step + 1], signature.sample_time_s)
     drive = job.scenario.drive
-    road = f" on {drive.name} from {drive.offset_s:g} s" if drive else ""
-    return Recording(f"the reference{road} with seed {job.scenario.seed}", [episode])
+    segment = f" on {drive.name} from {drive.offset_s:g} s" if drive else ""
+    return Recording(f"the reference{segment} with seed {job.scenario.seed}", [episode])

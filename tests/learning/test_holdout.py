@@ -4,8 +4,8 @@ import pytest
 from tests.slider import SIGNATURE
 from xilrl import Bound, Condition
 from xilrl.errors import XilrlError
-from xilrl.recordings.examples import examples_of, implausible_inputs, within_range
-from xilrl.recordings.holdout import action_errors, split
+from xilrl.learning.examples import examples_of, implausible_inputs, within_range
+from xilrl.learning.holdout import action_errors, split
 from xilrl.recordings.recording import Recording, recorded_episode
 
 

@@ -9,52 +9,59 @@ from typing import NamedTuple
 from xilrl.config.loading import Overrides
 from xilrl.config.schema import Config
 from xilrl.errors import XilrlError, suggest
+from xilrl.launch.exploration import plan_exploration
+from xilrl.launch.plant import first_fingerprint, hardware_of
+from xilrl.launch.spec import RunSpec, resolved
+from xilrl.launch.transfer import plan_transfer
+from xilrl.plants.cycles.library import BUILT_IN_CYCLES, cycle_as_csv
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
-from xilrl.runs.folder import Launch, RunInfo
+from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.schedule import Schedule
-from xilrl.workflows.experiment import fingerprint_of, plan_schedule, resolve, with_own_cycles
-from xilrl.workflows.exploration import plan_exploration
-from xilrl.workflows.rigs import hardware_of
-from xilrl.workflows.transfer import plan_transfer
 
 _UPDATES_THAT_REPAY_COMPILING = 60_000
 
 
-class Blueprint(NamedTuple):
-    """What `Run.create` needs."""
-
+class NewRun(NamedTuple):
+    spec: RunSpec
     info: RunInfo
-    config: Config
     files: dict[str, bytes]
-    parent: Checkpoint | None
+    """By their path in the run's folder."""
+    parent: Checkpoint | None = None
+
+    def create(self, run: Run) -> None:
+        config, cycles = _with_own_cycles(self.spec)
+        run.create(self.info, config, self.files | cycles, self.parent)
 
 
-def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | Path | None) -> Blueprint:
+def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | Path | None) -> NewRun:
     """Check a new run, which starts from the checkpoint `source`, without writing anything.
 
     `overrides` are those that `config` already has. They tell what the user has asked for expressly.
     """
     origin, parent = find_checkpoint(source) if source else (None, None)
-    config, signature = resolve(config, parent)
-    _check_twin(config, signature)
-    _check_budget(config, schedule := plan_schedule(config, signature, "check"), transferred=parent is not None)
-    if config.stage == "hil" and not (launch.listen or launch.rig):
-        launch = launch.replace(rig=hardware_of(config))
-    info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, launch=launch, fingerprint=first_fingerprint(config))
-    files: dict[str, bytes] = {}
-    if origin and parent:
-        info = info.replace(parent=f"{origin.folder.absolute()}@{parent.progress.cycle}", trained=parent.trained)
-        parent, inheritance, files = plan_transfer(origin, parent, config, signature, overrides)
-        info = info.replace(inheritance=inheritance, explore=plan_exploration(config, parent.policy, schedule))
-    config, cycles = with_own_cycles(_with_compile_choice(config))
-    return Blueprint(info, config, files | cycles, parent)
+    with resolved(config, parent) as (spec, model):
+        spec = spec._replace(config=_with_compile_choice(spec.config))
+        _check_twin(spec.config, spec.signature)
+        _check_budget(spec.config, spec.schedule, transferred=parent is not None)
+        if config.stage == "hil" and not (launch.listen or launch.rig):
+            launch = launch.replace(rig=hardware_of(config))
+        info = RunInfo(id=new_run_id(), signature=spec.signature, launch=launch, fingerprint=first_fingerprint(config))
+        if not (origin and parent):
+            return NewRun(spec, info, {})
+        start, inheritance, files = plan_transfer(origin, parent, spec.config, spec.signature, overrides)
+        info = info.replace(
+            parent=f"{origin.folder.absolute()}@{parent.progress.cycle}",
+            trained=parent.trained,
+            inheritance=inheritance,
+            explore=plan_exploration(spec, model, start.policy),
+        )
+        return NewRun(spec, info, files, start)
 
 
-def first_fingerprint(config: Config) -> str | None:
-    """Each rig may have a class of its own, so in a HiL stage the one that validates tells."""
-    return fingerprint_of(config.plant.name, "mil") if config.stage == "mil" else None
+def new_run_id() -> str:
+    return uuid.uuid4().hex[:12]
 
 
 def _check_twin(config: Config, signature: Signature) -> None:
@@ -92,6 +99,20 @@ def _with_compile_choice(config: Config) -> Config:
     long_run = algorithm.updates_per_cycle > share_per_cycle * _UPDATES_THAT_REPAY_COMPILING
     wanted = long_run and config.stage == "mil" if algorithm.compile is None else algorithm.compile
     return config.replace(algorithm=algorithm.replace(compile=wanted and has_compiler()))
+
+
+def _with_own_cycles(spec: RunSpec) -> tuple[Config, dict[str, bytes]]:
+    """A config that names copies of the user's cycle files, and those copies by their path in a run folder."""
+    config, schedule = spec.config, spec.schedule
+    training, validation = config.episodes.drive_cycles or [], config.validation.drive_cycles or []
+    drives = dict(zip(training + validation, [*schedule.training_drives, *schedule.validation_drives], strict=False))
+    own = (name for name in drives if name.lower() not in BUILT_IN_CYCLES)
+    copies = {name: f"drive-cycles/{number}-{Path(name).stem}.csv" for number, name in enumerate(own, 1)}
+    config = config.replace(
+        episodes=config.episodes.replace(drive_cycles=[copies.get(name, name) for name in training], speed_unit=None),
+        validation=config.validation.replace(drive_cycles=[copies.get(name, name) for name in validation]),
+    )
+    return config, {copy: cycle_as_csv(drives[name]) for name, copy in copies.items()}
 
 
 def has_compiler() -> bool:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from xilrl.errors import XilrlError
+from xilrl.learning.examples import Examples, joined
 from xilrl.protocol.record import Floats32, Record
 from xilrl.protocol.signature import Signature
-from xilrl.recordings.examples import Examples, joined
 
 MIN_STEPS = 50
 _BLOCKS, _CHOOSING_EVERY = 100, 10

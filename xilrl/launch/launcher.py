@@ -3,11 +3,15 @@
 import logging
 import os
 from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from xilrl.config.schema import Config
 from xilrl.errors import RigUnavailableError, XilrlError
+from xilrl.launch.exploration import announce_exploration
+from xilrl.launch.rigs import RigTerms, rehearsal_rig
+from xilrl.launch.spec import RunSpec
 from xilrl.master.extra import require_master_extra
 from xilrl.master.fleet import Fleet
 from xilrl.master.keys import Guests, KeyFolder
@@ -22,12 +26,7 @@ from xilrl.protocol.timing import RigIdentity
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.status import Status
-from xilrl.sweeps.cluster.connection import Cluster, joined
-from xilrl.sweeps.cluster.working_directory import WorkingDirectory, name_on_node
-from xilrl.workflows.experiment import plan_schedule
-from xilrl.workflows.exploration import announce_exploration
 from xilrl.workflows.reporting import reported
-from xilrl.workflows.rigs import rehearsal_rig, require_passed, require_usable
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +36,26 @@ Watch = Callable[[Status], None]
 MAX_LOCAL_MINIONS = 256
 
 
-class Crew:
-    """The listening fleet and, for a local run, the tickets of its own minions."""
+class Nodes(NamedTuple):
+    """A cluster that has been joined."""
 
-    def __init__(self, stack: ExitStack, run: Run, config: Config, info: RunInfo) -> None:
+    host: str
+    """This machine's address, as the other nodes know it."""
+    cpus: int
+    minions: Callable[[list[Ticket], Path], OwnMinions[Any]]
+    """Makes minions from their tickets and the folder for their logs."""
+
+
+Join = Callable[[str, str | None], AbstractContextManager[Nodes]]
+"""Joins the cluster at an address, and takes the user's own plant along if there is one."""
+
+
+class Launcher:
+    """The listening fleet and, for a local run, the tickets of its own minions. Making one writes nothing."""
+
+    def __init__(self, stack: ExitStack, run: Run, spec: RunSpec, info: RunInfo, join: Join | None) -> None:
         require_master_extra()
+        config = spec.config
         self._run, self._launch = run, info.launch
         self._on_rigs = config.stage == "hil"
         self._grace_s = rig_grace_s(info.signature) if self._on_rigs else GRACE_S
@@ -66,18 +80,14 @@ class Crew:
         self._guests = Guests(master=KeyPair.generate())
         local_hil = config.stage == "hil" and not info.launch.listen
         self._virtual = local_hil and bool(config.plant.name) and not info.launch.rig
-        self._rig = None if info.launch.listen else info.launch.rig
-        if info.launch.listen:
-            guests = KeyFolder(info.launch.keys).guests
-        else:
-            if self._rig or self._virtual:
-                _check_rig(config, info)
-                if self._rig and info.rig:
-                    _require_same_rig(run, info.rig, _identity(self._rig, task))
-            else:
-                _check_local(config, info.launch)
-            guests = self._own_guests
-        self._cluster = self._join(stack, info.launch.ray) if info.launch.ray else None
+        self._rig = _check_rig(spec, info) if self._virtual or (info.launch.rig and not info.launch.listen) else None
+        if self._rig and info.rig:
+            _require_same_rig(run, info.rig, _identity(self._rig.name, task))
+        if not (info.launch.listen or self._rig or self._virtual):
+            _check_local(config, info.launch)
+        guests = KeyFolder(info.launch.keys).guests if info.launch.listen else self._own_guests
+        ray = info.launch.ray
+        self._cluster = stack.enter_context(join(ray, self._own_plant)) if join and ray else None
         address = info.launch.listen or f"{self._cluster.host if self._cluster else '127.0.0.1'}:0"
         fleet = config.fleet.replace(spool_after_s=0.0) if config.uses_twin else config.fleet  # It needs all episodes.
         store = EpisodeStore(run.episode_folder)
@@ -85,11 +95,6 @@ class Crew:
         pins = Pins(info.fingerprint, info.rig, validator if validator in guests().invited else None)
         self._fleet = Fleet(address, guests, task, fleet, store, pins, self._keep)
         stack.callback(self._fleet.close)
-
-    def _join(self, stack: ExitStack, address: str) -> Cluster:
-        directory = WorkingDirectory.of(self._own_plant) if self._own_plant else None
-        self._own_plant = self._own_plant and name_on_node(self._own_plant)
-        return stack.enter_context(joined(address, directory))
 
     def _own_guests(self) -> Guests:
         return self._guests
@@ -103,17 +108,17 @@ class Crew:
             status = self._run.status()
             self._run.write_status(status.replace(progress=status.progress.booked(self._fleet.usage())))
 
-    def train(self, watch: Watch | None) -> Status:
+    def train(self, spec: RunSpec, watch: Watch | None) -> Status:
+        """`spec` is that of the run's folder."""
         if self._on_rigs:
-            announce_exploration(self._run.info(), self._rig, self._run.config())
+            announce_exploration(self._run.info(), self._rig)
         if not self._virtual:
-            return self._train(self._rig, watch)
+            return self._train(spec, self._rig.name if self._rig else None, watch)
         log.warning("No --rig was given, so this run uses the unpaced virtual rig, not hardware.")
-        with rehearsal_rig(self._run.virtual_rig_folder, self._run.config(), self._run.info().signature) as rig:
-            require_passed(rig)
-            return self._train(str(rig.absolute()), watch)
+        with rehearsal_rig(self._run.virtual_rig_folder, spec) as rig:
+            return self._train(spec, rig, watch)
 
-    def _train(self, rig: str | None, watch: Watch | None) -> Status:
+    def _train(self, spec: RunSpec, rig: str | None, watch: Watch | None) -> Status:
         run = self._run
         run.pause_file.unlink(missing_ok=True)
         # The minions set up their plants while this process imports RLlib.
@@ -130,20 +135,17 @@ class Crew:
                 if watch:
                     watch(status)
 
-            config, info = run.config(), run.info()  # With the run's own copies of drive cycles, as on any resume.
-            return Trainer(run, config, plan_schedule(config, info.signature, info.id), self._fleet, attend).train()
+            return Trainer(run, spec.config, spec.schedule, self._fleet, attend).train()
 
     def _own_minions(self, rig: str | None) -> OwnMinions[Any]:
         wanted, folder = self._launch.minions, self._run.minion_folder
         if self._cluster:
-            from xilrl.sweeps.cluster.minions import ClusterMinions
-
             count = wanted or min(max(self._cluster.cpus, 1), MAX_LOCAL_MINIONS)
             if count > self._cluster.cpus:
                 log.warning(
                     "The cluster has %d CPUs for %d minions. The rest wait for more.", self._cluster.cpus, count
                 )
-            return ClusterMinions(self._invite("ray", count), self._own_plant, folder)
+            return self._cluster.minions(self._invite("ray", count), folder)
         count = 0 if self._launch.listen else 1 if rig else wanted or min(os.cpu_count() or 1, 8)
         return LocalMinions(self._invite("local", count), None if rig else self._own_plant, folder, rig, self._grace_s)
 
@@ -183,10 +185,14 @@ def _check_local(config: Config, launch: Launch) -> None:
         )
 
 
-def _check_rig(config: Config, info: RunInfo) -> None:
-    if config.stage != "hil":
+def _check_rig(spec: RunSpec, info: RunInfo) -> RigTerms | None:
+    """None stands for the virtual rig, which is made to suit."""
+    if spec.config.stage != "hil":
         raise XilrlError('--rig needs a config with stage = "hil"')
     if info.launch.minions not in (None, 1):
         raise XilrlError("a rig has one minion: leave out --minions, or use `xilrl master` for several rigs")
-    if info.launch.rig:
-        require_usable(info.launch.rig, config, info.signature, trained=info.trained)
+    if not info.launch.rig:
+        return None
+    rig = RigTerms.of(info.launch.rig, spec.config)
+    rig.require_usable(spec, trained=info.trained)
+    return rig

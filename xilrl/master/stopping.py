@@ -1,18 +1,20 @@
-"""What a run concludes from its validations and its budget."""
+"""When a run validates, falls back and stops."""
+
+from collections.abc import Callable
 
 from xilrl.config.schema import Config
 from xilrl.runs.checkpoint import Progress
+from xilrl.runs.episodes import Usage
 from xilrl.runs.schedule import Schedule
 from xilrl.runs.score import Score
 
 _HEADROOM = 1.01  # A rig drives a few steps more than it is asked to.
 
 
-class Verdicts:
-    def __init__(self, config: Config, schedule: Schedule) -> None:
-        self._config, self._schedule = config, schedule
-        self.reset_s = 0.0
-        """What a reset of the rig has been seen to cost."""
+class StoppingCriteria:
+    def __init__(self, config: Config, schedule: Schedule, usage: Callable[[], Usage]) -> None:
+        """`usage` tells what a reset of the rig has been seen to cost."""
+        self._config, self._schedule, self._usage = config, schedule, usage
 
     def after_validation(self, progress: Progress, score: Score) -> Progress:
         best = progress.best
@@ -48,7 +50,8 @@ class Verdicts:
         """A rig is booked by the hour, so no cycle is begun unless it fits, with the validations that go with it."""
         if self._config.stage != "hil" or self._config.stop.plant_hours is None:
             return True
-        needed_s = self._schedule.plant_s(self._config.algorithm.steps_per_cycle, validations, self.reset_s)
+        steps, reset_s = self._config.algorithm.steps_per_cycle, self._usage().longest_reset_s
+        needed_s = self._schedule.plant_s(steps, validations, reset_s)
         return progress.plant_s + _HEADROOM * needed_s <= self._config.stop.plant_hours * 3600
 
 

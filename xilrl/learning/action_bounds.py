@@ -9,7 +9,7 @@ from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 
 
-def leeway(signature: Signature, measured: Floats) -> tuple[Floats, Floats]:
+def action_bounds(signature: Signature, measured: Floats) -> tuple[Floats, Floats]:
     """The lowest and the highest actions, a row for each step: what the bounds leave of each end of the range."""
     inputs, limits = plan_inputs(signature), plan_limits(signature)
     lowest, highest = (np.tile(end, (len(measured), 1)) for end in (limits.low, limits.high))

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xilrl.errors import XilrlError
+from xilrl.learning.action_bounds import action_bounds
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.record import Floats32
 from xilrl.protocol.signature import Signature
-from xilrl.recordings.leeway import leeway
 from xilrl.recordings.recording import Recording
 
 ROUNDING_MARGIN = 0.01
@@ -44,7 +44,7 @@ def examples_of(recording: Recording, signature: Signature) -> Examples:
     parts = []
     for episode in recording.episodes:
         measured = episode.observations[:-1]
-        actions = episode.applied, *leeway(signature, measured)
+        actions = episode.applied, *action_bounds(signature, measured)
         shares = (((2 * table - high - low) / (high - low)).astype(np.float32) for table in actions)
         parts.append(Examples(network_inputs(signature, measured), *shares))
     return joined(parts)

@@ -6,14 +6,12 @@ from typing import NamedTuple
 from xilrl.config.loading import Overrides
 from xilrl.config.schema import Config, Ppo
 from xilrl.errors import XilrlError
-from xilrl.protocol.policy import Policy
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Run
 from xilrl.runs.inheritance import Inheritance, describe_inheritance
 from xilrl.runs.lineage import bequest
-from xilrl.workflows.experiment import carried
 
 
 class Transfer(NamedTuple):
@@ -38,15 +36,6 @@ def plan_transfer(
         parent, before, config, signature, explores_anew=bool(std), episodes=len(episodes)
     )
     return Transfer(start, inheritance, bequest(origin, parent) | episodes)
-
-
-def carried_policy(policy: Policy, signature: Signature, complaint: str) -> Policy:
-    """`policy` for a plant whose signals may have another order and other ranges."""
-    if not policy.signature.mismatches(signature):
-        return policy
-    from xilrl.policies.conversion import converted
-
-    return converted(policy, carried(policy.signature, signature, complaint))
 
 
 def sets_initial_std(overrides: Overrides) -> bool:

@@ -1,0 +1,65 @@
+"""The plant that a config names: opening it, and telling whether it has been edited."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from xilrl.config.schema import Config
+from xilrl.errors import XilrlError
+from xilrl.plants.catalogue import find_plant, plant_file, users_traceback
+from xilrl.plants.plant import Plant
+from xilrl.plants.watchdog import PlantHungError, Watchdog
+from xilrl.protocol.job import Stage
+
+
+def open_plant(config: Config) -> Plant:
+    if config.plant.name is None:
+        raise XilrlError("the config names no plant: set plant.name")
+    return find_plant(config.plant.name)(config.plant.parameters, config.plant.gap)
+
+
+@contextmanager
+def opened_plant(config: Config) -> Iterator[Plant]:
+    plant = open_plant(config)
+    try:
+        yield plant
+    finally:
+        try:
+            with Watchdog(plant.hang_after_s).watching("close"):
+                plant.close()
+        except PlantHungError:
+            raise
+        except Exception:
+            report = users_traceback()
+            raise XilrlError(f"the plant's close(), which may come before any reset, failed:\n{report}") from None
+
+
+def hardware_of(config: Config) -> str | None:
+    """The config's plant, if that is a rig."""
+    return config.plant.name if config.plant.name and find_plant(config.plant.name).stage == "hil" else None
+
+
+def with_plant(config: Config, plant: str | Path) -> Config:
+    return config.replace(plant=config.plant.replace(name=str(plant), gap=None))
+
+
+def fingerprint_of(name: str | None, stage: Stage) -> str | None:
+    """Of the user's own plant, if its file is on this machine. In a HiL stage, only a class that is hardware counts."""
+    file = plant_file(name) if name else None
+    if not (name and file and file.is_file()) or (stage == "hil" and file.suffix.lower() == ".toml"):
+        return None
+    maker = find_plant(name)
+    return maker.fingerprint() if maker.stage == stage else None
+
+
+def first_fingerprint(config: Config) -> str | None:
+    """Each rig may have a class of its own, so in a HiL stage the one that validates tells."""
+    return fingerprint_of(config.plant.name, "mil") if config.stage == "mil" else None
+
+
+def require_unedited(name: str | None, stage: Stage, fingerprint: str | None, remedy: str) -> None:
+    if fingerprint and fingerprint_of(name, stage) not in (None, fingerprint):
+        raise XilrlError(
+            f"{name}, or a file that belongs to it, has been edited, so new results would not compare with the old. "
+            f"Undo the edit, or {remedy}"
+        )
