@@ -63,9 +63,11 @@ def approve(path):
 
 def used_s(events):
     """By the rig's own log: for how long it was being reset, or was driving an episode of its RL block."""
-    starts, ends = ("reset_started", "drive_started"), ("reset_ended", "block_ended")
-    marks = [event for event in events if event["event"] in starts + ends]
-    return sum(after["rig_s"] - event["rig_s"] for event, after in pairwise(marks) if event["event"] in starts)
+    seconds = 0.0
+    for start, end in (("reset_started", "reset_ended"), ("drive_started", "block_ended")):
+        marks = [event for event in events if event["event"] in (start, end)]
+        seconds += sum(after["rig_s"] - event["rig_s"] for event, after in pairwise(marks) if event["event"] == start)
+    return seconds
 
 
 class Bench:

@@ -243,6 +243,21 @@ def test_what_the_block_drives_after_its_link_has_gone_is_booked_once(bench, pol
     assert sum(episode.plant_s for episode in episodes) == pytest.approx(used_s(rig.events), abs=0.3)
 
 
+@pytest.mark.parametrize("policy", [POLICY, None], ids=["agent", "reference"])
+def test_what_the_block_drives_after_its_minion_was_killed_is_booked_by_the_next(bench, policy):
+    def kill_after_3_s(spent):
+        readings.append(spent)
+        if spent.validation_s > 3:
+            rig.kill()
+
+    rig, readings, job = bench("target", {"reset_s": 4.0}), [], rig_job(100, policy, "validate")
+    with pytest.raises(Killed), closing(rig.bridge()) as bridge:
+        bridge.run(job, kill_after_3_s)
+    rig.pass_time(5.0)
+    rig.dead, lost = False, readings[-1]
+    assert lost.reset_s + lost.validation_s + run(rig, job).plant_s == pytest.approx(used_s(rig.events), abs=0.5)
+
+
 def test_unpaced_gives_the_same_episodes_and_rig_time_beyond_the_ring_buffer(bench):
     for job in (rig_job(2100), rig_job(50, policy=None, purpose="validate")):
         paced, unpaced = (run(bench("target", paced=paced), job) for paced in (True, False))
