@@ -17,9 +17,6 @@ from xilrl.protocol.signature import Derivation as Derivation
 from xilrl.protocol.signature import Observation as Observation
 from xilrl.protocol.signature import RewardTerm as RewardTerm
 from xilrl.protocol.signature import Signature as Signature
-from xilrl.sweeps.commands import resume_sweep as resume_sweep
-from xilrl.sweeps.commands import sweep as sweep
-from xilrl.sweeps.commands import sweep_status as sweep_status
 from xilrl.workflows.deployment import export as export
 from xilrl.workflows.deployment import write_service as write_service
 from xilrl.workflows.evaluation import evaluate as evaluate
@@ -39,6 +36,9 @@ from xilrl.workflows.rigs import init_rig as init_rig
 from xilrl.workflows.rigs import release_rig as release_rig
 from xilrl.workflows.rigs import run_virtual_rig as run_virtual_rig
 from xilrl.workflows.rigs import virtual_rig as virtual_rig
+from xilrl.workflows.sweeping import resume_sweep as resume_sweep
+from xilrl.workflows.sweeping import sweep as sweep
+from xilrl.workflows.sweeping import sweep_status as sweep_status
 from xilrl.workflows.templates import init as init
 from xilrl.workflows.training import resume as resume
 from xilrl.workflows.training import run_master as run_master

@@ -10,7 +10,7 @@ from tests.samples import slider_config
 @pytest.fixture
 def planned(tmp_path, monkeypatch, no_ray):
     """Makes a sweep's folder as it is when Ray is about to start."""
-    monkeypatch.setattr("xilrl.sweeps.commands._carry_out", lambda folder, _: folder)
+    monkeypatch.setattr("xilrl.workflows.sweeping._carry_out", lambda folder, _: folder)
 
     def plan(config=None, **wishes):
         return xilrl.sweep(config or slider_config(tmp_path), tmp_path / "sweep", **wishes)
@@ -35,5 +35,5 @@ def no_ray(monkeypatch):
     def refuse(*_, **__):
         pytest.fail("Ray was about to start")
 
-    monkeypatch.setattr("xilrl.sweeps.commands.start_child", refuse)
+    monkeypatch.setattr("xilrl.sweeps.process.start_child", refuse)
     monkeypatch.setattr("xilrl.sweeps.cluster.connection.connected", refuse)

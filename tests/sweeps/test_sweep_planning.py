@@ -9,6 +9,7 @@ from xilrl import XilrlError
 from xilrl.config.loading import load_config
 from xilrl.sweeps.folder import Sweep
 from xilrl.sweeps.space import Range, parse_axis
+from xilrl.sweeps.study import Study
 
 pytestmark = pytest.mark.usefixtures("no_ray")
 CRUISE = ROOT / "examples/cluster/cruise.toml"
@@ -53,6 +54,7 @@ def test_other_values_are_refused(given):
         ({"vary": {"algorithm.td3.tau": [0.1, 0.2]}}, "changes nothing"),
         ({"vary": {"reward.distanse": [1, 2]}}, "with reward.distanse=1: .*did you mean 'distance'"),
         ({"vary": {"plant.parameters.mass": [1, 2]}}, "do not suit"),
+        ({"vary": {"plant.gap.actions.sped.gain": [1, 2]}}, "did you mean 'speed'"),
         ({"vary": {"algorithm.lr": "0.1..0.2"}}, "--samples N"),
         ({"vary": LR, "samples": 0}, "--samples must be"),
         ({"vary": {f"reward.{key}": list(range(100)) for key in "abcdefgh"}}, "more than the 1000 trials"),
@@ -91,8 +93,9 @@ def test_a_grid_tries_each_distinct_config_with_each_seed(planned):
 
 
 def test_a_range_holds_whole_numbers_only_where_the_key_needs_them(planned):
-    space = planned(vary={"reward.distance": "1..3", "algorithm.epochs": "1..3"}, samples=4).plan().space
-    assert [axis.whole for axis in space.values()] == [False, True]
+    keys = ["reward.distance", "algorithm.epochs", "plant.gap.actions.speed.gain"]
+    space = planned(vary=dict.fromkeys(keys, "1..3"), samples=4).plan().space
+    assert [axis.whole for axis in space.values()] == [False, True, False]
 
 
 def test_settings_that_train_on_other_roads_are_validated_on_the_same(planned):
@@ -108,6 +111,18 @@ def test_settings_that_train_on_other_roads_are_validated_on_the_same(planned):
 def test_settings_that_face_different_tests_are_not_stopped_for_being_behind(planned, key):
     plan = planned(vary={key: [5, 10]}).plan()
     assert (plan.same_validation, plan.early_stop) == (False, False)
+
+
+@pytest.mark.parametrize("named_by", ["config", "--set"])
+def test_a_gap_can_be_varied_and_its_file_is_read_only_once(planned, tmp_path, named_by):
+    (gap := tmp_path / "gap.toml").write_text("actions.speed = {gain = 0.5, lag_s = 0.2}")
+    config = slider_config(tmp_path, plant={"name": SLIDER} | ({"gap": gap.name} if named_by == "config" else {}))
+    overrides = {"plant.gap": gap} if named_by == "--set" else {}
+    sweep = planned(config, vary={"plant.gap.actions.speed.gain": "0.8,1.2"}, overrides=overrides)
+    gap.unlink()
+    gaps = [sweep.run(trial).config().plant.gap for trial in iter(Study(sweep).next_trial, None)]
+    assert gaps == [{"actions": {"speed": {"gain": gain, "lag_s": 0.2}}} for gain in (0.8, 1.2)]
+    assert not sweep.plan().same_validation
 
 
 def test_a_folder_is_used_by_one_sweep_of_a_known_version(planned, tmp_path):

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import shutil
 from statistics import median
 
 import pytest
@@ -16,7 +17,7 @@ from xilrl.launch.new_run import prepare
 from xilrl.runs.folder import Launch
 from xilrl.runs.score import Score
 from xilrl.sweeps.objective import Objective
-from xilrl.sweeps.outcome import conclude
+from xilrl.sweeps.results import conclude
 from xilrl.sweeps.study import Study
 
 CRUISE = ROOT / "examples/cluster/cruise.toml"
@@ -158,6 +159,36 @@ def test_a_sweep_without_a_single_result_is_a_fault_and_resuming_tries_again(pla
     xilrl.resume_sweep(sweep.folder, parallel=3)
     assert [trial.state for trial in sweep.table().trials.values()] == ["waiting"] * 2
     assert sweep.plan().placement.parallel == 3
+
+
+def test_a_lost_trial_goes_on_from_its_last_report_three_times(planned):
+    study = Study(sweep := planned(seeds=2))
+    trial = study.next_trial().replace(share_done=0.4, validated=True, figures={"return": -1})
+    study.hear(trial)
+    for _ in range(3):
+        study.lose(trial.name)
+        assert study.next_trial() == trial.replace(marks=(-1,))
+    study.lose(trial.name)
+    assert study.next_trial().name == "001-seed1"
+    assert "lost 4 times" in sweep.table().trials[trial.name].problem
+
+
+def test_a_stopped_trial_stays_stopped_however_its_process_ends(planned):
+    sweep = planned(vary={"algorithm.epochs": [1, 2, 3, 4]})
+    play(sweep, lambda *_: {"return": -1}, most=3)
+    trial = (study := Study(sweep)).next_trial()
+    assert not study.hear(trial.replace(share_done=0.5, validated=True, figures={"return": -2}))
+    study.lose(trial.name)
+    study.fail(trial.name, "the sweep stopped it")
+    assert (study.next_trial(), sweep.table().trials[trial.name].state) == (None, "stopped")
+
+
+@pytest.mark.usefixtures("planned")
+def test_a_stored_sweep_of_version_1_goes_on_with_the_marks_that_it_had(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/sweeps/stored/v1", tmp_path / "old")
+    assert verdicts(xilrl.sweep_status(folder))[:3] == [(2, ""), (1, ""), (3, "40% done")]
+    ranking = play(xilrl.resume_sweep(folder), by_epochs([(-3,), (-1,), (-2,), (-5,), (-4,), (0,)]))
+    assert verdicts(ranking) == [(6, ""), (2, ""), (3, ""), (1, ""), (5, "stopped early"), (4, "stopped early")]
 
 
 def test_a_users_text_stays_text(planned, capsys):

@@ -21,8 +21,8 @@ from xilrl.runs.folder import Run
 from xilrl.runs.history import History, find_checkpoint
 from xilrl.runs.score import Score
 from xilrl.runs.status import Status
+from xilrl.sweeps.folder import Placement
 from xilrl.sweeps.planning import plan_sweep, require_same_plants
-from xilrl.sweeps.records import Placement
 
 
 @pytest.fixture
@@ -190,7 +190,7 @@ def model(tmp_path):
 
 def test_an_edited_plant_is_refused_on_resume_in_a_sweep_and_by_its_minion(model, tmp_path):
     options = {"samples": None, "rank_by": "return", "require": (), "early_stop": False, "parent": None}
-    plan, _ = plan_sweep(model, {}, {}, seeds=2, placement=Placement(), **options)
+    plan, *_ = plan_sweep(model, {}, {}, seeds=2, placement=Placement(), **options)
     run, address, longer = tmp_path / "run", free_address(), {"stop.cycles": 2}
     xilrl.train(model, run, minions=1)
     (tmp_path / "gain.py").write_text("GAIN = 1.25\n")

@@ -1,5 +1,4 @@
 """Sweeps. A *setting* is one value for each varied key, and a *trial* is an ordinary run of a setting with one seed.
 
-All that a sweep knows is in its folder, as JSON and run folders. Ray Tune places the trials and is given nothing to
-remember, because its own restore reads pickles. Only `tuning` and `trial` import Ray.
+All that a sweep knows is in its folder, as JSON and run folders. Ray only places the trials.
 """

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import tomli_w
 
-from xilrl.config.loading import Overrides, load_config
+from xilrl.config.loading import Overrides, config_path, load_config
 from xilrl.config.schema import Config
+from xilrl.disk import read_toml
 from xilrl.errors import XilrlError, suggest
 from xilrl.launch.launcher import MAX_LOCAL_MINIONS
 from xilrl.launch.new_run import prepare
@@ -19,8 +21,8 @@ from xilrl.runs.history import find_checkpoint
 from xilrl.runs.score import set_apart
 from xilrl.sweeps.cluster.connection import require_reachable
 from xilrl.sweeps.cluster.working_directory import WorkingDirectory
+from xilrl.sweeps.folder import Placement, Plan, TrialTable
 from xilrl.sweeps.objective import Objective
-from xilrl.sweeps.records import Placement, Plan, TrialTable
 from xilrl.sweeps.space import (
     Axis,
     Range,
@@ -50,7 +52,8 @@ def plan_sweep(
     early_stop: bool,
     parent: str | Path | None,
     placement: Placement,
-) -> tuple[Plan, TrialTable]:
+) -> tuple[Plan, TrialTable, bytes]:
+    """What `Sweep.create` needs."""
     if both := vary.keys() & overrides.keys():
         raise XilrlError(f"{min(both)} is both varied and fixed: leave it out of --set or of --vary")
     base = load_config(source, overrides)
@@ -75,7 +78,7 @@ def plan_sweep(
     plants = sorted({str(config.plant.name) for config in configs})
     plan = Plan(
         workdir=str(Path.cwd()),
-        overrides=overrides,
+        overrides={key: value for key, value in overrides.items() if key != "plant.gap"},  # The copy has it.
         space=space,
         settings=min(samples or 0, grid_size(space)) if searching else len(settings),
         seeds=seed_list,
@@ -92,7 +95,7 @@ def plan_sweep(
     table = TrialTable(settings=[], trials={})
     for values, _ in [] if searching else settings:
         table.add(values, seed_list)
-    return plan, table
+    return plan, table, _copy(config_path(source), base)
 
 
 def require_simulated(config: Config) -> None:
@@ -170,6 +173,15 @@ def _pinned(base: Config, space: Space) -> Values:
         "validation.drive_cycles": validation,
     }
     return {key: plain(key, value) for key, value in files.items() if value and key not in space}
+
+
+def _copy(path: Path, base: Config) -> bytes:
+    """With the gap's tables in place of its file, which may be edited while the sweep runs."""
+    if base.plant.gap is None:
+        return path.read_bytes()
+    tree = read_toml(path)
+    tree.setdefault("plant", {})["gap"] = base.plant.gap
+    return tomli_w.dumps(tree).encode()
 
 
 def _pinned_checkpoint(reference: str | Path) -> str:

@@ -6,8 +6,8 @@ from enum import IntEnum
 from statistics import median
 from typing import Any, NamedTuple
 
+from xilrl.sweeps.folder import Plan, Trial, TrialTable
 from xilrl.sweeps.objective import Figures, Objective
-from xilrl.sweeps.records import Plan, Trial, TrialTable
 from xilrl.sweeps.space import Values
 
 

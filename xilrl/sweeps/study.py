@@ -1,24 +1,31 @@
 """The decisions of a sweep, without Ray: which trial is next, and whether one goes on."""
 
+import math
 import shutil
 import time
+from collections import Counter
+from statistics import median
 
 from xilrl.config.loading import load_config
 from xilrl.errors import XilrlError
 from xilrl.launch.new_run import prepare
 from xilrl.runs.folder import Launch, Run
-from xilrl.sweeps.folder import Sweep
+from xilrl.sweeps.folder import Sweep, Trial
 from xilrl.sweeps.planning import require_same_plants, require_simulated
 from xilrl.sweeps.ranking import rank
-from xilrl.sweeps.records import Trial
-from xilrl.sweeps.stopping import MILESTONES, is_hopeless
 
+MILESTONES = (1 / 3, 2 / 3)
+"""Shares of a trial's length."""
+_FEWEST_RIVALS = 3
+_SEEDS_TO_JUDGE_BY = 2
+_RETRIES = 3
 _SAVE_EVERY_S = 1.0
 
 
 class Study:
     def __init__(self, sweep: Sweep) -> None:
         self.sweep, self.plan, self._table = sweep, sweep.plan(), sweep.table()
+        self._losses: Counter[str] = Counter()
         self._saved_at = 0.0
 
     def next_trial(self) -> Trial | None:
@@ -40,7 +47,7 @@ class Study:
         marks = (*known.marks, *[self.plan.objective.merit(report.figures)] * (passed - len(known.marks)))
         self._enter(report.replace(marks=marks, state="stopped" if known.state == "stopped" else report.state))
         at_milestone = len(marks) > len(known.marks) and not report.is_over
-        if self.plan.early_stop and at_milestone and is_hopeless(self._table, report.setting, len(marks) - 1):
+        if self.plan.early_stop and at_milestone and self._is_hopeless(report.setting, len(marks) - 1):
             for trial in self._table.by_setting()[report.setting]:
                 if not trial.is_over:
                     self._enter(trial.replace(state="stopped"))
@@ -49,6 +56,24 @@ class Study:
     def fail(self, name: str, problem: str) -> None:
         if not (trial := self._table.trials[name]).is_over:
             self._enter(trial.replace(state="failed", problem=problem))
+
+    def lose(self, name: str) -> None:
+        """Its process has gone without a word."""
+        self._losses[name] += 1
+        if self._losses[name] > _RETRIES:
+            self.fail(name, f"its process was lost {self._losses[name]} times. See {self.sweep.log_file}")
+        elif not (trial := self._table.trials[name]).is_over:
+            self._enter(trial.replace(state="waiting"))
+
+    def _is_hopeless(self, setting: int, milestone: int) -> bool:
+        """The median rule, for settings: to stop only the unlucky seeds of one would flatter its median."""
+        groups = self._table.by_setting()
+        quorum = min(len(groups[setting]), _SEEDS_TO_JUDGE_BY)
+        marks = {number: _marks(trials, milestone) for number, trials in groups.items()}
+        own = marks.pop(setting)
+        rivals = [median(theirs) for theirs in marks.values() if len(theirs) >= quorum]
+        # It is judged once at each milestone, so a setting that was let through keeps all its seeds.
+        return len(own) == quorum and len(rivals) >= _FEWEST_RIVALS and max(own) < median(rivals)
 
     def _waiting(self) -> Trial | None:
         return next((trial for trial in self._table.trials.values() if trial.state == "waiting"), None)
@@ -88,3 +113,8 @@ class Study:
     def _save(self) -> None:
         self.sweep.write_table(self._table)
         self._saved_at = time.monotonic()
+
+
+def _marks(trials: list[Trial], milestone: int) -> list[float]:
+    marks = (trial.marks[milestone] for trial in trials if len(trial.marks) > milestone)
+    return [-math.inf if mark is None else mark for mark in marks]

@@ -3,9 +3,10 @@
 The trial works in a scratch copy and sends home what changes. If its node is lost, it goes on elsewhere from that.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from xilrl.disk import write_atomically
 
@@ -17,40 +18,41 @@ _SENT_LAST = ("status.json", "report.html")
 """At home a running run would look killed, since no master holds its lock. And the page is large."""
 
 
-class Depot:
-    """At home: an actor on the machine that has the sweep's folder."""
+class Changes(NamedTuple):
+    written: Files
+    removed: list[str]
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def fetch(self, trial: str) -> Files:
-        return {name: (self._folder / trial / name).read_bytes() for name in _stamps(self._folder / trial)}
-
-    def store(self, trial: str, changed: Files, removed: Sequence[str]) -> None:
-        _write(self._folder / trial, changed)
-        for name in removed:
-            (self._folder / trial / name).unlink(missing_ok=True)
+    def apply(self, folder: Path) -> None:
+        """Checkpoints last and in order, as a run writes them: each counts on its row and its replay being there."""
+        for name in sorted(self.written, key=lambda name: (name.startswith("checkpoints/"), name)):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(folder / name, self.written[name])
+        for name in self.removed:
+            (folder / name).unlink(missing_ok=True)
 
 
 class Syncer:
-    """On the trial's node."""
+    """Makes the copy on the trial's node, and tells what has changed in it since it was last asked."""
 
-    def __init__(self, folder: Path, files: Files, send: Callable[[Files, Sequence[str]], object]) -> None:
-        self._folder, self._send = folder, send
+    def __init__(self, folder: Path, files: Files) -> None:
         (folder / "checkpoints").mkdir(parents=True)
-        _write(folder, files)
-        self._sent = _stamps(folder)
+        Changes(files, []).apply(folder)
+        self._folder, self._sent = folder, _stamps(folder)
 
-    def send_home(self, *, last: bool) -> None:
+    def changes(self, *, last: bool) -> Changes:
         held_back = (*_NEVER_SENT_HOME, *(() if last else _SENT_LAST))
-        stamps = {name: stamp for name, stamp in _stamps(self._folder).items() if name not in held_back}
-        changed = {}
-        for name, stamp in stamps.items():
-            if stamp != self._sent.get(name):
+        before = self._sent
+        self._sent = {name: stamp for name, stamp in _stamps(self._folder).items() if name not in held_back}
+        written = {}
+        for name, stamp in self._sent.items():
+            if stamp != before.get(name):
                 with suppress(FileNotFoundError):
-                    changed[name] = (self._folder / name).read_bytes()
-        self._send(changed, [name for name in self._sent if name not in stamps and name not in held_back])
-        self._sent = stamps
+                    written[name] = (self._folder / name).read_bytes()
+        return Changes(written, [name for name in before if name not in self._sent and name not in held_back])
+
+
+def read_files(folder: Path) -> Files:
+    return {name: (folder / name).read_bytes() for name in _stamps(folder)}
 
 
 def _stamps(folder: Path) -> dict[str, tuple[int, ...]]:
@@ -61,10 +63,3 @@ def _stamps(folder: Path) -> dict[str, tuple[int, ...]]:
                 stat = path.stat()
                 stamps[path.relative_to(folder).as_posix()] = stat.st_mtime_ns, stat.st_size, stat.st_ino
     return stamps
-
-
-def _write(folder: Path, files: Files) -> None:
-    """Checkpoints last and in order, as a run writes them: each counts on its row and its replay being there."""
-    for name in sorted(files, key=lambda name: (name.startswith("checkpoints/"), name)):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / name, files[name])

@@ -2,14 +2,9 @@
 
 import math
 import time
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import ray
-from ray import tune
 
 from xilrl.errors import RunStoppedError, XilrlError
 from xilrl.launch.plant import require_unedited
@@ -18,96 +13,67 @@ from xilrl.runs.folder import Launch, Run
 from xilrl.runs.status import Status
 from xilrl.sweeps.cluster.connection import scratch_folder
 from xilrl.sweeps.cluster.working_directory import name_on_node
-from xilrl.sweeps.objective import Objective
+from xilrl.sweeps.folder import Plan, Trial
 from xilrl.sweeps.planning import require_simulated
-from xilrl.sweeps.records import Trial
-from xilrl.sweeps.stopping import MILESTONES
-from xilrl.sweeps.syncer import Syncer
+from xilrl.sweeps.study import MILESTONES
+from xilrl.sweeps.syncer import Changes, Files, Syncer
 
 _REPORT_EVERY_S = 2.0
 _PREDECESSOR_S = 15.0
 
 
-class Orders(NamedTuple):
-    """What is the same for all trials."""
-
-    folder: Path
-    """Of their runs, at home."""
-    objective: Objective
-    minions: int
-    depot: Any = None
-    """Only on a cluster."""
+class Report(NamedTuple):
+    trial: Trial
+    changes: Changes
 
 
-class _StoppedEarlyError(XilrlError):
-    pass
+def run_trial(trial: Trial, plan: Plan, run: Run, files: Files | None, relay: Any) -> Trial:
+    """In the folder of `run`, or on a cluster in a copy of its `files`."""
 
+    def tell(latest: Trial, changes: Changes) -> bool:
+        nonlocal trial
+        trial = latest
+        # While a task waits in `ray.get`, Ray lends its CPUs to the next one.
+        return bool(relay.tell.remote(Report(trial, changes)).future().result())
 
-def run_trial(config: dict[str, str], orders: Orders) -> None:
-    """Whatever the run raises would be raised again, so it is reported. Tune retries only a process that is lost."""
-    trial = Trial.model_validate_json(config["trial"])
-    try:
-        with _workplace(trial, orders) as (run, syncer):
-            trial = _Attendant(trial, run, syncer, orders).train()
-    except _StoppedEarlyError:
-        raise SystemExit from None
-    except Exception as error:
-        trial = trial.replace(
-            state="failed", problem=str(error) if isinstance(error, XilrlError) else traceback.format_exc()
-        )
-    tune.report({"trial": trial.model_dump_json()})
-
-
-@contextmanager
-def _workplace(trial: Trial, orders: Orders) -> Iterator[tuple[Run, Syncer | None]]:
-    if (depot := orders.depot) is None:
-        run, deadline = Run(orders.folder / trial.name), time.monotonic() + _PREDECESSOR_S
+    if files is None:
+        deadline = time.monotonic() + _PREDECESSOR_S
         while run.has_master() and time.monotonic() < deadline:  # The workers of a killed sweep take a moment to end.
             time.sleep(0.2)
-        yield run, None
-        return
+        return _train(trial, plan, run, lambda latest: tell(latest, Changes({}, [])))
     with scratch_folder() as scratch:
-        run = Run(Path(scratch, trial.name))
-        files = ray.get(depot.fetch.remote(trial.name))
-        syncer = Syncer(run.folder, files, lambda *changes: ray.get(depot.store.remote(trial.name, *changes)))
-        run.write_config(run.config({"plant.name": name_on_node(str(run.config().plant.name))}))
+        copy = Run(Path(scratch, trial.name))
+        syncer = Syncer(copy.folder, files)
+        copy.write_config(copy.config({"plant.name": name_on_node(str(copy.config().plant.name))}))
         try:
-            yield run, syncer
+            return _train(trial, plan, copy, lambda latest: tell(latest, syncer.changes(last=False)))
         finally:
-            syncer.send_home(last=True)
+            tell(trial, syncer.changes(last=True))
 
 
-class _Attendant:
-    def __init__(self, trial: Trial, run: Run, syncer: Syncer | None, orders: Orders) -> None:
-        self._trial, self._run, self._syncer, self._orders = trial, run, syncer, orders
-        self._config, self._signature = run.config(), run.info().signature
-        self._reported_at = -math.inf
+def _train(trial: Trial, plan: Plan, run: Run, may_go_on: Callable[[Trial], bool]) -> Trial:
+    config, info = run.config(), run.info()
+    require_simulated(config)
+    require_unedited(config.plant.name, "mil", info.fingerprint, "start a new sweep")
+    reported_at = -math.inf
 
-    def train(self) -> Trial:
-        require_simulated(self._config)
-        require_unedited(self._config.plant.name, "mil", self._run.info().fingerprint, "start a new sweep")
-        status = resume_run(self._run, None, Launch(minions=self._orders.minions), self._watch)
-        if status.state != "finished":
-            raise RunStoppedError(f"it was {status.state}")
-        return self._as_of(status).replace(state="finished")
-
-    def _watch(self, status: Status) -> None:
-        at_milestone = any(self._trial.share_done < share <= status.share_done for share in MILESTONES)
-        if not at_milestone and time.monotonic() < self._reported_at + _REPORT_EVERY_S:
-            return
-        self._trial, self._reported_at = self._as_of(status), time.monotonic()
-        if self._syncer:
-            self._syncer.send_home(last=False)
-        try:
-            tune.report({"trial": self._trial.model_dump_json()})
-        except SystemExit:  # That is how Tune ends a trial.
-            raise _StoppedEarlyError("the sweep stopped it") from None
-
-    def _as_of(self, status: Status) -> Trial:
-        progress, objective = status.progress, self._orders.objective
-        return self._trial.replace(
+    def as_of(status: Status) -> Trial:
+        return trial.replace(
             share_done=status.share_done,
-            validated=progress.best is not None or progress.cycle >= self._config.validation.every,
-            figures=objective.measure(progress.best, self._signature),
-            reference=objective.measure(progress.reference, self._signature),
+            validated=status.progress.best is not None or status.progress.cycle >= config.validation.every,
+            figures=plan.objective.measure(status.progress.best, info.signature),
+            reference=plan.objective.measure(status.progress.reference, info.signature),
         )
+
+    def watch(status: Status) -> None:
+        nonlocal trial, reported_at
+        at_milestone = any(trial.share_done < share <= status.share_done for share in MILESTONES)
+        if at_milestone or time.monotonic() >= reported_at + _REPORT_EVERY_S:
+            trial, reported_at = as_of(status), time.monotonic()
+            if not may_go_on(trial):
+                raise XilrlError("the sweep stopped it")
+
+    status = resume_run(run, None, Launch(minions=plan.placement.minions), watch)
+    if status.state != "finished":
+        raise RunStoppedError(f"it was {status.state}")
+    return as_of(status).replace(state="finished")

@@ -6,8 +6,8 @@ import signal
 import socket
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,16 +42,13 @@ def require_reachable(address: str) -> None:
 
 
 @contextmanager
-def joined(
-    address: str, directory: WorkingDirectory | None, environment: Mapping[str, str] | None = None
-) -> Iterator[Cluster]:
-    """Every process that Ray starts for us then works in a copy of `directory`, with `environment` set."""
+def joined(address: str, directory: WorkingDirectory | None) -> Iterator[Cluster]:
+    """Every process that Ray starts for us then works in a copy of `directory`."""
     require_reachable(address)
-    with ExitStack() as stack:
-        runtime: dict[str, Any] = {"env_vars": dict(environment or {})}
-        if directory:
-            runtime["working_dir"] = str(directory.pack(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
-        yield stack.enter_context(connected(address, runtime_env=runtime))
+    with tempfile.TemporaryDirectory() as copy:
+        runtime = {"working_dir": str(directory.pack(Path(copy)))} if directory else None
+        with connected(address, runtime_env=runtime) as cluster:
+            yield cluster
 
 
 @contextmanager

@@ -1,41 +1,34 @@
-"""What a sweep leaves for its user: the table, the best config and the comparison page."""
+"""What a sweep leaves for its user: the ranking as a table, and the best config."""
 
 import csv
 import io
 import json
-import logging
 
 import tomli_w
 
 from xilrl.config.loading import load_config
 from xilrl.disk import write_atomically
-from xilrl.errors import RunStoppedError, XilrlError
+from xilrl.errors import RunStoppedError
 from xilrl.launch.transfer import sets_initial_std
 from xilrl.measurements.formulas import spreadsheet_text
 from xilrl.sweeps.folder import Sweep
 from xilrl.sweeps.ranking import Ranking, Spread, Standing, rank
 from xilrl.sweeps.space import spell
-from xilrl.workflows.reporting import report
-
-log = logging.getLogger(__name__)
-
-_SETTINGS_ON_PAGE, _RUNS_ON_PAGE = 12, 60
 
 
 def conclude(sweep: Sweep) -> Ranking:
     ranking = rank(sweep.plan(), sweep.table())
     if all(trial.state == "failed" for trial in ranking.trials):
         raise RunStoppedError(f"every trial failed. {ranking.trials[0].name}: {ranking.trials[0].problem}")
-    _write_table(sweep, ranking)
+    _write_ranking(sweep, ranking)
     if ranking.winner:
         write_atomically(sweep.best_file, _best_config(sweep, ranking, ranking.winner).encode())
     else:
         sweep.best_file.unlink(missing_ok=True)
-    _write_page(sweep, ranking)
     return ranking
 
 
-def _write_table(sweep: Sweep, ranking: Ranking) -> None:
+def _write_ranking(sweep: Sweep, ranking: Ranking) -> None:
     names = ranking.names
     headings = [name if part == "median" else f"{name}_{part}" for name in names for part in Spread._fields]
     rows: list[list[object]] = [["rank", "setting", *ranking.plan.space, "seeds", "remark", *headings]]
@@ -50,16 +43,6 @@ def _write_table(sweep: Sweep, ranking: Ranking) -> None:
 
 def _inert(cell: object) -> object:
     return spreadsheet_text(cell) if isinstance(cell, str) else cell
-
-
-def _write_page(sweep: Sweep, ranking: Ranking) -> None:
-    """Of the best settings, each with all its seeds that did not fail."""
-    shown = ranking.standings[: min(max(_RUNS_ON_PAGE // len(ranking.plan.seeds), 1), _SETTINGS_ON_PAGE)]
-    trials = [trial for standing in shown for trial in standing.trials if trial.share_done and trial.state != "failed"]
-    try:
-        report([sweep.run(trial).folder for trial in trials], out=sweep.page_file)
-    except XilrlError as error:
-        log.warning("The comparison page was not written: %s", error)
 
 
 def _best_config(sweep: Sweep, ranking: Ranking, winner: Standing) -> str:

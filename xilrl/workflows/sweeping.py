@@ -1,24 +1,22 @@
 """Starting, resuming and looking at sweeps."""
 
-import subprocess
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from xilrl.config.loading import Overrides, config_path
-from xilrl.errors import RunStoppedError, XilrlError
+from xilrl.config.loading import Overrides
+from xilrl.errors import XilrlError
 from xilrl.master.extra import require_master_extra
-from xilrl.minion.local import end_child, start_child
-from xilrl.sweeps.folder import Sweep
-from xilrl.sweeps.outcome import conclude
+from xilrl.sweeps.folder import Placement, Sweep
 from xilrl.sweeps.planning import check_placement, plan_sweep, require_same_plants
+from xilrl.sweeps.process import SweepWatch, run_sweep
 from xilrl.sweeps.ranking import Ranking, rank
-from xilrl.sweeps.records import Placement
+from xilrl.sweeps.results import conclude
+from xilrl.workflows.reporting import report
 
-SweepWatch = Callable[[Ranking], None]
-"""Is called about twice a second with the ranking so far."""
+log = logging.getLogger(__name__)
 
-_WATCH_EVERY_S = 0.5
+_SETTINGS_ON_PAGE, _RUNS_ON_PAGE = 12, 60
 
 
 def sweep(
@@ -45,7 +43,7 @@ def sweep(
     require_master_extra()
     folder = Sweep(out)
     folder.check_vacant()
-    plan, table = plan_sweep(
+    plan, table, base = plan_sweep(
         config,
         overrides or {},
         vary or {},
@@ -58,7 +56,7 @@ def sweep(
         placement=Placement(ray=ray, parallel=parallel, minions=minions),
     )
     with folder.locked():
-        folder.create(plan, table, config_path(config).read_bytes())
+        folder.create(plan, table, base)
         return _carry_out(folder, watch)
 
 
@@ -82,8 +80,8 @@ def resume_sweep(
         for trial in list(table.trials.values()):
             if trial.state in ("running", "failed"):
                 table.enter(trial.replace(state="waiting", problem=None))
-        if len(table.settings) == plan.settings and all(trial.is_over for trial in table.trials.values()):
-            return conclude(folder)
+        if len(table.settings) == plan.settings and table.is_over:
+            return _finish(folder)
         require_same_plants(plan)
         check_placement(plan)
         folder.write_plan(plan)
@@ -98,20 +96,17 @@ def sweep_status(sweep: str | Path) -> Ranking:
 
 
 def _carry_out(folder: Sweep, watch: SweepWatch | None) -> Ranking:
-    with folder.log_file.open("ab") as log:
-        process = start_child("xilrl.sweeps", str(folder.folder.absolute()), log, log)
+    run_sweep(folder, watch)
+    return _finish(folder)
+
+
+def _finish(folder: Sweep) -> Ranking:
+    """The comparison page has the best settings, each with all its seeds that did not fail."""
+    ranking = conclude(folder)
+    shown = ranking.standings[: min(max(_RUNS_ON_PAGE // len(ranking.plan.seeds), 1), _SETTINGS_ON_PAGE)]
+    trials = [trial for standing in shown for trial in standing.trials if trial.share_done and trial.state != "failed"]
     try:
-        while process.returncode is None:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_WATCH_EVERY_S)
-            if watch:
-                watch(sweep_status(folder.folder))
-    finally:
-        end_child(process)
-    table = folder.table()
-    if table.problem:
-        raise XilrlError(f"{table.problem}.\nOnce that is put right, go on with `xilrl resume {folder.folder}`")
-    if process.returncode or not all(trial.is_over for trial in table.trials.values()):
-        ending = folder.log_file.read_text(errors="replace")[-2000:]
-        raise RunStoppedError(f"Ray ended with status {process.returncode}. {folder.log_file} ends with:\n{ending}")
-    return conclude(folder)
+        report([folder.run(trial).folder for trial in trials], out=folder.page_file)
+    except XilrlError as error:
+        log.warning("The comparison page was not written: %s", error)
+    return ranking
