@@ -24,12 +24,11 @@ import tomli_w
 
 import xilrl
 from benchmarks.study import SEEDS, print_table, spread
+from tests.island import ON_NEW_ISLAND
 from xilrl.config.loading import load_config
 from xilrl.runs.metrics import read_rows
 
 PEERS = {"sbx": "SBX", "sb3": "Stable-Baselines3", "rllib": "Plain RLlib"}
-# A started Ray opens ports and looks for a cloud, so it gets a network of its own with only loopback.
-ISOLATED = ["unshare", "--user", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 FOLDER = Path(tempfile.mkdtemp())
 WARM_CACHES = {"JAX_COMPILATION_CACHE_DIR": str(FOLDER / "jax"), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
 PATIENCE = 4.0
@@ -52,15 +51,8 @@ def cycles(who: str, config: Path, environments: int, target: float | None, cach
     run = Path(tempfile.mkdtemp(dir=FOLDER))
     command = [sys.executable, "-m", "xilrl", "train", config, "--out", run]
     if who != "xilrl":
-        command = [
-            *(ISOLATED if who == "rllib" else []),
-            sys.argv[1],
-            "-m",
-            "benchmarks.peer",
-            who,
-            config,
-            environments,
-        ]
+        command = ON_NEW_ISLAND.copy() if who == "rllib" else []  # Plain RLlib starts Ray.
+        command += [sys.argv[1], "-m", "benchmarks.peer", who, config, environments]
         command += [f"--target={target}"] if target else []
     pipes = {"stdout": subprocess.PIPE, "stderr": (run.parent / f"{who}.log").open("w")}
     with psutil.Popen(list(map(str, command)), env=os.environ | WARM_CACHES | caches, text=True, **pipes) as process:

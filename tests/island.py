@@ -23,7 +23,9 @@ RAY = f"{HEAD}:6379"
 _OWN_PROCESSES = ["--pid", "--fork", "--kill-child", "--mount-proc"]
 # Ray would take a quarter of a minute to give a node up.
 _NODE_ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "RAY_health_check_period_ms": "500"}
-_FOUND = ["unshare", "--user", "--map-root-user", "--net", *_OWN_PROCESSES]
+_NAMESPACES = ["unshare", "--user", "--map-root-user", "--net", *_OWN_PROCESSES]
+ON_NEW_ISLAND = [*_NAMESPACES, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+"""Goes before a command."""
 
 
 class NoNamespaceError(Exception):
@@ -35,7 +37,7 @@ class Island:
         if missing := [tool for tool in ("unshare", "nsenter", "ip") if not shutil.which(tool)]:
             raise NoNamespaceError(f"Ray is run only in a network namespace, which needs {' and '.join(missing)}")
         # The keeper ends when its input closes, however this process ends, and takes all inhabitants with it.
-        command = [*_FOUND, "sh", "-c", "ip link set lo up && echo ready && cat; exit"]
+        command = [*ON_NEW_ISLAND, "sh", "-c", "echo ready && cat; exit"]
         self._keeper = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         )
