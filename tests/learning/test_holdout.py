@@ -6,7 +6,7 @@ from xilrl import Bound, Condition
 from xilrl.errors import XilrlError
 from xilrl.learning.examples import examples_of, implausible_inputs, within_range
 from xilrl.learning.holdout import action_errors, split
-from xilrl.recordings.recording import Recording, recorded_episode
+from xilrl.measurements.recordings.recording import Recording, recorded_episode
 
 
 def recording(positions, speeds=None):

@@ -56,7 +56,9 @@ def path(tmp_path):
     return tmp_path / "metrics.csv"
 
 
-@pytest.mark.parametrize("content", [*map(str.encode, SAVED.values()), f"Läufe\r\n{GERMAN}".encode("cp1252")])
+@pytest.mark.parametrize(
+    "content", [*map(str.encode, SAVED.values()), f"Läufe\r\n{GERMAN}".encode("cp1252"), OURS.encode("utf-16")]
+)
 def test_the_rows_go_on_and_the_users_file_is_kept(path, content, caplog):
     path.write_bytes(content)
     assert read_columns(path, 3) == COLUMNS
@@ -83,7 +85,7 @@ def test_rows_count_by_their_cycle_and_not_by_their_place(path):
 @pytest.mark.parametrize(
     "content",
     [
-        OURS.encode("utf-16"),
+        OURS.encode("utf-16-be"),  # Without a byte order mark.
         OURS.replace("cycle", "Zyklus").encode(),
         OURS.replace(",", ";").replace("-25.75", "-25.750.000.000").encode(),
     ],

@@ -8,9 +8,9 @@ from xilrl.launch.teacher import Teacher
 from xilrl.learning.examples import examples_of, implausible_inputs, joined, within_range
 from xilrl.learning.holdout import ActionError, action_errors, split
 from xilrl.learning.ranges import lacks_ranges, with_measured_ranges
+from xilrl.measurements.recordings.recording import Recording
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Record
-from xilrl.recordings.recording import Recording
 from xilrl.runs.checkpoint import Checkpoint, Progress
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import History

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from xilrl.errors import XilrlError
 from xilrl.learning.action_bounds import action_bounds
+from xilrl.measurements.recordings.recording import Recording
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.record import Floats32
 from xilrl.protocol.signature import Signature
-from xilrl.recordings.recording import Recording
 
 ROUNDING_MARGIN = 0.01
 """An action may lie this share of its range outside it, as a logger's quantisation can make it."""

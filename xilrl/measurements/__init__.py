@@ -1,1 +1,1 @@
-"""Tables as users and their tools save them."""
+"""Tables, MDF and units, in and out."""

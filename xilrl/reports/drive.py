@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xilrl.errors import XilrlError
+from xilrl.measurements.traces import Signal
 from xilrl.protocol.record import Floats
 from xilrl.reports import plots
 from xilrl.reports.blocks import Figure, Section, number
@@ -13,7 +14,7 @@ from xilrl.reports.groups import Study
 from xilrl.reports.subject import Subject
 from xilrl.reports.view import Lane, OperatingMap, PlantView, Quantity
 from xilrl.runs.drives import Driven
-from xilrl.runs.signals import Signal, signals_of
+from xilrl.runs.signals import signals_of
 
 _TITLE = "Validation drive"
 _MOST_TABS, _MOST_GROUPS, _MOST_LANES = 6, 3, 16
@@ -62,7 +63,7 @@ def drive_sections(study: Study, view: PlantView) -> list[Section]:
 
 def _pairs(study: Study, view: PlantView) -> Iterator[tuple[str, _Pair]]:
     def signals(run: Subject, driven: Driven | None) -> dict[str, Signal]:
-        return signals_of(driven, run.signature, view.trace_units) if driven else {}
+        return signals_of(run.signature, view.trace_units, driven.scenario, driven.episode) if driven else {}
 
     for group in study.groups[:_MOST_GROUPS]:
         run = group.typical

@@ -15,7 +15,8 @@ import numpy as np
 
 from xilrl.disk import write_atomically
 from xilrl.errors import XilrlError
-from xilrl.measurements.formulas import from_spreadsheet_text, spreadsheet_text
+from xilrl.measurements.tables.formulas import from_spreadsheet_text, spreadsheet_text
+from xilrl.measurements.text import decode
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
@@ -75,12 +76,13 @@ def _safety_cells(episodes: Sequence[Episode], signature: Signature) -> dict[str
 
 def append_row(path: Path, row: Mapping[str, object]) -> None:
     """A missing key, or None, leaves a cell empty. A new key adds a column."""
-    with path.open("a+", newline="", encoding="utf-8", errors="replace") as file:
+    with path.open("a+b") as file:
         file.seek(0)
-        headings = _headings(next(csv.reader(file), []))
+        headings = _headings(next(csv.reader(map(decode, file)), []))
         if row.keys() <= set(headings):
             file.seek(0, os.SEEK_END)
-            csv.DictWriter(file, headings).writerow(row)
+            csv.DictWriter(line := io.StringIO(), headings).writerow(row)
+            file.write(line.getvalue().encode())
             file.flush()
             os.fsync(file.fileno())
             return

@@ -4,10 +4,10 @@ import logging
 from pathlib import Path
 
 from xilrl.errors import XilrlError
-from xilrl.measurements.cells import is_value
-from xilrl.measurements.column import Column
-from xilrl.measurements.formulas import from_spreadsheet_text
-from xilrl.measurements.table import read_tables
+from xilrl.measurements.tables.cells import is_value
+from xilrl.measurements.tables.column import Column
+from xilrl.measurements.tables.formulas import from_spreadsheet_text
+from xilrl.measurements.tables.table import read_tables
 
 HASH = "policy_hash"
 """The one column that holds no numbers."""

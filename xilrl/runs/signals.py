@@ -1,23 +1,17 @@
 """An episode as named signals over time, for plots and for measurement files."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
+from xilrl.measurements.traces import Signal
 from xilrl.policies.inputs import network_inputs
+from xilrl.protocol.episode import Episode
+from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
-from xilrl.runs.drives import Driven
 
 TARGET_SPEED = "target_speed_kmh"
-
-
-class Signal(NamedTuple):
-    unit: str
-    values: Floats
-    first: int = 0
-    """The sample at which it starts. An action stands at the start of its step, and a reward term at the end."""
 
 
 def term_signal(name: str) -> str:
@@ -25,17 +19,20 @@ def term_signal(name: str) -> str:
     return f"reward_{name}"
 
 
-def signals_of(driven: Driven, signature: Signature, trace_units: Mapping[str, str]) -> dict[str, Signal]:
+def signals_of(
+    signature: Signature, trace_units: Mapping[str, str], scenario: Scenario, episode: Episode
+) -> dict[str, Signal]:
     signals: dict[str, Signal] = {}
-    for name, signal in _signals(driven, signature, trace_units):
+    for name, signal in _signals(signature, trace_units, scenario, episode):
         while name in signals:
             name += "_"
         signals[name] = signal
     return signals
 
 
-def _signals(driven: Driven, signature: Signature, trace_units: Mapping[str, str]) -> Iterator[tuple[str, Signal]]:
-    episode, drive = driven.episode, driven.scenario.drive
+def _signals(
+    signature: Signature, trace_units: Mapping[str, str], scenario: Scenario, episode: Episode
+) -> Iterator[tuple[str, Signal]]:
     measured = iter(episode.observations.T)
     for observation, seen in zip(signature.observations, _unscaled(signature, episode.observations).T, strict=True):
         yield observation.name, Signal(observation.unit, seen if observation.derived else next(measured))
@@ -44,7 +41,7 @@ def _signals(driven: Driven, signature: Signature, trace_units: Mapping[str, str
             yield action.name, Signal(action.unit, values)
     for term, values in zip(signature.rewards, episode.terms.T, strict=True):
         yield term_signal(term.name), Signal(term.unit, values, first=1)
-    if drive and TARGET_SPEED not in episode.traces:
+    if (drive := scenario.drive) and TARGET_SPEED not in episode.traces:
         time_s = np.arange(episode.steps + 1) * signature.sample_time_s
         yield TARGET_SPEED, Signal("km/h", np.interp(time_s, drive.time_s, drive.speed_kmh))
     for name, values in episode.traces.items():

@@ -10,7 +10,7 @@ from xilrl.config.loading import load_config
 from xilrl.disk import write_atomically
 from xilrl.errors import RunStoppedError
 from xilrl.launch.transfer import sets_initial_std
-from xilrl.measurements.formulas import spreadsheet_text
+from xilrl.measurements.tables.formulas import spreadsheet_text
 from xilrl.sweeps.folder import Sweep
 from xilrl.sweeps.ranking import Ranking, Spread, Standing, rank
 from xilrl.sweeps.space import spell

@@ -16,7 +16,7 @@ from xilrl.runs.matrix import Matrix, plan_cases
 from xilrl.runs.score import Comparison
 
 if TYPE_CHECKING:
-    from xilrl.runs.trace_files import TraceFolder, TraceFormat
+    from xilrl.measurements.traces import TraceFolder, TraceFormat
 
 
 def evaluate(
@@ -71,13 +71,15 @@ def evaluate_matrix(
     driven = []
     with closing(evaluators):
         for case, evaluator in zip(cases, evaluators, strict=True):
-            comparison = evaluator.compare(policy, partial(files.add, case) if files else None)
+            comparison = evaluator.compare(policy, partial(files.add, case.settings) if files else None)
             driven.append(case.replace(comparison=comparison.replace(cycle=checkpoint.progress.cycle)))
     return Matrix(cases=tuple(driven))
 
 
 def _trace_folder(folder: Path, format: "TraceFormat", config: Config, policy: Policy) -> "TraceFolder":
-    from xilrl.runs.trace_files import TraceFolder
+    from xilrl.measurements.traces import TraceFolder
+    from xilrl.runs.signals import signals_of
     from xilrl.workflows.plant_views import view_of
 
-    return TraceFolder(folder, format, policy, view_of(config, policy.signature).trace_units)
+    units = view_of(config, policy.signature).trace_units
+    return TraceFolder(folder, format, policy, partial(signals_of, policy.signature, units))

@@ -8,11 +8,11 @@ from pathlib import Path
 from xilrl.config.pretraining import ChannelMapping, Pretraining
 from xilrl.errors import XilrlError, suggest
 from xilrl.launch.signatures import require_match
+from xilrl.measurements.recordings.channels import Wanted
+from xilrl.measurements.recordings.reader import SUFFIXES, read_recording
+from xilrl.measurements.recordings.recording import MAX_STEPS, Recording
+from xilrl.measurements.units import Linear
 from xilrl.protocol.signature import Signature
-from xilrl.recordings.channels import Wanted
-from xilrl.recordings.reader import SUFFIXES, read_recording
-from xilrl.recordings.recording import MAX_STEPS, Recording
-from xilrl.recordings.units import Linear
 from xilrl.runs.episodes import StoredEpisode
 from xilrl.runs.folder import Run
 from xilrl.runs.replay import ReplayChunk

@@ -10,9 +10,9 @@ import pytest
 import tomli_w
 
 from xilrl.errors import XilrlError
+from xilrl.measurements.units import same_unit
 from xilrl.minion.rollout import run_job
 from xilrl.plants.fmu.plant import FmuPlant
-from xilrl.plants.fmu.units import same_unit
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.job import Job, Scenario
 

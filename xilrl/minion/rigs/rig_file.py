@@ -11,10 +11,10 @@ from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, Positive
 
 from xilrl.disk import read_toml
 from xilrl.errors import XilrlError, suggest
+from xilrl.measurements.units import same_unit
 from xilrl.minion.rigs.safety import ActionLimits, ActuatorGuard, Safety, SensorGuard, actuator_problems, unknown_names
 from xilrl.minion.rigs.watch import Watch, labelled
 from xilrl.plants.catalogue import find_plant
-from xilrl.plants.fmu.units import same_unit
 from xilrl.protocol.job import Id
 from xilrl.protocol.record import Settings
 from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature

@@ -11,13 +11,13 @@ import numpy as np
 
 from xilrl.deploy.watchdog import Control, Enable
 from xilrl.errors import XilrlError
+from xilrl.measurements.units import same_unit
 from xilrl.minion.rigs.clock import Clock
 from xilrl.minion.rigs.guard import Grid, Guard
 from xilrl.minion.rigs.rig import LinkError, Rig
 from xilrl.minion.rigs.rig_file import Channel, RigFile
 from xilrl.minion.rigs.safety import ActionLimits
 from xilrl.minion.rigs.take import InterruptionError
-from xilrl.plants.fmu.units import same_unit
 from xilrl.protocol.episode import Ending
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats

@@ -1,1 +1,1 @@
-"""Drive cycles: the built-in ones and users' files."""
+"""The built-in drive cycles, and finding any cycle by its name or its file."""

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from xilrl.errors import XilrlError, suggest
-from xilrl.plants.cycles.headings import named_speed_unit
-from xilrl.plants.cycles.reader import read_drive
+from xilrl.measurements.cycles.headings import named_speed_unit
+from xilrl.measurements.cycles.reader import read_drive
 from xilrl.protocol.drive import Drive
 
 BUILT_IN_CYCLES = ("wltc3b", "udds", "us06", "hwfet", "town", "highway")

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from xilrl.errors import XilrlError
-from xilrl.plants.fmu import keeper, pipe
+from xilrl.plants.fmu import pipe, reaper
 
 _STARTUP_S = 30.0
 """Starting Python on a busy machine does not count against the FMU's timeout."""
@@ -37,8 +37,8 @@ class FmuProcess:
         self._deadline, self._hung = math.inf, False
         self._closed = threading.Event()
         self._folder = Path(tempfile.mkdtemp(prefix="xilrl-fmu-")).resolve()
-        self._keeper = subprocess.Popen(
-            [sys.executable, "-I", "-S", keeper.__file__, self._folder],
+        self._reaper = subprocess.Popen(
+            [sys.executable, "-I", "-S", reaper.__file__, self._folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             bufsize=0,
@@ -89,7 +89,7 @@ class FmuProcess:
         worker, self._worker = self._worker, None
         if worker:
             worker.kill()
-            self._tell_keeper(0)
+            self._tell_reaper(0)
             worker.wait()
             for end in (worker.stdin, worker.stdout):
                 assert end is not None
@@ -99,10 +99,10 @@ class FmuProcess:
     def close(self) -> None:
         self._closed.set()
         self.stop()
-        assert self._keeper.stdin is not None
-        self._keeper.stdin.close()
+        assert self._reaper.stdin is not None
+        self._reaper.stdin.close()
         with suppress(subprocess.TimeoutExpired):  # A forked copy of this process holds the pipe open.
-            self._keeper.wait(10)
+            self._reaper.wait(10)
 
     def _start(self) -> subprocess.Popen[bytes]:
         # The worker must find the same packages as this process, however those got onto its path.
@@ -119,13 +119,13 @@ class FmuProcess:
                 env=environment,
                 **_APART,
             )
-        self._tell_keeper(self._worker.pid)
+        self._tell_reaper(self._worker.pid)
         return self._worker
 
-    def _tell_keeper(self, worker: int) -> None:
-        assert self._keeper.stdin is not None
+    def _tell_reaper(self, worker: int) -> None:
+        assert self._reaper.stdin is not None
         with suppress(OSError):
-            self._keeper.stdin.write(b"%d\n" % worker)
+            self._reaper.stdin.write(b"%d\n" % worker)
 
     def _watch(self) -> None:
         while not self._closed.wait(min(self._timeout_s / 4, 1.0)):

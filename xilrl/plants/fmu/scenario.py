@@ -4,28 +4,22 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from xilrl.measurements.units import conversion
 from xilrl.plants.fmu.description import ScenarioEntry, Value
 from xilrl.plants.fmu.model import Variable
-from xilrl.plants.fmu.units import same_unit
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.record import Floats
 
 Conversion = Callable[[Floats], Floats]
 
-DRIVE_UNITS: dict[str, dict[str, Conversion]] = {
-    "speed": {"km/h": lambda kmh: kmh, "m/s": lambda kmh: kmh / 3.6, "mph": lambda kmh: kmh / 1.609344},
-    "grade": {
-        "%": lambda percent: percent,
-        "1": lambda percent: percent / 100,
-        "rad": lambda percent: np.arctan(percent / 100),
-        "deg": lambda percent: np.degrees(np.arctan(percent / 100)),
-    },
-}
-
 
 def drive_conversion(signal: str, unit: str) -> Conversion | None:
     """From a drive's speed or grade to `unit`, if that is a unit of it."""
-    return next((f for name, f in DRIVE_UNITS[signal].items() if unit and same_unit(name, unit)), None)
+    if unit and (back := conversion(unit, "km/h" if signal == "speed" else "%")):
+        return lambda values: values / back.factor
+    if signal == "grade" and (angle := conversion("rad", unit)):
+        return lambda percent: np.arctan(percent / 100) * angle.factor
+    return None
 
 
 def sample_drive(drive: Drive, signals: Sequence[tuple[str, Conversion]], sample_time_s: float) -> Floats:

@@ -10,11 +10,11 @@ from typing import Any, Literal, TypeVar
 from pydantic import ValidationError
 
 from xilrl.errors import XilrlError
+from xilrl.measurements.units import same_unit
 from xilrl.plants.fmu.description import ActionEntry, Description, Formula, ScenarioEntry, Value
 from xilrl.plants.fmu.formulas import Compute, compile_formula
 from xilrl.plants.fmu.model import REAL_TYPES, Model, Variable
-from xilrl.plants.fmu.scenario import DRIVE_UNITS, Conversion, drive_conversion
-from xilrl.plants.fmu.units import same_unit
+from xilrl.plants.fmu.scenario import Conversion, drive_conversion
 from xilrl.protocol.record import Record, describe
 from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature
 
@@ -82,9 +82,9 @@ class Wiring:
         elif conversion := drive_conversion(entry.drive, unit):
             self.driven.append((variable, entry.drive, conversion))
         else:
-            units = ", ".join(f"'{name}'" for name in DRIVE_UNITS[entry.drive])
+            units = "'km/h' or 'm/s'" if entry.drive == "speed" else "'%', '1' or 'rad'"
             has = f"'{unit}'" if unit else "none"
-            self._problems.append(f"{where}: a drive's {entry.drive} needs a unit of {units}, and it has {has}")
+            self._problems.append(f"{where}: a drive's {entry.drive} needs a unit such as {units}, and it has {has}")
 
     def _add_action(self, entry: ActionEntry) -> Action:
         where, unit = f"action '{entry.name}'", entry.unit

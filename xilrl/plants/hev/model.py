@@ -9,13 +9,13 @@ from xilrl.jit import entry_point, kernel
 from xilrl.plants.compiled import RUNNING, TRUNCATED
 from xilrl.plants.hev.battery import current_for, open_circuit_voltage, terminal_voltage
 from xilrl.plants.hev.driveline import rear_ratio
+from xilrl.plants.hev.equivalence import charge_as_fuel
 from xilrl.plants.hev.powertrain import Split, charge_after, mode, split_for
 from xilrl.plants.hev.reference import adapt, reference_motor_torque
 from xilrl.plants.hev.reward import charge_drift, deviation_percent, equivalent_fuel, fuel_saving
 from xilrl.plants.hev.signature import BAND_PERCENT, SAMPLE_TIME_S
 from xilrl.plants.hev.state import MEMORY
 from xilrl.plants.hev.trip import SOURCES, SPEED, WANTED_SPEED, demand_at
-from xilrl.plants.hev.worth import charge_worth
 from xilrl.plants.memory import Fields
 from xilrl.plants.vehicle.motion import KMH, RPM
 from xilrl.protocol.record import Floats
@@ -29,7 +29,7 @@ def _step(p: Fields, s: Fields, trip: Floats, wanted_torque: float) -> tuple[Spl
     s.row += 1
     s.charge = charge_after(p, charge, split)
     s.fuel += split.fuel_flow * SAMPLE_TIME_S
-    s.corrected_fuel += split.fuel_flow * SAMPLE_TIME_S + charge_worth(p, charge) - charge_worth(p, s.charge)
+    s.corrected_fuel += split.fuel_flow * SAMPLE_TIME_S + charge_as_fuel(p, charge) - charge_as_fuel(p, s.charge)
     adapt(p, s)
     current = current_for(p.battery, open_circuit_voltage(p.battery, charge), split.electric_power)
     return split, current, fuel_saving(p, trip, row, charge, split)

@@ -11,12 +11,12 @@ from xilrl.jit import entry_point, kernel
 from xilrl.plants.blocks import clamp
 from xilrl.plants.hev import battery
 from xilrl.plants.hev.engine import FUEL_KG_PER_L
+from xilrl.plants.hev.equivalence import charge_as_fuel
 from xilrl.plants.hev.plant import HevPlant
 from xilrl.plants.hev.powertrain import candidate_torque, charge_after, split_at, split_for, torque_range
 from xilrl.plants.hev.signature import SAMPLE_TIME_S
 from xilrl.plants.hev.state import MEMORY, blank_memory
 from xilrl.plants.hev.trip import SOURCES, Demand, demand_at, plan_trip
-from xilrl.plants.hev.worth import charge_worth
 from xilrl.plants.memory import Fields
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.record import Floats
@@ -108,7 +108,7 @@ def _solve(
     span = p.battery.highest_percent - p.battery.lowest_percent
     for point in range(len(grid)):
         grid[point] = (p.battery.lowest_percent + span * point / charge_steps) / 100
-        to_go[steps, point] = -charge_worth(p, grid[point])
+        to_go[steps, point] = -charge_as_fuel(p, grid[point])
     for row in range(steps - 1, -1, -1):
         _step_back(p, demand_at(trip, row), grid, torque_steps, to_go[row + 1], to_go[row])
 

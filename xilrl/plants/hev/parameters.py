@@ -138,7 +138,7 @@ class Regeneration(Settings):
 
 
 class ChargePrice(Settings):
-    """What stored energy is worth, in joules of fuel per joule: for the corrected fuel and the reward."""
+    """The equivalence factor of stored energy, in joules of fuel per joule: for the corrected fuel and the reward."""
 
     deficit: PositiveFloat = 3.15
     """Just below the target: more than one more joule from the battery saves on any built-in cycle."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xilrl.errors import XilrlError
-from xilrl.minion.rigs.drivers.text_file import read_text
+from xilrl.measurements.text import read_text
 
 _TOKEN = re.compile(r'/\*.*?(?:\*/|\Z)|//[^\r\n]*|("(?:[^"\\]|\\.|"")*+"?|(?:[^\s"/]|/(?![*/]))++)', re.DOTALL)
 _ESCAPE = re.compile(r'\\(["\'\\])|"(")')

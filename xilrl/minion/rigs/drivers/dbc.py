@@ -9,8 +9,8 @@ import cantools
 import numpy as np
 
 from xilrl.errors import XilrlError, suggest
+from xilrl.measurements.text import read_text
 from xilrl.minion.rigs.drivers.scaling import Scaling, raw_range
-from xilrl.minion.rigs.drivers.text_file import read_text
 
 _START_VALUE = "GenSigStartValue"
 

@@ -10,9 +10,9 @@ from operator import itemgetter
 from pathlib import Path
 
 from xilrl.errors import XilrlError
-from xilrl.measurements.cells import PROBE_ROWS, SPACES, Row, Sheet, is_value, read_sheets
-from xilrl.measurements.column import Column, first_decimal_marks
-from xilrl.measurements.tool_headings import plain_rows
+from xilrl.measurements.tables.cells import PROBE_ROWS, SPACES, Row, Sheet, is_value, read_sheets
+from xilrl.measurements.tables.column import Column, first_decimal_marks
+from xilrl.measurements.tables.tool_headings import plain_rows
 
 _CHUNK_ROWS = 20_000
 _UNIT_CELL = re.compile(r"[\[(].*[\])]|(in )?(\w{1,3}/\w{1,3}|[%°-]|m?s|sec\w*|min|[km]ph|kmh|deg)", re.I)
@@ -94,7 +94,7 @@ def read_tables(path: Path) -> list[Table]:
         return tables
     raise XilrlError(
         f"{path}: there is no table of numbers in its first {PROBE_ROWS} rows; it needs two columns or more, "
-        "a row for each sample, and to be saved as UTF-8 text (in Excel, 'CSV UTF-8') or as xlsx"
+        "a row for each sample, and to be saved as CSV or as xlsx"
     )
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from xilrl.errors import XilrlError
-from xilrl.measurements.cells import is_value
-from xilrl.measurements.clock import clock_seconds
-from xilrl.measurements.column import Column
-from xilrl.measurements.table import Table, read_tables
+from xilrl.measurements.recordings.channels import Channel, Match, Offer, Wanted, match_channels, plain_name
+from xilrl.measurements.recordings.time_columns import default_time_name, own_times, with_unit_from_name
+from xilrl.measurements.tables.cells import is_value
+from xilrl.measurements.tables.clock import clock_seconds
+from xilrl.measurements.tables.column import Column
+from xilrl.measurements.tables.table import Table, read_tables
+from xilrl.measurements.units import Linear
 from xilrl.protocol.record import Floats
-from xilrl.recordings.channels import Channel, Match, Offer, Wanted, match_channels, plain_name
-from xilrl.recordings.time_columns import default_time_name, own_times, with_unit_from_name
-from xilrl.recordings.units import Linear
 
 _WITH_UNIT = re.compile(r"(.*?\S)\s*(?:\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\))")
 _NOT_PLAIN_NUMBER = re.compile(r"^(?![+-]?\d[\d.,]*$).*$", re.MULTILINE)

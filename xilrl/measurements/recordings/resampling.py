@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from xilrl.errors import XilrlError
+from xilrl.measurements.recordings.channels import Channel
+from xilrl.measurements.recordings.recording import MAX_STEPS
 from xilrl.protocol.record import Floats
-from xilrl.recordings.channels import Channel
-from xilrl.recordings.recording import MAX_STEPS
 
 GAP_INTERVALS = 3.5
 """A channel may miss two samples in a row. Any longer silence is a gap."""

@@ -4,24 +4,21 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from xilrl.disk import require_empty, write_atomically
 from xilrl.errors import XilrlError, suggest
-from xilrl.measurements.formulas import spreadsheet_text
+from xilrl.measurements.tables.formulas import spreadsheet_text
 from xilrl.protocol.episode import Episode
-from xilrl.protocol.job import Job
+from xilrl.protocol.job import Job, Scenario
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats
-from xilrl.runs.drives import Driven
-from xilrl.runs.matrix import Case
-from xilrl.runs.signals import Signal, signals_of
 
 TraceFormat = Literal["csv", "mdf4"]
 
@@ -31,43 +28,53 @@ VERSION = 1
 _SUFFIXES = {"csv": ".csv", "mdf4": ".mf4"}
 
 
+class Signal(NamedTuple):
+    unit: str
+    values: Floats
+    first: int = 0
+    """The sample at which it starts. An action stands at the start of its step, and a reward term at the end."""
+
+
+SignalsOf = Callable[[Scenario, Episode], Mapping[str, Signal]]
+
+
 class TraceFolder:
     """Each episode is saved as it ends, so that a fault in a later one costs no rig time."""
 
-    def __init__(self, folder: Path, format: TraceFormat, policy: Policy, units: Mapping[str, str]) -> None:
+    def __init__(self, folder: Path, format: TraceFormat, policy: Policy, signals_of: SignalsOf) -> None:
         """Refuses now what would otherwise be refused after the first drive."""
         if format not in _SUFFIXES:
             raise XilrlError(f"unknown trace format '{format}': {suggest(format, _SUFFIXES)}")
         if format == "mdf4" and not find_spec("asammdf"):
             raise XilrlError("writing MDF files needs asammdf: install xilrl with its extra, as `xilrl[mdf]`")
         require_empty(folder, "--traces")
-        self._folder, self._format, self._policy, self._units = folder, format, policy, units
+        self._folder, self._format, self._policy, self._signals_of = folder, format, policy, signals_of
         self._files: list[dict[str, Any]] = []
         with self._writing():
             folder.mkdir(parents=True, exist_ok=True)
             (folder / INDEX_NAME).touch()
             (folder / INDEX_NAME).unlink()
 
-    def add(self, case: Case, job: Job, episode: Episode) -> None:
-        signature = self._policy.signature
+    def add(self, settings: Mapping[str, Any], job: Job, episode: Episode) -> None:
+        """`settings` are the config values that set this episode's case apart."""
         controller, drive = "agent" if job.policy else "reference", job.scenario.drive
         number = 1 + sum(file["controller"] == controller for file in self._files)
-        settings = [f"{key.rpartition('.')[2]}={value}" for key, value in case.settings.items()]
-        conditions = [drive.name, *settings] if drive else settings
+        named = [f"{key.rpartition('.')[2]}={value}" for key, value in settings.items()]
+        conditions = [drive.name, *named] if drive else named
         path = self._folder / (_file_name(number, conditions, controller) + _SUFFIXES[self._format])
         facts = {
             "file": path.name,
             "controller": controller,
             "cycle": drive and drive.name,
-            "settings": case.settings,
+            "settings": settings,
             "seed": job.scenario.seed,
             "ending": episode.ending,
             "cause": episode.cause,
             "metrics": episode.metrics,
         }
         head = {"format": "xilrl traces", "version": VERSION, "policy_hash": self._policy.hash}
-        time_s = np.round(np.arange(episode.steps + 1) * signature.sample_time_s, 9)
-        signals = signals_of(Driven(scenario=job.scenario, episode=episode), signature, self._units)
+        time_s = np.round(np.arange(episode.steps + 1) * self._policy.signature.sample_time_s, 9)
+        signals = self._signals_of(job.scenario, episode)
         content = _csv(time_s, signals) if self._format == "csv" else _mdf(time_s, signals, head | facts)
         self._files.append(facts)
         with self._writing():

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from xilrl.errors import XilrlError
+from xilrl.measurements.recordings.channels import Wanted
+from xilrl.measurements.recordings.csv_file import read_csv
+from xilrl.measurements.recordings.mdf_file import is_mdf, read_mdf
+from xilrl.measurements.recordings.recording import Recording, recorded_episode
+from xilrl.measurements.recordings.resampling import resample, usual_interval
 from xilrl.protocol.signature import Signature
-from xilrl.recordings.channels import Wanted
-from xilrl.recordings.csv_file import read_csv
-from xilrl.recordings.mdf_file import is_mdf, read_mdf
-from xilrl.recordings.recording import Recording, recorded_episode
-from xilrl.recordings.resampling import resample, usual_interval
 
 SUFFIXES = (".csv", ".tsv", ".ascii", ".xlsx", ".mf4", ".mdf", ".dat")
 """Of the files that count in a folder."""

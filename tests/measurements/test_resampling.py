@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from xilrl.errors import XilrlError
-from xilrl.recordings.channels import Channel
-from xilrl.recordings.resampling import resample
+from xilrl.measurements.recordings.channels import Channel
+from xilrl.measurements.recordings.resampling import resample
 
 
 def channel(times, values=None, max_gap_s=None):

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from xilrl.errors import XilrlError
-from xilrl.measurements.cells import is_value
-from xilrl.measurements.clock import clock_seconds
-from xilrl.measurements.column import Column
-from xilrl.measurements.table import Table, read_tables
-from xilrl.plants.cycles import headings
+from xilrl.measurements.cycles import headings
+from xilrl.measurements.tables.cells import is_value
+from xilrl.measurements.tables.clock import clock_seconds
+from xilrl.measurements.tables.column import Column
+from xilrl.measurements.tables.table import Table, read_tables
+from xilrl.measurements.units import factor
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.record import Floats
 
@@ -55,7 +56,7 @@ def _time_s(column: Column, unit: str | None) -> Floats:
     is_clock = ":" in next(iter(column))
     times = clock_seconds(column) if is_clock else column.numbers()
     with np.errstate(over="ignore"):
-        time_s: Floats = (times - times[0]) * headings.SECONDS_PER[unit or "s"]
+        time_s: Floats = (times - times[0]) * factor(unit or "s", "s")
         if times[0] != 0 or unit not in ("s", None):
             # Taking away a Unix time leaves errors of 1e-7 s, which could cost the last control step.
             time_s = time_s.round(6)
@@ -78,7 +79,7 @@ def _time_s(column: Column, unit: str | None) -> Floats:
 
 
 def _speed_kmh(column: Column, unit: str) -> Floats:
-    speeds, kmh_per_unit = column.numbers(), headings.KMH_PER[unit]
+    speeds, kmh_per_unit = column.numbers(), factor(unit, "km/h")
     if (fast := speeds > MAX_SPEED_KMH / kmh_per_unit).any():
         raise column.fault(
             int(fast.argmax()),

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xilrl.errors import XilrlError
+from xilrl.measurements.units import Linear, conversion, is_known
 from xilrl.protocol.record import Floats
-from xilrl.recordings.units import Linear, conversion, is_known
 
 _NO_VALUE = ("", "-", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "sna", "inf", "-inf")
 _NO_UNIT = ("", "-", "--")  # Loggers write a dash whether the signal is a ratio, a percentage or a count.

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from xilrl.recordings.units import conversion
+from xilrl.measurements.units import conversion
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from xilrl.errors import XilrlError
+from xilrl.measurements.recordings.channels import Channel, Match, Offer, Wanted, match_channels
+from xilrl.measurements.text import decode
 from xilrl.protocol.record import Floats
-from xilrl.recordings.channels import Channel, Match, Offer, Wanted, match_channels
 
 MAX_SAMPLES = 200_000_000
 """Of the wanted channels of one file together. Each takes about 30 bytes of memory."""
@@ -125,7 +126,7 @@ def _number(wanted: Wanted, value: bytes | float) -> float | str:
     """The text itself where it stands for no known number."""
     if not isinstance(value, bytes):
         return value
-    text = value.decode(errors="replace").strip("\0 ")
+    text = decode(value).strip("\0 ")
     if (meaning := wanted.meaning(text)) is not None:
         return meaning
     try:

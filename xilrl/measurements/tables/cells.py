@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from xilrl.errors import XilrlError
+from xilrl.measurements.text import decode
 
 MAX_TEXT_BYTES = 300_000_000
 MAX_WORKBOOK_BYTES = 100_000_000
@@ -58,6 +59,7 @@ def read_sheets(path: Path) -> list[Sheet]:
         raise XilrlError(f"{path} cannot be read: {error.strerror}") from None
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return _workbook_sheets(path, content)
+    content = decode(content).encode()  # Lines are read from UTF-8: a `StringIO` takes four bytes for each character.
     if (lines := max(content.count(b"\n"), content.count(b"\r"))) > MAX_LINES:
         raise XilrlError(
             f"{path} has {lines:,} lines, and the limit is {MAX_LINES:,}; shorten it or lower its sample rate"
@@ -87,8 +89,7 @@ def _fit(sheet: Sheet) -> tuple[int, int]:
 
 
 def _text_rows(path: Path, content: bytes, separator: str) -> Iterator[Row]:
-    # Only digits and a few words matter, so a title in another encoding need not stop the reading.
-    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace")
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8")
     lines = (line.strip().replace("\t", " ").replace("\xa0", " ") for line in text) if separator == SPACES else text
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     line = 1

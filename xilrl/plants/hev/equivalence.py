@@ -1,4 +1,4 @@
-"""What the battery's charge is worth in fuel. The corrected fuel and the default reward both rest on it."""
+"""The battery's charge as fuel, by an equivalence factor. The corrected fuel and the default reward rest on it."""
 
 from xilrl.jit import kernel
 from xilrl.plants.hev.battery import capacity, open_circuit_voltage
@@ -19,16 +19,16 @@ def _surplus(p: Fields, charge: float, speed: float) -> float:
 
 
 @kernel
-def charge_worth(p: Fields, charge: float, speed: float = 0.0) -> float:
-    """In kg of fuel, and zero at the target: the integral of a price that falls as the battery fills."""
+def charge_as_fuel(p: Fields, charge: float, speed: float = 0.0) -> float:
+    """In kg of fuel, and zero at the target: the integral of an equivalence factor that falls as the battery fills."""
     surplus = _surplus(p, charge, speed)
     at_target = p.charge_price.surplus if surplus > 0 else p.charge_price.deficit
-    mean_price = at_target - p.charge_price.slope_per_percent * 100 * surplus / 2
-    return float(mean_price * surplus * _full_energy(p) / HEATING_VALUE)
+    mean_factor = at_target - p.charge_price.slope_per_percent * 100 * surplus / 2
+    return float(mean_factor * surplus * _full_energy(p) / HEATING_VALUE)
 
 
 @kernel
-def flat_worth(p: Fields, charge: float, speed: float) -> float:
-    """The same at one price for every charge."""
-    price = (p.charge_price.surplus + p.charge_price.deficit) / 2
-    return float(price * _surplus(p, charge, speed) * _full_energy(p) / HEATING_VALUE)
+def charge_as_fuel_flat(p: Fields, charge: float, speed: float) -> float:
+    """The same with one factor for every charge."""
+    factor = (p.charge_price.surplus + p.charge_price.deficit) / 2
+    return float(factor * _surplus(p, charge, speed) * _full_energy(p) / HEATING_VALUE)

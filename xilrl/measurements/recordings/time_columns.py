@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from xilrl.errors import XilrlError
-from xilrl.recordings.channels import Offer, plain_name
-from xilrl.recordings.units import conversion
+from xilrl.measurements.recordings.channels import Offer, plain_name
+from xilrl.measurements.units import conversion
 
 _TIME_NAME = re.compile(r"(?:time|t|time_?stamps?|date_?time|elapsed|zeit)(?:_(s|ms|us|ns|min))?")
 

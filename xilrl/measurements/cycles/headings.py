@@ -4,11 +4,9 @@ import re
 from typing import NamedTuple
 
 from xilrl.errors import XilrlError
-from xilrl.measurements.table import Table
+from xilrl.measurements.tables.table import Table
 
 UNIT_OPTION = "--speed-unit (in a config, episodes.speed_unit)"
-KMH_PER = {"km/h": 1.0, "mph": 1.609344, "m/s": 3.6}
-SECONDS_PER = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0, "d": 86_400.0}
 
 # These patterns match whole words of a heading, in which all punctuation has become a space.
 _SPEED_UNITS = {
@@ -96,13 +94,13 @@ def named_speed_unit(unit: str) -> str:
     for name, pattern in _SPEED_UNITS.items():
         if re.fullmatch(pattern, _words(unit)):
             return name
-    raise XilrlError(f"unknown speed unit '{unit}': set {UNIT_OPTION} to one of {', '.join(KMH_PER)}")
+    raise XilrlError(f"unknown speed unit '{unit}': set {UNIT_OPTION} to one of {', '.join(_SPEED_UNITS)}")
 
 
 def speed_unit(table: Table, column: int, given: str | None) -> str:
     heading = table.headings[column]
     if _has(heading, _OTHER_SPEED_UNITS):
-        raise _fault(table, f"'{heading}' is in none of {', '.join(KMH_PER)}; convert it to one of them")
+        raise _fault(table, f"'{heading}' is in none of {', '.join(_SPEED_UNITS)}; convert it to one of them")
     found = _unit(table, heading, _SPEED_UNITS)
     if found and given and found != given:
         raise _fault(
@@ -114,7 +112,7 @@ def speed_unit(table: Table, column: int, given: str | None) -> str:
     raise _fault(
         table,
         f"the speed in '{heading or f'column {column + 1}'}' has no unit; set {UNIT_OPTION} to one of "
-        f"{', '.join(KMH_PER)}, or put the unit in the heading, as in speed_kmh",
+        f"{', '.join(_SPEED_UNITS)}, or put the unit in the heading, as in speed_kmh",
     )
 
 

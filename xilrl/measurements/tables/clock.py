@@ -7,8 +7,8 @@ from datetime import date, datetime
 
 import numpy as np
 
-from xilrl.measurements.cells import DATE
-from xilrl.measurements.column import Column
+from xilrl.measurements.tables.cells import DATE
+from xilrl.measurements.tables.column import Column
 from xilrl.protocol.record import Floats
 
 DAY_S = 86_400

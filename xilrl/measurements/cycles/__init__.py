@@ -1,0 +1,1 @@
+"""Drive cycles from users' files."""

@@ -1,0 +1,1 @@
+"""Tables as users and their tools save them. Nothing here knows what the columns mean."""

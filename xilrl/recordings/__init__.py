@@ -1,1 +1,0 @@
-"""Recordings of a controller at work, from loggers' files to samples that a network can be fitted to."""
