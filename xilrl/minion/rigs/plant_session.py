@@ -87,22 +87,24 @@ def _timed(count: Count, sample_time_s: float, clock: Clock) -> Iterator[None]:
     """Count the block's time while it passes, so that a kill in a reset of many minutes loses none of them."""
     counted_until, ended = clock.now(), Event()
 
-    def catch_up() -> None:
+    def count_until(moment: float) -> None:
         nonlocal counted_until
-        before, counted_until = counted_until, clock.now()
+        before, counted_until = counted_until, max(moment, counted_until)
         count((counted_until - before) / sample_time_s)
 
     def keep_up() -> None:
         while not ended.wait(sample_time_s):
-            catch_up()
+            count_until(clock.now())
 
     (timer := Thread(target=keep_up, name="timer", daemon=True)).start()
+    counted_until = clock.now()  # Waiting for the thread to start or to end is not the rig's time.
     try:
         yield
     finally:
+        end = clock.now()
         ended.set()
         timer.join()
-        catch_up()
+        count_until(end)
 
 
 @contextmanager
