@@ -23,8 +23,6 @@ from tests.samples import (
     wait_until,
 )
 from xilrl import RunStoppedError, XilrlError
-from xilrl.minion.rigs.bridges import describe_rig
-from xilrl.minion.rigs.logbook import Logbook
 from xilrl.runs.folder import Run
 from xilrl.runs.history import find_checkpoint
 
@@ -298,8 +296,8 @@ def test_a_rig_campaign_from_a_mil_checkpoint_can_be_watched_paused_and_resumed(
 def test_a_rig_stage_that_stopped_in_the_last_cycle_of_its_budget_still_learns_from_it(tmp_path):
     whole, cut, address, stop = tmp_path / "whole", tmp_path / "cut", free_address(), threading.Event()
     rig = {"stage": "hil", "plant": {"name": SLIDER + "Rig"}, "twin": {"enabled": False}}
-    config = slider_config(tmp_path, **rig, stop={"plant_hours": 62 / 3600})  # A cycle takes 21 s, a validation 8.4.
-    Logbook(describe_rig(SLIDER + "Rig")).note_check(passed=True)
+    # A cycle takes 21 s and a validation 8.4 s. Measuring the noise takes 3 s, and only once.
+    config = slider_config(tmp_path, **rig, stop={"plant_hours": 65 / 3600})
     xilrl.invite("rig", address, tmp_path / "ticket")
     with ThreadPoolExecutor() as pool:
         try:
@@ -311,7 +309,7 @@ def test_a_rig_stage_that_stopped_in_the_last_cycle_of_its_budget_still_learns_f
         finally:
             stop.set()
     assert (spent.training_s, spent.validation_s) == pytest.approx((2 * 20, 8 + 8))
-    assert spent.reset_s == pytest.approx(28 * 0.1, abs=0.09)
+    assert spent.reset_s == pytest.approx(3 + 28 * 0.1, abs=0.09)
     assert_same_checkpoint(cut, whole)
 
 

@@ -51,6 +51,8 @@ class Timing(Record):
     """Of one episode on a rig. The vectors are empty where the policy ran on the target."""
 
     spent: RigTime
+    upkeep_s: NonNegativeFloat = 0.0
+    """The part of `spent.reset_s` that the next episode will not need again."""
     rig: RigIdentity | None = None
     knows_reference: bool = False
     """Whether the rig can tell the actions of its own controller."""

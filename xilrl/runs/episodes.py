@@ -8,9 +8,11 @@ from typing import ClassVar, NamedTuple
 
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Id
-from xilrl.protocol.timing import RigTime
+from xilrl.protocol.timing import RigTime, Timing
 from xilrl.runs.archive import Archived
 from xilrl.runs.schedule import Place, place_of
+
+_NO_TIMING = Timing(spent=RigTime())
 
 
 class StoredEpisode(Archived):
@@ -31,9 +33,10 @@ class Usage(NamedTuple):
     longest_reset_s: float = 0.0
 
     def including(self, episode: Episode) -> "Usage":
-        spent, overruns = (episode.timing.spent, episode.timing.overruns) if episode.timing else (RigTime(), 0)
+        timing = episode.timing or _NO_TIMING
+        spent, overruns = timing.spent, timing.overruns
         # An outage may draw a reset out to its timeout, which says nothing about the next one.
-        reset_s = max(self.longest_reset_s, 0.0 if episode.ending == "interrupted" else spent.reset_s)
+        reset_s = max(self.longest_reset_s, 0.0 if episode.ending == "interrupted" else spent.reset_s - timing.upkeep_s)
         return Usage(self.plant_s + episode.plant_s, self.rig_time + spent, self.overruns + overruns, reset_s)
 
 

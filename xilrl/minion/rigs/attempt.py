@@ -22,6 +22,8 @@ class Attempt:
         self, job: Job, limits: ActionLimits, watch: Watch, sample_time_s: float, meter: Meter = lambda spent: None
     ) -> None:
         self.job, self.limits, self.spent = job, limits, RigTime()
+        self.upkeep_s = 0.0
+        """The part of its reset time that the next episode will not need again."""
         self._sample_time_s, self._meter = sample_time_s, meter
         self._purpose = "training_s" if job.scenario.purpose == "train" else "validation_s"
         self._samples = {"reset_s": 0.0, self._purpose: 0.0}

@@ -144,6 +144,7 @@ class Bridge(ABC):
             wall_s=wall_s,
             timing=Timing(
                 spent=spent,
+                upkeep_s=attempt.upkeep_s,
                 rig=self.identity,
                 knows_reference=self._knows_reference,
                 limits=self._limits.imposed(self.signature.sample_time_s),

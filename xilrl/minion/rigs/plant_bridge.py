@@ -109,6 +109,7 @@ class PlantBridge(Bridge):
         try:
             if self._logbook.armed() is None and not self._has_tried_to_arm:
                 self._arm(attempt)
+                attempt.upkeep_s = attempt.spent.reset_s
             self._episode_steps(attempt)
         except (TripError, InterruptionError) as reason:
             take.end(reason)
