@@ -20,9 +20,9 @@ import numpy as np
 import xilrl
 from xilrl.config.loading import load_config
 from xilrl.config.schema import Config, Ppo
+from xilrl.master.schedule import VALIDATION_SEED
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.protocol.job import Scenario
-from xilrl.runs.schedule import VALIDATION_SEED
 
 
 class Agent(NamedTuple):

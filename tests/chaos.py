@@ -18,11 +18,11 @@ import xilrl
 from tests.cell import Bay, Cell
 from tests.samples import column, cycles_done, free_address, slider_config, wait_until
 from xilrl.master import dispatcher
+from xilrl.master.schedule import place_of
 from xilrl.minion import conversation, spool
 from xilrl.minion.rigs.bridge import Bridge
 from xilrl.runs import episodes, history, journal
 from xilrl.runs.folder import Run
-from xilrl.runs.schedule import place_of
 
 STEPS = {
     "job sent": (dispatcher.Dispatcher, "_assign", "after"),

@@ -10,31 +10,30 @@ import xilrl
 from tests.samples import assert_same_checkpoint, job, slider_config, slider_episode, wait_until
 from tests.slider import SIGNATURE, Slider
 from xilrl.config.loading import load_config
+from xilrl.learning.algorithms import build_learner
+from xilrl.learning.batch import Batch
 from xilrl.learning.ddpg import DdpgLearner
 from xilrl.learning.fused import Fused
-from xilrl.learning.learner import Batch, build_learner
 from xilrl.learning.replay_buffer import ReplayBuffer, transition_rows
 from xilrl.master.fleet import Fleet
 from xilrl.minion.rollout import run_job
 from xilrl.policies.controller import replay
 from xilrl.runs.checkpoint import Checkpoint, Progress
-from xilrl.runs.folder import Run
 from xilrl.runs.replay import ReplayLog
 
 SMALL = {"hidden": [16], "critic_hidden": [32], "minibatch": 32, "steps_per_cycle": 100, "gamma": 0.8, "lr": 0.005}
 SMALL |= {"warm_up_steps": 100, "updates_per_step": 1.0, "tau": 0.05}
 
 
-def learner_for(folder, name, reward=1.0, **settings):
-    folder.mkdir(exist_ok=True)
+def learner_for(name, reward=1.0, **settings):
     config = load_config("pendulum", {"algorithm.name": name, "algorithm": settings})
-    return build_learner(config.replace(reward={"distance": reward}), SIGNATURE, Run(folder))
+    return build_learner(config.replace(reward={"distance": reward}), SIGNATURE)
 
 
 def teach(learner, cycles):
     for cycle in cycles:
         episodes = [run_job(Slider(), job(learner.policy(), purpose="train", seed=9 * cycle + n)) for n in range(5)]
-        learner.learn(Batch(episodes, [None] * 5, episodes), cycle)
+        learner.learn(Batch(episodes, [None] * 5), cycle)
     return learner
 
 
@@ -73,19 +72,20 @@ def test_the_buffer_is_rebuilt_exactly_from_any_recent_checkpoint(tmp_path_facto
     folder, buffer, draws = tmp_path_factory.mktemp("replay"), new_buffer(), []
     log = ReplayLog(folder, capacity)
     for cycle, size in enumerate(sizes, 1):
-        buffer.add(log.add(cycle, [slider_episode(100 * cycle + np.arange(size))]))
+        log.add(cycle, episodes := [slider_episode(100 * cycle + np.arange(size))])
+        buffer.add(episodes, buffer.steps)
         draws.append(draw(buffer))
     rebuilt = new_buffer()
     for chunk in ReplayLog(folder, capacity).read(len(sizes) - back):
-        rebuilt.add(chunk)
+        rebuilt.add(chunk.episodes, chunk.first_step)
     assert torch.equal(draw(rebuilt), draws[-1 - back])
     kept = [sizes[int(path.stem) - 1] for path in sorted(folder.iterdir())]
     assert sum(kept[1:-2]) < capacity
 
 
 @pytest.mark.parametrize(("name", "critics", "actor_every"), [("ddpg", 1, 1), ("td3", 2, 2)])
-def test_the_fused_update_is_the_textbooks(tmp_path, name, critics, actor_every):
-    learner = teach(learner_for(tmp_path, name, **SMALL | {"warm_up_steps": 999, "saturation_coeff": 0.0}), [1])
+def test_the_fused_update_is_the_textbooks(name, critics, actor_every):
+    learner = teach(learner_for(name, **SMALL | {"warm_up_steps": 999, "saturation_coeff": 0.0}), [1])
     online = copy.deepcopy(learner.rllib.networks)
     target = copy.deepcopy(online)
     learner.rllib.fit(learner.buffer, 6, 2.0, (1e-3, 2e-3), torch.Generator().manual_seed(0))
@@ -128,19 +128,19 @@ def test_large_products_give_the_same_gradient_through_onednn(compiled):
 
 
 @pytest.mark.parametrize(("name", "reward"), [("ddpg", 1), ("td3", 1), ("td3", 100)])
-def test_the_slider_is_learned_at_any_reward_scale(tmp_path, name, reward):
-    policy = teach(learner_for(tmp_path, name, reward, **SMALL), range(1, 11)).policy()
+def test_the_slider_is_learned_at_any_reward_scale(name, reward):
+    policy = teach(learner_for(name, reward, **SMALL), range(1, 11)).policy()
     assert np.mean([run_job(Slider(), job(policy, seed=seed)).terms.sum() for seed in range(20)]) < 1.5
 
 
 @pytest.mark.parametrize(("source", "name"), [("clone", "td3"), ("clone", "ppo"), ("ppo", "ddpg"), ("td3", "ppo")])
-def test_a_parent_without_a_fitting_critic_stays_intact_until_the_critic_is_fitted(tmp_path, source, name):
+def test_a_parent_without_a_fitting_critic_stays_intact_until_the_critic_is_fitted(source, name):
     def small(name):
         return {"hidden": [16], "activation": "relu", "critic_first_cycles": 2} | ({} if name == "ppo" else SMALL)
 
     teacher = "td3" if source == "clone" else source
-    parent = checkpoint_of(teach(learner_for(tmp_path / "parent", teacher, **small(teacher)), [1, 2]), source)
-    child = learner_for(tmp_path / "child", name, **small(name))
+    parent = checkpoint_of(teach(learner_for(teacher, **small(teacher)), [1, 2]), source)
+    child = learner_for(name, **small(name))
     child.adopt(parent)
     critic = "parameters" if name == "ppo" else "critics_parameters"
     before = child.state()[critic]
@@ -149,9 +149,9 @@ def test_a_parent_without_a_fitting_critic_stays_intact_until_the_critic_is_fitt
     assert not np.array_equal(actions(teach(child, [3]).policy()), actions(parent.policy))
 
 
-def test_in_hddpg_only_the_target_actor_is_pretrained_and_it_acts(tmp_path):
-    clone = checkpoint_of(teach(learner_for(tmp_path / "clone", "ddpg", **SMALL), [1, 2]), "clone")
-    learner = learner_for(tmp_path / "child", "ddpg", **SMALL, target_acts=True)
+def test_in_hddpg_only_the_target_actor_is_pretrained_and_it_acts():
+    clone = checkpoint_of(teach(learner_for("ddpg", **SMALL), [1, 2]), "clone")
+    learner = learner_for("ddpg", **SMALL, target_acts=True)
     fresh = learner.state()["actor_parameters"]
     learner.adopt(clone)
     np.testing.assert_array_equal(learner.state()["actor_parameters"], fresh)

@@ -8,9 +8,9 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from tests.samples import job, slider_episode
 from tests.slider import SIGNATURE, Slider
 from xilrl.config.loading import load_config
-from xilrl.learning.advantages import value_targets, without_the_road
+from xilrl.learning.advantages import leave_one_out, value_targets
+from xilrl.learning.batch import Batch
 from xilrl.learning.fused import Adam
-from xilrl.learning.learner import Batch
 from xilrl.learning.ppo import PpoLearner, rllib_config
 from xilrl.learning.rewards import weighted_rewards
 from xilrl.learning.rllib import build_seeded
@@ -20,7 +20,7 @@ from xilrl.plants.egr.plant import EgrPlant
 
 
 def batch_of(episodes):
-    return Batch(episodes, [None] * len(episodes), episodes)
+    return Batch(episodes, [None] * len(episodes))
 
 
 def egr_learner(**overrides):
@@ -29,7 +29,7 @@ def egr_learner(**overrides):
     learner = PpoLearner(config, EgrPlant.signature)
     state = learner.state()
     state["parameters"] += np.random.default_rng(0).normal(0, 0.15, len(state["parameters"])).astype(np.float32)
-    learner.restore(state, 0)
+    learner.restore(state)
     learner.module.pi.net.mlp[0].bias.data[0] += 0.6  # Towards an open valve.
     learner.rllib.adam = Adam.start(learner.rllib.flattened.vector())
     episode = run_job(EgrPlant(), job(learner.policy(), 1024, purpose="train", drive=load_cycle("udds")))
@@ -97,9 +97,9 @@ def test_a_failure_costs_its_weight_but_never_less_than_going_on():
     assert weighted_rewards(episodes, np.array([-1, 0]), 0.9)[1] == pytest.approx([-1, -30])
 
 
-def test_repeats_of_a_road_are_each_others_baseline():
+def test_repeats_of_a_scenario_are_each_others_baseline():
     advantages = [np.float32(a) for a in ([1, 2, 9], [3, 6], [5], [7], [8])]
-    result = without_the_road(advantages, ["a", "a", "a", "b", None])
+    result = leave_one_out(advantages, ["a", "a", "a", "b", None])
     assert [a.tolist() for a in result] == [[-3, -4, 9], [0, 4], [3], [7], [8]]
 
 
@@ -128,7 +128,7 @@ def test_an_update_that_would_throw_the_actor_far_off_is_done_again_with_smaller
     def learner():
         settings = {"hidden": [8], "minibatch": 25, "epochs": 1, "lr": 0.5, "kl_coeff": kl_coeff}
         resumed = PpoLearner(load_config("pendulum", {"algorithm": settings}), SIGNATURE)
-        resumed.restore(resumed.state() | {"kl_coeff": np.float32([stored])}, 0)
+        resumed.restore(resumed.state() | {"kl_coeff": np.float32([stored])})
         return resumed
 
     free, held = learner(), learner()

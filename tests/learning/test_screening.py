@@ -4,18 +4,20 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.samples import job, random_policy, slider_episode
+import xilrl
+from tests.samples import column, job, random_policy, slider_config, slider_episode
 from tests.slider import SIGNATURE, Slider
 from xilrl import Derivation, Observation, RunStoppedError, XilrlError
 from xilrl.config.loading import load_config
 from xilrl.config.schema import TwinSettings
-from xilrl.learning.learner import Batch, build_learner
+from xilrl.learning.algorithms import build_learner
+from xilrl.learning.batch import Batch
 from xilrl.learning.ranges import with_measured_ranges
 from xilrl.learning.rewards import weighted_rewards
 from xilrl.learning.screening import screen
 from xilrl.learning.twin.twin import Twin
 from xilrl.minion.rollout import run_job
-from xilrl.runs.folder import Run
+from xilrl.runs.replay import ReplayChunk
 
 FACTORS = np.array([-1.0, -1.0])
 SETTINGS = {
@@ -38,16 +40,18 @@ class Glitching(Slider):
         return step._replace(**{self.signal: [self.value]}) if self.steps == 7 else step
 
 
-def learner_for(folder, name, reward=None, **settings):
+def learner_for(name, reward=None, **settings):
     config = load_config("pendulum", {"algorithm.name": name, "algorithm": SETTINGS[name] | settings})
-    return build_learner(config.replace(reward=reward or {}), SIGNATURE, Run(folder))
+    return build_learner(config.replace(reward=reward or {}), SIGNATURE)
 
 
 def teach(learner, cycle, plant=None, change=lambda episode: episode):
     plant = plant or Slider()
     jobs = [job(learner.policy(), purpose="train", seed=100 * cycle + n) for n in range(20)]
     episodes = [change(run_job(plant, one)) for one in jobs]
-    return learner.learn(Batch(episodes, [None] * 20, episodes), cycle)
+    batch, outliers = learner.screened(Batch(episodes, [None] * 20), cycle)
+    learner.learn(batch, cycle)
+    return outliers
 
 
 def distance_of(policy):
@@ -74,18 +78,18 @@ def quiet(count=5, steps=200, cost=0.01):
         ("observations", 1e7, "Cycle 2: the observation 'position' was 1e+07 in one step"),
     ],
 )
-def test_one_absurd_step_is_told_and_does_not_spoil_learning(tmp_path, caplog, name, signal, value, said):
-    learner = learner_for(tmp_path, name)
+def test_one_absurd_step_is_told_and_does_not_spoil_learning(caplog, name, signal, value, said):
+    learner = learner_for(name)
     counts = [teach(learner, cycle, Glitching(signal, value) if cycle == 2 else None) for cycle in range(1, 13)]
     assert distance_of(learner.policy()) < 2
-    assert [statistics.get("outliers") for statistics in counts[:3]] == [None, 1, None]
+    assert counts[:3] == [0, 1, 0]
     assert said in caplog.text
 
 
-@pytest.mark.parametrize(("name", "outliers"), [("ppo", None), ("td3", 1)])
-def test_a_replay_buffer_takes_less_of_a_spike_than_ppo(tmp_path, name, outliers):
-    learner = learner_for(tmp_path, name)
-    assert teach(learner, 1, Glitching("rewards", 600)).get("outliers") == outliers
+@pytest.mark.parametrize(("name", "outliers"), [("ppo", 0), ("td3", 1)])
+def test_a_replay_buffer_takes_less_of_a_spike_than_ppo(name, outliers):
+    learner = learner_for(name)
+    assert teach(learner, 1, Glitching("rewards", 600)) == outliers
     if name == "td3":
         assert -25 < learner.buffer.split(learner.buffer.sample(10_000, torch.Generator())).rewards.min() < -10
 
@@ -151,22 +155,22 @@ def test_the_step_whose_derived_observation_is_far_goes_too():
         *(("observations", scale, 0, {}, "'position' reached .* outside its range") for scale in (1e20, 1e38, 1e307)),
     ],
 )
-def test_values_that_are_always_huge_are_named(tmp_path, name, table, scale, offset, weights, complaint):
+def test_values_that_are_always_huge_are_named(name, table, scale, offset, weights, complaint):
     def blown_up(episode):
         return episode.replace(**{table: getattr(episode, table) * scale + offset})
 
     with pytest.raises(RunStoppedError, match=complaint):
-        teach(learner_for(tmp_path, name, weights), 1, change=blown_up)
+        teach(learner_for(name, weights), 1, change=blown_up)
 
 
-def test_a_penalty_that_drowns_all_else_is_named(tmp_path):
+def test_a_penalty_that_drowns_all_else_is_named():
     with pytest.raises(RunStoppedError, match=r"'failure' reached 1 with the weight 1e\+20"):
-        teach(learner_for(tmp_path, "ppo", {"failure": 1e20}), 1, Slider(cliff=1.0))
+        teach(learner_for("ppo", {"failure": 1e20}), 1, Slider(cliff=1.0))
 
 
 @pytest.mark.parametrize("name", SETTINGS)
-def test_a_huge_weight_that_single_precision_holds_is_learned_from(tmp_path, name):
-    learner = learner_for(tmp_path, name, {"distance": 1e20})
+def test_a_huge_weight_that_single_precision_holds_is_learned_from(name):
+    learner = learner_for(name, {"distance": 1e20})
     for cycle in range(1, 13):
         teach(learner, cycle)
     assert distance_of(learner.policy()) < 2
@@ -175,9 +179,9 @@ def test_a_huge_weight_that_single_precision_holds_is_learned_from(tmp_path, nam
 @pytest.mark.parametrize(
     ("name", "settings"), [("ppo", {"value_coeff": 1e30}), ("ppo", {"lr": 1e20}), ("td3", {"lr": 1e20})]
 )
-def test_an_update_that_is_not_finite_stops_the_run(tmp_path, name, settings):
+def test_an_update_that_is_not_finite_stops_the_run(name, settings):
     with pytest.raises(RunStoppedError, match="the update is not finite"):
-        teach(learner_for(tmp_path, name, **settings), 1)
+        teach(learner_for(name, **settings), 1)
 
 
 @pytest.mark.parametrize(
@@ -214,3 +218,20 @@ def test_the_twin_foretells_another_policy_in_spite_of_an_outlier(table, value):
     ours, theirs = (np.concatenate([episode.terms[:, 0] for episode in some]) for some in (foretold, truth))
     assert np.median(ours) == pytest.approx(np.median(theirs), rel=0.25)
     assert ours.max() < 1000
+
+
+def test_a_run_counts_an_outlier_and_keeps_it_out_of_its_replay_files(tmp_path):
+    (tmp_path / "glitch.py").write_text(
+        "from tests.slider import Slider\n"
+        "class Glitch(Slider):\n"
+        "    steps = 0\n"
+        "    def step(self, action):\n"
+        "        step, self.steps = super().step(action), self.steps + 1\n"
+        "        return step._replace(rewards=[1e9]) if self.steps == 87 else step\n"  # The reference drives 80.
+    )
+    algorithm = {"name": "td3", "steps_per_cycle": 200}
+    config = slider_config(tmp_path, plant={"name": "glitch.py:Glitch"}, algorithm=algorithm, stop={"cycles": 1})
+    xilrl.train(config, tmp_path / "run", minions=1)
+    assert column(tmp_path / "run", "outliers") == ["1"]
+    kept = ReplayChunk.read(tmp_path / "run/replay/000001.safetensors").episodes
+    assert kept[0].terms[6, 0] == max(episode.terms.max() for episode in kept) < 100

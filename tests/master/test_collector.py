@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from tests.samples import random_policy, slider_episode
 from xilrl.master.collector import Collector
-from xilrl.runs.schedule import Schedule
+from xilrl.master.schedule import Schedule
 
 SCHEDULE = Schedule("run", 0, 0.1, 100, training_drives=[], repeats=1, validation_drives=[], validation_episodes=1)
 POLICY = random_policy()

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.samples import random_policy, slider_episode
@@ -77,16 +77,6 @@ def test_an_episode_is_stored_once_and_the_first_answers_its_job(tmp_path):
         store.add(StoredEpisode(id=result, job="j", minion="m", policy_hash=None, episode=slider_episode([1] * steps)))
     for view in (store, EpisodeStore(tmp_path)):
         assert (len(view), view.answer("j").steps, view.plant_s) == (2, 3, pytest.approx(0.8))
-
-
-@given(st.permutations(["2-train-10", "2-train-9", "2-validate-0", "10-train-0", "1-validate-0"]))
-@settings(max_examples=10)
-def test_the_newest_episodes_are_the_same_whichever_arrived_first(tmp_path_factory, arrivals):
-    store = EpisodeStore(tmp_path_factory.mktemp("episodes"))
-    for job in ["parent-99-train-0", *(f"child-{place}" for place in arrivals)]:
-        store.add(StoredEpisode(id=job, job=job, minion="m", policy_hash=None, episode=slider_episode()))
-    newest = [stored.job for _, stored in EpisodeStore.newest([store], steps=9)]
-    assert newest == ["child-10-train-0", "child-2-validate-0", "child-2-train-10"]
 
 
 @pytest.mark.parametrize(("ending", "trained"), [(None, False), ("failed", False), ("truncated", True)])

@@ -6,7 +6,7 @@ import xilrl
 from tests.deploy import runtimes
 from tests.samples import SLIDER, slider_config
 from xilrl import XilrlError
-from xilrl.learning.learner import build_learner
+from xilrl.learning.algorithms import build_learner
 from xilrl.policies.controller import replay
 from xilrl.policies.inputs import network_inputs
 from xilrl.runs.history import find_checkpoint
@@ -33,8 +33,8 @@ def test_a_trained_controller_acts_the_same_in_rllib_the_minion_and_every_export
     minion = replay(policy, measured)
     assert minion.wanted.std() > 1
 
-    learner = build_learner(run.config(), signature, run)
-    learner.restore(checkpoint.learner, checkpoint.progress.cycle)
+    learner = build_learner(run.config(), signature)
+    learner.restore(checkpoint.learner)
     assert learner.policy().hash == policy.hash
     inputs = {"obs": torch.from_numpy(network_inputs(signature, measured))}
     outputs = learner.rllib.module["default_policy"].forward_inference(inputs)["action_dist_inputs"].detach()

@@ -9,7 +9,7 @@ from tests.samples import SLIDER, XILRL, assert_same_checkpoint, column, slider_
 from xilrl import XilrlError
 from xilrl.config.loading import load_config
 from xilrl.launch.new_run import prepare
-from xilrl.learning.learner import build_learner
+from xilrl.learning.algorithms import build_learner
 from xilrl.runs.folder import Launch, Run
 from xilrl.runs.history import find_checkpoint
 
@@ -89,7 +89,7 @@ def test_the_command_says_what_it_takes_over_and_an_initial_std_takes_effect(con
 
 
 @pytest.mark.parametrize("name", ["ppo", "td3"])
-def test_the_critic_is_converted_too(tmp_path, name):
+def test_the_critic_is_converted_too(name):
     import torch
 
     from tests.learning.test_ddpg import checkpoint_of
@@ -98,7 +98,7 @@ def test_the_critic_is_converted_too(tmp_path, name):
 
     config, speed, *others = load_config("pendulum", {"algorithm.name": name}), *OLD.observations
     new = OLD.replace(observations=[*others, speed.replace(low=0, high=9000)], actions=OLD.actions[::-1])
-    parent, child = (build_learner(config.replace(seed=n), s, Run(tmp_path)) for n, s in enumerate((OLD, new)))
+    parent, child = (build_learner(config.replace(seed=n), s) for n, s in enumerate((OLD, new)))
     child.adopt(checkpoint_of(parent, name))
 
     def values(learner, signature, measured, actions):

@@ -13,8 +13,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from xilrl.cli.comparison import show_comparison
-from xilrl.cli.console import plain_console, printable
-from xilrl.errors import RunStoppedError
+from xilrl.cli.console import offer_resume, plain_console, printable
 
 if TYPE_CHECKING:
     from xilrl.runs.status import Incident, Status
@@ -105,8 +104,8 @@ class Training:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._live.stop()
-        if kind in (KeyboardInterrupt, RunStoppedError) and self._next_line is not None:
-            self._console.print(f"Stopped. Go on with: xilrl resume {self._run}", soft_wrap=True)
+        if self._next_line is not None:
+            offer_resume(self._console, kind, self._run)
 
     def __call__(self, status: Status) -> None:
         if self._next_line is None:

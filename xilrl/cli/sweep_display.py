@@ -12,8 +12,7 @@ from rich.live import Live
 from rich.measure import Measurement
 from rich.table import Table
 
-from xilrl.cli.console import plain_console, printable, stdout_kept_clean
-from xilrl.errors import RunStoppedError
+from xilrl.cli.console import offer_resume, plain_console, printable, stdout_kept_clean
 
 if TYPE_CHECKING:
     from xilrl.sweeps.ranking import Ranking, Spread
@@ -39,8 +38,8 @@ class Sweeping:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._stack.close()
-        if kind in (KeyboardInterrupt, RunStoppedError) and self._ended is not None:
-            self._console.print(f"Stopped. Go on with: xilrl resume {self._folder}", soft_wrap=True)
+        if self._ended is not None:
+            offer_resume(self._console, kind, self._folder)
 
     def __call__(self, ranking: Ranking) -> None:
         ended = {trial.name: trial for trial in ranking.trials if trial.is_over}

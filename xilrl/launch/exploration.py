@@ -10,10 +10,10 @@ from xilrl.launch.evaluator import drive
 from xilrl.launch.rigs import RigTerms
 from xilrl.launch.signatures import carried_policy
 from xilrl.launch.spec import RunSpec
+from xilrl.master.schedule import Schedule
 from xilrl.plants.plant import Plant
 from xilrl.protocol.policy import Policy
 from xilrl.runs.folder import RunInfo
-from xilrl.runs.schedule import Schedule
 from xilrl.runs.score import episode_return
 
 log = logging.getLogger(__name__)

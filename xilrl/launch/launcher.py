@@ -12,6 +12,7 @@ from xilrl.errors import RigUnavailableError, XilrlError
 from xilrl.launch.exploration import announce_exploration
 from xilrl.launch.rigs import RigTerms, rehearsal_rig
 from xilrl.launch.spec import RunSpec
+from xilrl.master.books import first_validator
 from xilrl.master.extra import require_master_extra
 from xilrl.master.fleet import Fleet
 from xilrl.master.keys import Guests, KeyFolder
@@ -91,7 +92,7 @@ class Launcher:
         address = info.launch.listen or f"{self._cluster.host if self._cluster else '127.0.0.1'}:0"
         fleet = config.fleet.replace(spool_after_s=0.0) if config.uses_twin else config.fleet  # It needs all episodes.
         store = EpisodeStore(run.episode_folder)
-        validator = store.first_validator() if self._on_rigs and not info.rig else None
+        validator = first_validator(store) if self._on_rigs and not info.rig else None
         pins = Pins(info.fingerprint, info.rig, validator if validator in guests().invited else None)
         self._fleet = Fleet(address, guests, task, fleet, store, pins, self._keep)
         stack.callback(self._fleet.close)

@@ -13,12 +13,12 @@ from xilrl.launch.exploration import plan_exploration
 from xilrl.launch.plant import first_fingerprint, hardware_of
 from xilrl.launch.spec import RunSpec, resolved
 from xilrl.launch.transfer import plan_transfer
+from xilrl.master.schedule import Schedule
 from xilrl.plants.cycles.library import BUILT_IN_CYCLES, cycle_as_csv
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import find_checkpoint
-from xilrl.runs.schedule import Schedule
 
 _UPDATES_THAT_REPAY_COMPILING = 60_000
 

@@ -9,6 +9,7 @@ from xilrl.config.schema import Config
 from xilrl.errors import XilrlError
 from xilrl.launch.plant import opened_plant
 from xilrl.launch.signatures import carried, require_match
+from xilrl.master.schedule import Schedule
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.plants.plant import Plant
 from xilrl.protocol.drive import Drive
@@ -16,7 +17,6 @@ from xilrl.protocol.job import MAX_EPISODE_STEPS
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.folder import Run
-from xilrl.runs.schedule import Schedule
 
 
 class RunSpec(NamedTuple):

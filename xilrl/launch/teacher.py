@@ -3,6 +3,7 @@
 import numpy as np
 
 from xilrl.errors import XilrlError
+from xilrl.master.schedule import Schedule
 from xilrl.measurements.recordings.recording import Recording, recorded_episode
 from xilrl.plants.catalogue import users_code
 from xilrl.plants.handover import present_action
@@ -11,7 +12,6 @@ from xilrl.plants.values import checked
 from xilrl.policies.controller import act, plan_controller, plan_decisions
 from xilrl.protocol.job import Job
 from xilrl.protocol.policy import Policy
-from xilrl.runs.schedule import Schedule
 
 
 class Teacher:

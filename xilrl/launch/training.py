@@ -48,12 +48,13 @@ def resume_run(
             raise XilrlError(f"{key} cannot change within a run: start a new one with `--from {name}@last`")
     with run.locked(), ExitStack() as stack:
         spec, info = RunSpec.of_run(run, overrides), run.info()
-        config, store = spec.config, EpisodeStore(run.episode_folder)
+        config, status, store = spec.config, run.status(), EpisodeStore(run.episode_folder)
         last = History(run).last()  # A damaged checkpoint is reported before anything is written.
         if last and last.algorithm == "clone":
             raise XilrlError(f"{name} holds a cloned controller: train it with `xilrl train CONFIG --from {name}`")
-        if last and run.config(overrides) == run.config() and _is_finished(run.status(), spec, store, last):
-            return run.status()
+        if last and run.config(overrides) == run.config() and _is_finished(status, spec, store, last):
+            factors = spec.signature.reward_factors(config.reward)
+            return status.replace(progress=status.progress.with_terms_named(spec.signature, factors))
         launch = _relaunch(info.launch, asked)
         if info.launch.listen and config.stage == "hil" and not (launch.listen or launch.rig):
             raise XilrlError(f"{name} was trained on invited rigs: go on with --listen, or with --rig on this machine")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from xilrl.config.loading import Overrides
 from xilrl.config.schema import Config, Ppo
 from xilrl.errors import XilrlError
+from xilrl.master.memory import newest_answers
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.episodes import EpisodeStore
@@ -77,7 +78,7 @@ def _reusable(before: Config, old: Signature, after: Config, new: Signature) -> 
 def _episodes(origin: Run, config: Config) -> dict[str, bytes]:
     """Copies, so that the parent's folder may go. Their names count arrivals, as in any store."""
     stores = EpisodeStore(origin.episode_folder), EpisodeStore(origin.inherited_folder)
-    paths = [path for path, _ in EpisodeStore.newest(stores, config.twin.memory_steps)]
+    paths = [path for path, _ in newest_answers(stores, config.twin.memory_steps)]
     return {
         f"{origin.inherited_folder.name}/{arrival:08d}_{path.name.partition('_')[2]}": path.read_bytes()
         for arrival, path in enumerate(reversed(paths), 1)

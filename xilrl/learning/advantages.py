@@ -24,16 +24,16 @@ def value_targets(episode: Episode, rewards: Floats, values: Floats32, gamma: fl
     return targets[:-1]
 
 
-def without_the_road(advantages: Sequence[Floats32], roads: Sequence[Hashable | None]) -> list[Floats32]:
-    """Subtract from each episode's advantages the mean of its repeats' at the same moment.
+def leave_one_out(advantages: Sequence[Floats32], scenarios: Sequence[Hashable | None]) -> list[Floats32]:
+    """A baseline: subtract from each episode's advantages the mean of its repeats' at the same moment.
 
     Most of an advantage is what the driver does next, which the critic cannot foresee. Repeats of a segment
     share that part, and none of them depends on another's actions, so this removes noise and adds no bias.
     """
     repeats = defaultdict(list)
-    for index, road in enumerate(roads):
-        if road is not None:
-            repeats[road].append(index)
+    for index, scenario in enumerate(scenarios):
+        if scenario is not None:
+            repeats[scenario].append(index)
     result = list(advantages)
     for indices in repeats.values():
         total, count = np.zeros((2, max(len(advantages[index]) for index in indices)), np.float32)

@@ -1,8 +1,7 @@
 """DDPG and TD3: episodes into a replay buffer, and a set number of updates for each step."""
 
 import math
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -10,20 +9,20 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from xilrl.config.schema import Config, OffPolicy
+from xilrl.learning.batch import Batch
 from xilrl.learning.ddpg_module import DdpgModule
 from xilrl.learning.fused import Adam
 from xilrl.learning.fused_ddpg import FusedDdpgLearner
 from xilrl.learning.layers import convert_critic, copy_actor, linear_layers, read_layers
-from xilrl.learning.learner import Batch, Learner
+from xilrl.learning.learner import Learner
+from xilrl.learning.parent import Parent, critic_fits, critic_only_cycles
 from xilrl.learning.replay_buffer import ReplayBuffer
 from xilrl.learning.rewards import updated_scale
 from xilrl.learning.rllib import build_seeded
+from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats32
 from xilrl.protocol.signature import Signature
-from xilrl.runs.checkpoint import Checkpoint
-from xilrl.runs.inheritance import critic_fits, critic_only_cycles
-from xilrl.runs.replay import ReplayLog
 
 _WARM_UP_NOISE_STD = 1.0  # Clipped to the range, it covers all of it.
 
@@ -39,13 +38,10 @@ class DdpgConfig(AlgorithmConfig):  # type: ignore[misc]
 class DdpgLearner(Learner):
     _outlier_gap = 100.0  # PPO sees a step in one cycle. From a replay buffer it pulls at the critic for good.
 
-    def __init__(self, config: Config, signature: Signature, replay_folder: Path) -> None:
+    def __init__(self, config: Config, signature: Signature) -> None:
         assert isinstance(config.algorithm, OffPolicy)
-        settings = config.algorithm
-        self._settings, self._seed, self._signature = settings, config.seed, signature
-        self._config = config
-        self._factors = signature.reward_factors(config.reward)
-        self._log = ReplayLog(replay_folder, settings.replay_steps)
+        super().__init__(config, signature)
+        self._settings = settings = config.algorithm
         self.buffer = ReplayBuffer(signature, self._factors, settings.gamma, settings.horizon, settings.replay_steps)
         rllib_config = DdpgConfig().rl_module(model_config={"settings": settings})
         self.rllib: FusedDdpgLearner = build_seeded(rllib_config, signature, config.seed)
@@ -66,7 +62,7 @@ class DdpgLearner(Learner):
             self._update(cycle - 1)
 
     def learn(self, batch: Batch, cycle: int) -> Mapping[str, float | None]:
-        self.buffer.add(self._log.add(cycle, batch.episodes))
+        self.buffer.add(batch.episodes, self.buffer.steps)
         self._reward_scale = updated_scale(self._reward_scale, batch.episodes, self._factors)
         if not self._settings.overlap:
             self._update(cycle)
@@ -106,7 +102,7 @@ class DdpgLearner(Learner):
             "critic_only_cycles": np.array([self._critic_only_cycles], np.float32),
         }
 
-    def restore(self, state: dict[str, Floats32], cycle: int) -> None:
+    def restore(self, state: dict[str, Floats32]) -> None:
         rllib = self.rllib
         rllib.actor, rllib.critics = Adam.from_arrays(state, "actor_"), Adam.from_arrays(state, "critics_")
         rllib.target_actor, rllib.target_critics = (torch.tensor(state[f"target_{n}"]) for n in ("actor", "critics"))
@@ -115,10 +111,11 @@ class DdpgLearner(Learner):
             int(state["warm_up_steps"][0]),
             int(state["critic_only_cycles"][0]),
         )
-        for chunk in self._log.read(cycle):
-            self.buffer.add(chunk)
 
-    def adopt(self, parent: Checkpoint) -> None:
+    def remember(self, episodes: Sequence[Episode], first_step: int) -> None:
+        self.buffer.add(episodes, first_step)
+
+    def adopt(self, parent: Parent) -> None:
         rllib, self._warm_up_steps = self.rllib, 0
         copy_actor(parent.policy, self._signature, self._actor)
         rllib.target_actor = rllib.flat_actor.vector()

@@ -1,65 +1,38 @@
-"""What the trainer needs from a learning algorithm. Importing this does not import torch or Ray."""
+"""What the trainer needs from a learning algorithm."""
 
-import gc
 import logging
-import os
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import wraps
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 from xilrl.config.schema import Config
+from xilrl.learning.batch import Batch
+from xilrl.learning.outliers import COST_GAP
+from xilrl.learning.parent import Parent
 from xilrl.learning.screening import screen
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
-from xilrl.protocol.record import Floats, Floats32
+from xilrl.protocol.record import Floats32
 from xilrl.protocol.signature import Signature
-from xilrl.runs.checkpoint import Checkpoint
-from xilrl.runs.folder import Run
-from xilrl.runs.outliers import COST_GAP
 
 log = logging.getLogger(__name__)
 
 
-class Batch(NamedTuple):
-    """One cycle's training episodes."""
+class Learner(ABC):
+    _outlier_gap = COST_GAP
 
-    episodes: list[Episode]
-    roads: list[Hashable | None]
-    """Equal for episodes that were repeats of one segment of a drive cycle, and None where nothing is repeated."""
-    whole: list[Episode]
-    """The episodes that were not cut short, to fill the batch or by a fault."""
+    def __init__(self, config: Config, signature: Signature) -> None:
+        self._config, self._seed, self._signature = config, config.seed, signature
+        self._factors = signature.reward_factors(config.reward)
 
-
-_Learn = Callable[["Learner", Batch, int], Mapping[str, float | None]]
-
-
-def _screening(learn: _Learn) -> _Learn:
-    @wraps(learn)
-    def screened(self: "Learner", batch: Batch, cycle: int) -> Mapping[str, float | None]:
+    def screened(self, batch: Batch, cycle: int) -> tuple[Batch, int]:
+        """The batch as it is fit to learn from, and how many outliers it had."""
         pieces, findings = result = screen(batch.episodes, self._signature, self._factors, self._outlier_gap)
         for finding in findings:
             log.warning("Cycle %d: %s.", cycle, finding)
         # An episode that has lost steps is out of step with its repeats.
-        rows = zip(batch.episodes, batch.roads, pieces, strict=True)
-        roads = [road if piece.steps == whole.steps else None for whole, road, some in rows for piece in some]
-        statistics = learn(self, Batch(result.episodes, roads, batch.whole), cycle)
-        return {**statistics, "outliers": sum(finding.steps for finding in findings)} if findings else statistics
-
-    return screened
-
-
-class Learner(ABC):
-    _signature: Signature
-    _factors: Floats
-    _outlier_gap = COST_GAP
-
-    def __init_subclass__(cls) -> None:
-        """Whatever the algorithm, `learn` is given only screened episodes."""
-        if "learn" in vars(cls):
-            cls.learn = _screening(cls.learn)  # type: ignore[assignment, method-assign]
+        rows = zip(batch.episodes, batch.scenarios, pieces, strict=True)
+        scenarios = [same if piece.steps == whole.steps else None for whole, same, some in rows for piece in some]
+        return Batch(result.episodes, scenarios), sum(finding.steps for finding in findings)
 
     @abstractmethod
     def policy(self) -> Policy: ...
@@ -79,42 +52,12 @@ class Learner(ABC):
     def state(self) -> dict[str, Floats32]: ...
 
     @abstractmethod
-    def restore(self, state: dict[str, Floats32], cycle: int) -> None:
-        """Go on exactly where `state` was taken, with all that was collected up to `cycle`."""
+    def restore(self, state: dict[str, Floats32]) -> None:
+        """Go on exactly where `state` was taken. It holds no episodes."""
+
+    def remember(self, episodes: Sequence[Episode], first_step: int) -> None:  # noqa: B027  # Only off-policy ones do.
+        """Take back an earlier cycle's episodes, before which `first_step` steps had been collected."""
 
     @abstractmethod
-    def adopt(self, parent: Checkpoint) -> None:
+    def adopt(self, parent: Parent) -> None:
         """Start a new stage from the parent's networks, with a fresh optimiser. A critic comes along if it fits."""
-
-
-def build_learner(config: Config, signature: Signature, run: Run) -> Learner:
-    # RLlib's learners need no running Ray, and one that started by accident would open ports.
-    os.environ.setdefault("RAY_ENABLE_AUTO_CONNECT", "0")
-    # RLlib warns about a deprecated argument that it passes to itself.
-    logging.getLogger("ray._common.deprecation").setLevel(logging.ERROR)
-    with _without_collections():
-        from xilrl.learning.ddpg import DdpgLearner
-        from xilrl.learning.ppo import PpoLearner
-
-    if config.uses_twin:
-        from xilrl.learning.twin_ppo import TwinPpoLearner
-
-        return TwinPpoLearner(config, signature, run)
-    if config.algorithm.name == "ppo":
-        return PpoLearner(config, signature)
-    return DdpgLearner(config, signature, run.replay_folder)
-
-
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """torch and Ray are a million objects that never die. Searching them for garbage, again and again while they
-    load and once more at exit, takes over a second."""
-    first_time, enabled = "ray.rllib" not in sys.modules, gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if first_time:
-            gc.freeze()
-        if enabled:
-            gc.enable()

@@ -13,19 +13,19 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from torch import Tensor, nn
 
 from xilrl.config.schema import Config, Ppo
-from xilrl.learning.advantages import value_targets, without_the_road
+from xilrl.learning.advantages import leave_one_out, value_targets
+from xilrl.learning.batch import Batch
 from xilrl.learning.fused import Adam, diverged
 from xilrl.learning.fused_ppo import FusedPpoLearner
 from xilrl.learning.layers import convert_critic, copy_actor, linear_layers, read_layers
-from xilrl.learning.learner import Batch, Learner
+from xilrl.learning.learner import Learner
+from xilrl.learning.parent import Parent, critic_fits, critic_only_cycles
 from xilrl.learning.rewards import updated_scale, weighted_rewards
 from xilrl.learning.rllib import build_seeded
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
 from xilrl.protocol.record import Floats, Floats32
 from xilrl.protocol.signature import Signature
-from xilrl.runs.checkpoint import Checkpoint
-from xilrl.runs.inheritance import critic_fits, critic_only_cycles
 
 _TRUST_REGION = 5
 """The largest KL divergence of one update, in `kl_target`s."""
@@ -60,9 +60,8 @@ def rllib_config(settings: Ppo) -> Any:
 class PpoLearner(Learner):
     def __init__(self, config: Config, signature: Signature) -> None:
         assert isinstance(config.algorithm, Ppo)
-        self._settings, self._seed, self._signature = config.algorithm, config.seed, signature
-        self._config = config
-        self._factors = signature.reward_factors(config.reward)
+        super().__init__(config, signature)
+        self._settings = config.algorithm
         self._reward_scale = 0.0
         self._critic_only_cycles = 0
         self.rllib: FusedPpoLearner = build_seeded(rllib_config(self._settings), signature, config.seed)
@@ -143,7 +142,7 @@ class PpoLearner(Learner):
             Columns.ACTIONS: [episode.sampled for episode in episodes],
             Columns.ACTION_DIST_INPUTS: [episode.distribution for episode in episodes],
             Columns.VALUE_TARGETS: targets,
-            Columns.ADVANTAGES: without_the_road(gains, batch.roads),
+            Columns.ADVANTAGES: leave_one_out(gains, batch.scenarios),
         }
         columns = {name: torch.from_numpy(np.concatenate(part, dtype=np.float32)) for name, part in parts.items()}
         advantages = columns[Columns.ADVANTAGES]
@@ -160,13 +159,13 @@ class PpoLearner(Learner):
         }
         return self.rllib.adam.arrays() | {name: np.array([value], np.float32) for name, value in numbers.items()}
 
-    def restore(self, state: dict[str, Floats32], cycle: int) -> None:
+    def restore(self, state: dict[str, Floats32]) -> None:
         self._load(Adam.from_arrays(state))
         self.rllib.kl_coeff.data.fill_(float(state["kl_coeff"][0]))
         self._reward_scale = float(state["reward_scale"][0])
         self._critic_only_cycles = int(state["critic_only_cycles"][0])
 
-    def adopt(self, parent: Checkpoint) -> None:
+    def adopt(self, parent: Parent) -> None:
         if critic_fits(parent, self._config):
             self.rllib.flattened.load(torch.tensor(parent.learner["parameters"]))
             convert_critic(self.module.encoder.critic_encoder, parent.policy.signature, self._signature)

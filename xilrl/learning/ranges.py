@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from xilrl.learning.outliers import observation_outliers
 from xilrl.learning.screening import Finding, observation_too_large, scaled_inputs
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import HUGE
 from xilrl.protocol.signature import Observation, Signature
-from xilrl.runs.outliers import observation_outliers
 
 log = logging.getLogger(__name__)
 

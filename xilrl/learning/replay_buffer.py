@@ -1,5 +1,6 @@
 """The transitions that an off-policy learner draws from."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats, Floats32
 from xilrl.protocol.signature import Signature
-from xilrl.runs.replay import ReplayChunk
 
 
 class Transitions(NamedTuple):
@@ -44,16 +44,17 @@ class ReplayBuffer:
         """All that were ever added."""
         self.newest_steps = 0
 
-    def add(self, chunk: ReplayChunk) -> None:
-        rewards = weighted_rewards(chunk.episodes, self._factors, self._gamma)
+    def add(self, episodes: Sequence[Episode], first_step: int) -> None:
+        """`first_step` steps came before them, which decides their rows."""
+        rewards = weighted_rewards(episodes, self._factors, self._gamma)
         rows = [
             transition_rows(self._signature, episode, reward, self._gamma, self._horizon)
-            for episode, reward in zip(chunk.episodes, rewards, strict=True)
+            for episode, reward in zip(episodes, rewards, strict=True)
         ]
-        capacity = len(self._rows)
-        places = torch.arange(chunk.first_step, chunk.end_step)[-capacity:] % capacity
+        capacity, end_step = len(self._rows), first_step + sum(episode.steps for episode in episodes)
+        places = torch.arange(first_step, end_step)[-capacity:] % capacity
         self._rows[places] = torch.from_numpy(np.concatenate(rows)[-capacity:])
-        self.steps, self.newest_steps = chunk.end_step, chunk.end_step - chunk.first_step
+        self.steps, self.newest_steps = end_step, end_step - first_step
 
     def sample(self, count: int, generator: torch.Generator) -> Tensor:
         size = min(self.steps, len(self._rows))

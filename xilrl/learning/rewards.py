@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from xilrl.learning.outliers import ordinary_limit
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats
-from xilrl.runs.outliers import ordinary_limit
 
 _ALONE = 50  # Times all other rewards.
 _MEMORY = 0.9  # Of the running scale, per batch.

@@ -8,11 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xilrl.errors import RunStoppedError
-from xilrl.policies.inputs import network_inputs
-from xilrl.protocol.episode import Episode
-from xilrl.protocol.record import HUGE, Floats
-from xilrl.protocol.signature import Observation, Signature
-from xilrl.runs.outliers import (
+from xilrl.learning.outliers import (
     COST_GAP,
     observation_outliers,
     require_rewards_below,
@@ -20,6 +16,10 @@ from xilrl.runs.outliers import (
     term_peaks,
     too_large,
 )
+from xilrl.policies.inputs import network_inputs
+from xilrl.protocol.episode import Episode
+from xilrl.protocol.record import HUGE, Floats
+from xilrl.protocol.signature import Observation, Signature
 
 _HELD_SHARE = 0.1
 """Of the gap that makes a cost an outlier: what an outlier counts as."""
@@ -142,7 +142,7 @@ def _far_observations(
 
 
 def _pieces(episode: Episode, sound: NDArray[np.bool_]) -> Iterator[Episode]:
-    """The stretches between observations that are not `sound`. The action that answered one is as absurd."""
+    """The parts between observations that are not `sound`. The action that answered one is as absurd."""
     if episode.terminal and not sound[-1] and sound[-2]:  # The ending must be learned, and its state has no value.
         episode = episode.replace(observations=np.vstack([episode.observations[:-1], episode.observations[-2]]))
         sound = np.append(sound[:-1], True)

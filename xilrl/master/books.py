@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xilrl.master.schedule import place_of
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Task
 from xilrl.protocol.messages import Result, Tally
 from xilrl.protocol.timing import RigIdentity, RigTime, Timing
 from xilrl.runs.episodes import EpisodeStore, StoredEpisode, Usage
-from xilrl.runs.schedule import place_of
 
 _MARK = re.compile(r"-for-[0-9a-f]{8}$")
 
@@ -19,6 +19,12 @@ _MARK = re.compile(r"-for-[0-9a-f]{8}$")
 def unmarked(job: str) -> str:
     """A job's id in the run, from its id on the link."""
     return _MARK.sub("", job)
+
+
+def first_validator(store: EpisodeStore) -> str | None:
+    """The minion that delivered the first episode of a validation."""
+    paths = (path for job, path in store.answers.items() if (place := place_of(job)) and place.validates)
+    return next((StoredEpisode.read(path).minion for path in paths), None)
 
 
 class Effort(NamedTuple):
@@ -66,7 +72,7 @@ class Books:
         return reduce(Usage.including, unsettled, self._store.usage)
 
     def has_begun_validating(self, cycle: int) -> bool:
-        jobs = (*self._store.jobs, *(tally.job for tally in self._unsettled.values()))
+        jobs = (*self._store.answers, *(tally.job for tally in self._unsettled.values()))
         return any(place and place.validates and place.cycle == cycle for place in map(place_of, jobs))
 
     def _without_steps(self, spent: RigTime, rig: RigIdentity | None) -> Episode:

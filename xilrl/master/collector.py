@@ -1,24 +1,31 @@
 """Gathering one cycle's episodes."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from xilrl.learning.learner import Batch
+from xilrl.learning.batch import Batch
 from xilrl.master.fleet import Fleet
+from xilrl.master.schedule import Schedule
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Stage
 from xilrl.protocol.policy import Policy
-from xilrl.runs.schedule import Schedule
 
 _LARGEST_WAVE = 1024
+
+
+class Collected(NamedTuple):
+    batch: Batch
+    whole: list[Episode]
+    """The episodes that were not cut short, to fill the batch or by a fault."""
 
 
 class Collector:
     def __init__(self, fleet: Fleet, schedule: Schedule, attend: Callable[[], None], stage: Stage) -> None:
         self._fleet, self._schedule, self._attend, self._stage = fleet, schedule, attend, stage
 
-    def train(self, policy: Policy, cycle: int, steps: int, meanwhile: Callable[[], None]) -> Batch:
+    def train(self, policy: Policy, cycle: int, steps: int, meanwhile: Callable[[], None]) -> Collected:
         """At least `steps` steps. Episodes may end early, so jobs go out in waves until there are enough."""
-        batch, issued = Batch([], [], []), 0
+        batch, whole, issued = Batch([], []), [], 0
         while (missing := steps - sum(episode.steps for episode in batch.episodes)) > 0:
             jobs = self._wave(policy, cycle, issued, missing, batch.episodes)
             self._fleet.submit(jobs)
@@ -29,11 +36,12 @@ class Collector:
                 if episode and episode.steps:
                     batch.episodes.append(episode)
                     drive = job.scenario.drive
-                    batch.roads.append((drive.name, drive.offset_s) if drive and self._schedule.repeats > 1 else None)
+                    segment = (drive.name, drive.offset_s) if drive and self._schedule.repeats > 1 else None
+                    batch.scenarios.append(segment)
                     cut = episode.steps == job.max_steps < self._schedule.episode_steps
                     if not cut and episode.ending != "interrupted":
-                        batch.whole.append(episode)
-        return batch
+                        whole.append(episode)
+        return Collected(batch, whole)
 
     def validate(self, policy: Policy | None, cycle: int) -> tuple[list[Job], list[Episode | None]]:
         """An episode that a fault interrupts says nothing about the controller, so it gets a second try.

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from xilrl.config.schema import Config
+from xilrl.master.schedule import Schedule
 from xilrl.runs.checkpoint import Progress
 from xilrl.runs.episodes import Usage
-from xilrl.runs.schedule import Schedule
 from xilrl.runs.score import Score
 
 _HEADROOM = 1.01  # A rig drives a few steps more than it is asked to.

@@ -1,15 +1,19 @@
 """The training cycle: collect, learn, validate, save."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from xilrl.config.schema import Config
 from xilrl.errors import RunStoppedError, XilrlError
-from xilrl.learning.learner import Batch, Learner, build_learner
+from xilrl.learning.algorithms import build_learner
+from xilrl.learning.batch import Batch
+from xilrl.learning.learner import Learner
 from xilrl.learning.ranges import lacks_ranges, with_measured_ranges
-from xilrl.master.collector import Collector
+from xilrl.master.collector import Collected, Collector
 from xilrl.master.fleet import Fleet
+from xilrl.master.memory import memory_for
 from xilrl.master.monitor import Monitor, Paused
+from xilrl.master.schedule import Schedule
 from xilrl.master.stopping import StoppingCriteria
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
@@ -19,7 +23,6 @@ from xilrl.runs.drives import DriveStore
 from xilrl.runs.folder import Run
 from xilrl.runs.journal import Journal
 from xilrl.runs.metrics import Cells, training_cells
-from xilrl.runs.schedule import Schedule
 from xilrl.runs.score import Score
 from xilrl.runs.status import Status
 
@@ -38,6 +41,7 @@ class Trainer:
         self._monitor = Monitor(run, fleet, config, watch)
         self._collector = Collector(fleet, schedule, self._monitor.attend, config.stage)
         self._stopping = StoppingCriteria(config, schedule, fleet.usage)
+        self._memory = memory_for(config, run)
         self._progress = Progress()
         self._validation: Score | None = None
         """Of the last checkpoint."""
@@ -69,15 +73,20 @@ class Trainer:
         cycle = self._progress.cycle + 1
         if self._stopping.falls_back(self._validation, self._progress.best):
             self._fall_back()
-        batch = self._collect(self._learner.explorer(), cycle, meanwhile=lambda: self._learner.practise(cycle))
-        self._monitor.activity = "learning"
-        statistics = self._learner.learn(batch, cycle)
+        batch, whole = self._collect(self._learner.explorer(), cycle, meanwhile=lambda: self._learner.practise(cycle))
+        statistics = self._learn(batch, cycle)
         self._progress = self._progress.replace(cycle=cycle)
         policy = self._learner.policy()
         validation = self._validate(policy) if self._validation_due() else None
-        cells = training_cells(batch.episodes, batch.whole, self._signature, self._factors)
+        cells = training_cells(batch.episodes, whole, self._signature, self._factors)
         self._monitor.train_return = cells["train_return"]
         self._save(policy, validation, {**cells, **statistics})
+
+    def _learn(self, batch: Batch, cycle: int) -> Mapping[str, float | None]:
+        self._monitor.activity = "learning"
+        batch, outliers = self._learner.screened(batch, cycle)
+        statistics = self._learner.learn(self._memory.add(batch, cycle), cycle)
+        return {**statistics, "outliers": outliers} if outliers else statistics
 
     def _validation_due(self) -> bool:
         """One that a stop cut short goes on, although with its own hours booked it may no longer seem affordable."""
@@ -86,9 +95,12 @@ class Trainer:
 
     def _resume(self, last: Checkpoint) -> None:
         """Rig hours since `last` are not counted yet. They are part of the next cycle, which must not pay twice."""
+        last = last.replace(progress=last.progress.with_terms_named(self._signature, self._factors))
         self._progress, self._validation = last.progress, last.validation
         self._monitor.reached(last.progress)
-        self._build(last.policy.signature).restore(last.learner, last.progress.cycle)
+        self._build(last.policy.signature).restore(last.learner)
+        for chunk in self._memory.recall(last.progress.cycle):
+            self._learner.remember(chunk.episodes, chunk.first_step)
         self._make_up_for_outages(last)
 
     def _make_up_for_outages(self, last: Checkpoint) -> None:
@@ -112,25 +124,26 @@ class Trainer:
             reference = self._score(None)
             self._progress = self._progress.replace(reference=reference)
         if lacks_ranges(self._signature):
-            self._build(with_measured_ranges(self._signature, self._collect(self._learner.policy(), 0).episodes))
+            batch, _ = self._collect(self._learner.policy(), 0)
+            self._build(with_measured_ranges(self._signature, batch.episodes))
         policy = self._learner.policy()
         self._save(policy, self._validate(policy) if parent else None)
 
     def _build(self, signature: Signature) -> Learner:
         self._monitor.attend()
-        self._learner = build_learner(self._config, signature, self._run)
+        self._learner = build_learner(self._config, signature)
         return self._learner
 
     def _fall_back(self) -> None:
-        self._learner.restore(self._journal.best().learner, self._progress.cycle)
+        self._learner.restore(self._journal.best().learner)
         self._progress = self._progress.replace(fall_backs=self._progress.fall_backs + 1)
         self._fleet.note(f"the last validation was clearly worse: back to cycle {self._progress.best_cycle}")
 
-    def _collect(self, policy: Policy, cycle: int, meanwhile: Callable[[], None] = lambda: None) -> Batch:
+    def _collect(self, policy: Policy, cycle: int, meanwhile: Callable[[], None] = lambda: None) -> Collected:
         self._monitor.activity = "collecting"
-        batch = self._collector.train(policy, cycle, self._config.algorithm.steps_per_cycle, meanwhile)
+        batch, _ = collected = self._collector.train(policy, cycle, self._config.algorithm.steps_per_cycle, meanwhile)
         self._count(batch.episodes, steps=sum(episode.steps for episode in batch.episodes))
-        return batch
+        return collected
 
     def _score(self, policy: Policy | None) -> Score:
         self._monitor.activity = "validating" if policy else "validating the reference controller"

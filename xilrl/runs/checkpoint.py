@@ -3,11 +3,12 @@
 from typing import ClassVar, Self
 
 from xilrl.protocol.policy import Policy
-from xilrl.protocol.record import Record, Vector32
+from xilrl.protocol.record import Floats, Record, Vector32
+from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import RigTime
 from xilrl.runs.archive import Archived
 from xilrl.runs.episodes import Usage
-from xilrl.runs.score import Score
+from xilrl.runs.score import Score, named_factors
 
 
 class Progress(Record):
@@ -29,6 +30,12 @@ class Progress(Record):
     def booked(self, usage: Usage) -> Self:
         """A rig's hours count even where the episode was lost, or came too late to be used."""
         return self.replace(plant_s=usage.plant_s, rig_time=usage.rig_time, overruns=usage.overruns)
+
+    def with_terms_named(self, signature: Signature, factors: Floats) -> Self:
+        """A stored score may hold only the sums of its reward terms."""
+        named = named_factors(signature, factors)
+        best, reference = (one and one.replace(factors=one.factors or named) for one in (self.best, self.reference))
+        return self.replace(best=best, reference=reference)
 
 
 class Checkpoint(Archived):

@@ -1,7 +1,7 @@
 """The episodes that a run keeps, because they would be costly to repeat."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property, reduce
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -10,7 +10,6 @@ from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Id
 from xilrl.protocol.timing import RigTime, Timing
 from xilrl.runs.archive import Archived
-from xilrl.runs.schedule import Place, place_of
 
 _NO_TIMING = Timing(spent=RigTime())
 
@@ -49,7 +48,8 @@ class EpisodeStore:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._files: dict[str, Path] = {}
-        self._answers: dict[str, Path] = {}
+        self.answers: dict[Id, Path] = {}
+        """By job, in the order of arrival."""
         self._arrivals = 0
         for path in sorted(folder.glob("[0-9]*_*_*.safetensors")):
             self._index(path)
@@ -75,11 +75,6 @@ class EpisodeStore:
         return hashlib.sha256(f"{stat.st_dev} {stat.st_ino}".encode()).hexdigest()[:8]
 
     @property
-    def jobs(self) -> Iterable[Id]:
-        """Those that have an answer, in the order of arrival."""
-        return self._answers.keys()
-
-    @property
     def plant_s(self) -> float:
         return self.usage.plant_s
 
@@ -94,33 +89,10 @@ class EpisodeStore:
             self.usage = self.usage.including(stored.episode)
 
     def answer(self, job: str) -> Episode | None:
-        return StoredEpisode.read(self._answers[job]).episode if job in self._answers else None
-
-    def first_validator(self) -> str | None:
-        """The minion that delivered the first episode of a validation."""
-        paths = (path for job, path in self._answers.items() if (place := place_of(job)) and place.validates)
-        return next((StoredEpisode.read(path).minion for path in paths), None)
-
-    @staticmethod
-    def newest(
-        stores: Iterable["EpisodeStore"], steps: int, skips: Callable[[Id], bool] = lambda job: False
-    ) -> Iterator[tuple[Path, StoredEpisode]]:
-        """The answers whose actions are known, newest first and store by store, until they have `steps` steps."""
-        for path in (store._answers[job] for store in stores for job in store._as_scheduled()[::-1] if not skips(job)):
-            stored = StoredEpisode.read(path)
-            if stored.episode.steps and stored.episode.has_actions:
-                yield path, stored
-                if (steps := steps - stored.episode.steps) <= 0:
-                    return
-
-    def _as_scheduled(self) -> list[Id]:
-        """The answered jobs, run by run and in each as it asked for them, so that no race between minions matters."""
-        places = {job: place_of(job) or Place(job, 0, False, 0) for job in self._answers}
-        runs = {run: order for order, run in enumerate(dict.fromkeys(place.run for place in places.values()))}
-        return sorted(places, key=lambda job: (runs[places[job].run], places[job], job))
+        return StoredEpisode.read(self.answers[job]).episode if job in self.answers else None
 
     def _index(self, path: Path) -> None:
         arrival, job, result = path.stem.split("_")[:3]
         self._arrivals = int(arrival)
         self._files[result] = path
-        self._answers.setdefault(job, path)
+        self.answers.setdefault(job, path)

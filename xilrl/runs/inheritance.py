@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from xilrl.config.schema import Config, OffPolicy
+from xilrl.learning.parent import critic_fits
 from xilrl.protocol.record import Record
 from xilrl.protocol.signature import Action, Observation, Signature
 from xilrl.runs.checkpoint import Checkpoint
@@ -23,19 +24,6 @@ class Inheritance(Record):
     kept: tuple[str, ...]
     reset: tuple[str, ...]
     changed: tuple[str, ...]
-
-
-def critic_fits(parent: Checkpoint, config: Config) -> bool:
-    settings = config.algorithm
-    if isinstance(settings, OffPolicy):
-        return list(parent.learner.get("critic_shape", [])) == [settings.critics, *settings.critic_hidden]
-    return parent.algorithm == "ppo"
-
-
-def critic_only_cycles(parent: Checkpoint, config: Config) -> int:
-    """Unless the config says otherwise, the actor waits only for a critic that is new."""
-    cycles = config.algorithm.critic_first_cycles
-    return (0 if critic_fits(parent, config) else 5) if cycles is None else cycles
 
 
 def describe_inheritance(

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator
 
+from xilrl.learning.outliers import require_rewards_below, reward_outliers
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats, Record
 from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import ActuatorLimits, RigIdentity
-from xilrl.runs.outliers import require_rewards_below, reward_outliers
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,10 @@ _ROUNDING = 1e-9
 
 def episode_return(episode: Episode, factors: Floats) -> float:
     return float(episode.terms.sum(axis=0) @ factors)
+
+
+def named_factors(signature: Signature, factors: Floats) -> dict[str, float]:
+    return {term.name: factor for term, factor in zip(signature.rewards, factors.tolist(), strict=True)}
 
 
 def relative_change(agent: float | None, reference: float | None) -> float | None:
@@ -87,7 +91,7 @@ class Score(Record):
         names = [name for episode in run[:1] for name in episode.metrics if all(name in e.metrics for e in run)]
         return cls(
             mean_return=fmean([episode_return(episode, factors) for episode in run] or [0.0]),
-            factors={term.name: factor for term, factor in zip(signature.rewards, factors.tolist(), strict=True)},
+            factors=named_factors(signature, factors),
             metrics={name: _mean([episode.metrics[name] for episode in run]) for name in names},
             terms=tuple(map(fmean, zip(*(episode.terms.sum(axis=0) for episode in run), strict=True))),
             recorded=next((timing.recorded for timing in timings if timing.recorded), None),

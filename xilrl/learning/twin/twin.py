@@ -7,19 +7,19 @@ import numpy as np
 import torch
 
 from xilrl.config.schema import TwinSettings
-from xilrl.learning.learner import Batch
+from xilrl.learning.batch import Batch
 from xilrl.learning.screening import screen
+from xilrl.learning.twin.features import describe_all, log_of, width
 from xilrl.learning.twin.regression import fit_ensemble
-from xilrl.learning.twin.situation import describe_all, log_of, width
-from xilrl.learning.twin.what_if import GOES_ON, Model, Stretch, drive_again
+from xilrl.learning.twin.rollout import GOES_ON, Model, Rollout, drive_again
 from xilrl.policies.controller import Controller, Decisions, plan_controller, plan_decisions
 from xilrl.policies.terms import reward_terms
 from xilrl.protocol.episode import Ending, Episode
 from xilrl.protocol.policy import Policy
-from xilrl.protocol.record import Floats32
+from xilrl.protocol.record import Floats, Floats32
 from xilrl.protocol.signature import Signature
 
-_REPEATS = 2  # Of each stretch, so that PPO can tell the agent's effect from the road's.
+_REPEATS = 2  # Of each rollout, so that PPO can tell the agent's effect from the scenario's.
 _BLAMED_STEPS = 10  # An early end is laid to this many steps before it, or there would be too few examples.
 
 
@@ -47,50 +47,51 @@ class Twin:
         self._signs = np.array([1.0 if term.kind == "cost" else -1.0 for term in signature.plant_rewards])
         self._endings: list[Ending] = sorted({episode.ending for episode in episodes if episode.terminal})
 
-        situations = np.concatenate([self._situations(e, inherited=n >= len(own)) for n, e in enumerate(episodes)])
+        logs = chain(self._logs, (log_of(episode, history) for episode in inherited))
+        features = np.concatenate([self._features(log, inherited=n >= len(own)) for n, log in enumerate(logs)])
         observations = np.concatenate([episode.observations for episode in episodes])
         responses = [i for i, s in enumerate(signature.measured) if s.name not in (settings.disturbances or ())]
-        answers = situations.shape[1] - 1 - len(signature.measured) + np.array(responses)
-        questions = situations.copy()
+        answers = features.shape[1] - 1 - len(signature.measured) + np.array(responses)
+        questions = features.copy()
         questions[:, answers] = 0
         reported = [term.source == "plant" for term in signature.rewards]
         costs = np.concatenate([episode.terms[:, reported] for episode in episodes]) * self._signs
         typical_cost = np.maximum(np.abs(costs).mean(axis=0), np.finfo(float).tiny)
-        # Far above its typical size a cost is fitted by its logarithm, so that its surprises are factors.
+        # Far above its typical size a cost is fitted by its logarithm, so that its residuals are factors.
         levels = np.arcsinh(costs / typical_cost).astype(np.float32)
         chances = np.concatenate([self._chances(episode) for episode in episodes])
 
         updates = settings.fit_updates
-        dynamics = fit_ensemble(questions, situations[:, answers], chances[:, :0], updates, generator, whiten=False)
-        judges = fit_ensemble(situations, levels, chances, updates, generator, whiten=True)
+        dynamics = fit_ensemble(questions, features[:, answers], chances[:, :0], updates, generator, whiten=False)
+        reward_heads = fit_ensemble(features, levels, chances, updates, generator, whiten=True)
         self._dynamics = dynamics
-        self._cost_surprises = np.ascontiguousarray(judges.residuals.transpose(1, 0, 2))
+        self._cost_residuals = np.ascontiguousarray(reward_heads.residuals.transpose(1, 0, 2))
         self._model = Model(
             responses=np.array(responses, np.int64),
             low=observations.min(axis=0),
             high=observations.max(axis=0),
-            judges=judges.members,
+            reward_heads=reward_heads.members,
             typical_cost=typical_cost,
             least_cost=costs.min(axis=0),
-            caution=settings.caution,
+            uncertainty_penalty=settings.caution,
         )
-        self.steps = len(situations)
-        self.unexplained = float(judges.residuals.var(axis=1).mean() / max(levels.var(axis=0).mean(), 1e-12))
+        self.steps = len(features)
+        self.unexplained = float(reward_heads.residuals.var(axis=1).mean() / max(levels.var(axis=0).mean(), 1e-12))
         """The share of the reward terms' variance that the fit leaves."""
 
     def batch(self, policy: Policy, steps: int, rng: np.random.Generator) -> Batch:
         """Exploring episodes of `policy`, each from a random recorded moment."""
-        batch, controller = Batch([], [], []), plan_controller(self._signature, policy)
+        batch, controller = Batch([], []), plan_controller(self._signature, policy)
         while steps > 0:
             start = int(rng.integers(self._starts[-1]))
             for _ in range(_REPEATS):
                 batch.episodes.append(self._episode(policy, controller, start, rng, explore=True))
-                batch.roads.append(start)
+                batch.scenarios.append(start)
                 steps -= batch.episodes[-1].steps
         return batch
 
     def rehearsal(self, policy: Policy, steps: int) -> list[Episode]:
-        """About `steps` steps without exploration, on stretches and with luck that are the same for every policy."""
+        """About `steps` steps without exploration, from starts and with draws that are the same for every policy."""
         controller, count = plan_controller(self._signature, policy), -(-steps // self._settings.horizon)
         starts = np.linspace(0, self._starts[-1], count, endpoint=False, dtype=int).tolist()
         return [self._episode(policy, controller, s, np.random.default_rng(s), explore=False) for s in starts]
@@ -101,39 +102,40 @@ class Twin:
         """`start` counts through the steps of all own episodes."""
         number, history = int(np.searchsorted(self._starts, start, side="right")) - 1, self._settings.history
         first, end = start - self._starts[number], min(start + self._settings.horizon, self._starts[number + 1])
-        # Each stretch follows one member, so that the agent cannot rely on the errors of any.
+        # Each rollout follows one member, so that the agent cannot rely on the errors of any.
         member = start % len(self._dynamics.members)
-        stretch = Stretch(
+        rollout = Rollout(
             log=self._logs[number][first : first + end - start + history].copy(),
             dynamics=self._dynamics.members[member],
-            surprises=self._dynamics.residuals[member, start:end],
-            cost_surprises=self._cost_surprises[start:end],
-            luck=rng.random(end - start),
+            residuals=self._dynamics.residuals[member, start:end],
+            cost_residuals=self._cost_residuals[start:end],
+            uniform_draws=rng.random(end - start),
             costs=np.empty((end - start, len(self._signs))),
         )
         decisions = plan_decisions(policy, explore * rng.standard_normal((end - start, len(controller.action))))
         sums = np.empty((2, len(self._signs) + len(self._endings)))
-        steps, ended = drive_again(self._model, stretch, controller, decisions, sums)
+        steps, ended = drive_again(self._model, rollout, controller, decisions, sums)
         ending = "truncated" if ended == GOES_ON else self._endings[ended]
         decisions = Decisions(*(table[:steps] for table in decisions))
         return Episode(
-            observations=stretch.log[history - 1 : history + steps, : len(self._model.low)],
+            observations=rollout.log[history - 1 : history + steps, : len(self._model.low)],
             distribution=decisions.distribution,
             sampled=decisions.sampled,
             applied=decisions.applied,
-            terms=reward_terms(self._signature, stretch.costs[:steps] * self._signs, decisions, ending == "failed"),
+            terms=reward_terms(self._signature, rollout.costs[:steps] * self._signs, decisions, ending == "failed"),
             ending=ending,
             plant_s=0,
             wall_s=0,
         )
 
-    def _situations(self, episode: Episode, *, inherited: bool) -> Floats32:
+    def _features(self, log: Floats, *, inherited: bool) -> Floats32:
         """The last column tells inherited steps apart. A rollout never writes it, so there it is 0."""
         observations, history = len(self._signature.measured), self._settings.history
-        situations = np.empty((episode.steps, width(observations, episode.applied.shape[1], history) + 1), np.float32)
-        describe_all(log_of(episode, history), observations, situations)
-        situations[:, -1] = inherited
-        return situations
+        columns = width(observations, len(self._signature.actions), history) + 1
+        features = np.empty((len(log) - history, columns), np.float32)
+        describe_all(log, observations, features)
+        features[:, -1] = inherited
+        return features
 
     def _chances(self, episode: Episode) -> Floats32:
         chances = np.zeros((episode.steps, len(self._endings)), np.float32)

@@ -1,4 +1,4 @@
-"""Driving a recorded stretch again with another policy."""
+"""A rollout in the twin: part of a recorded episode, driven again with another policy."""
 
 import math
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from xilrl.jit import entry_point, kernel
-from xilrl.learning.twin.situation import describe
+from xilrl.learning.twin.features import describe
 from xilrl.policies.controller import Controller, Decisions, act
 from xilrl.policies.network import Network, forward
 from xilrl.protocol.record import Floats, Floats32
@@ -24,51 +24,51 @@ class Model(NamedTuple):
     low: Floats
     high: Floats
     """What each observation has been seen to reach."""
-    judges: tuple[Network, ...]
+    reward_heads: tuple[Network, ...]
     """Each gives asinh(cost / typical cost) for each reward term, and then the logit of each way to end."""
     typical_cost: Floats
     least_cost: Floats
-    caution: float
+    uncertainty_penalty: float
 
 
-class Stretch(NamedTuple):
-    """One rollout: a row for each step."""
+class Rollout(NamedTuple):
+    """A row for each step."""
 
     log: Floats
     """It starts as recorded, and the responses and actions are overwritten."""
     dynamics: Network
     """How each of the responses changes in a step."""
-    surprises: Floats32
+    residuals: Floats32
     """What the recorded responses did beyond the model."""
-    cost_surprises: Floats32
-    """The same for the costs, by judge."""
-    luck: Floats
-    """Uniform draws that decide whether the episode ends."""
+    cost_residuals: Floats32
+    """The same for the costs, by reward head."""
+    uniform_draws: Floats
+    """They decide whether the episode ends."""
     costs: Floats
 
 
 @kernel
-def _respond(model: Model, stretch: Stretch, step: int, window: Floats) -> None:
-    describe(window, len(model.low), stretch.dynamics.neurons)
-    changes = forward(stretch.dynamics)
+def _respond(model: Model, rollout: Rollout, step: int, window: Floats) -> None:
+    describe(window, len(model.low), rollout.dynamics.neurons)
+    changes = forward(rollout.dynamics)
     for index, column in enumerate(model.responses):
-        value = window[-2, column] + changes[index] + stretch.surprises[step, index]
+        value = window[-2, column] + changes[index] + rollout.residuals[step, index]
         window[-1, column] = min(max(value, model.low[column]), model.high[column])
 
 
 @kernel
-def _judge(model: Model, stretch: Stretch, step: int, window: Floats, sums: Floats) -> int:
-    """Fill in the step's costs. Where the judges disagree the plant is not known, and that costs extra."""
-    terms, count = len(model.typical_cost), len(model.judges)
+def _price(model: Model, rollout: Rollout, step: int, window: Floats, sums: Floats) -> int:
+    """Fill in the step's costs. Where the heads disagree the plant is not known, and that costs extra."""
+    terms, count = len(model.typical_cost), len(model.reward_heads)
     sums[:] = 0
     for number in range(count):
-        judge = model.judges[number]
-        describe(window, len(model.low), judge.neurons)
-        verdict = forward(judge)
-        for index in range(len(verdict)):
-            value = min(max(np.float64(verdict[index]), -_LARGEST_LOG), _LARGEST_LOG)
+        head = model.reward_heads[number]
+        describe(window, len(model.low), head.neurons)
+        outputs = forward(head)
+        for index in range(len(outputs)):
+            value = min(max(np.float64(outputs[index]), -_LARGEST_LOG), _LARGEST_LOG)
             if index < terms:
-                value = math.sinh(value + stretch.cost_surprises[step, number, index]) * model.typical_cost[index]
+                value = math.sinh(value + rollout.cost_residuals[step, number, index]) * model.typical_cost[index]
                 value = max(value, model.least_cost[index])
             else:
                 value = 1 / (1 + math.exp(-value))
@@ -76,25 +76,25 @@ def _judge(model: Model, stretch: Stretch, step: int, window: Floats, sums: Floa
             sums[1, index] += value * value / count
     for index in range(terms):
         disagreement = math.sqrt(max(sums[1, index] - sums[0, index] ** 2, 0.0))
-        stretch.costs[step, index] = sums[0, index] + model.caution * disagreement
-    luck = stretch.luck[step]
+        rollout.costs[step, index] = sums[0, index] + model.uncertainty_penalty * disagreement
+    draw = rollout.uniform_draws[step]
     for index in range(terms, sums.shape[1]):
-        luck -= sums[0, index]
-        if luck < 0:
+        draw -= sums[0, index]
+        if draw < 0:
             return index - terms
     return GOES_ON
 
 
-@entry_point("policies/*.py", "learning/twin/situation.py")
+@entry_point("policies/*.py", "learning/twin/features.py")
 def drive_again(
-    model: Model, stretch: Stretch, controller: Controller, decisions: Decisions, sums: Floats
+    model: Model, rollout: Rollout, controller: Controller, decisions: Decisions, sums: Floats
 ) -> tuple[int, int]:
     """Returns the steps taken, and `GOES_ON` or the number of the ending. `sums` is working memory.
 
-    The surprises are replayed, so the recorded actions give the recorded episode exactly, and the model has to be
+    The residuals are replayed, so the recorded actions give the recorded episode exactly, and the model has to be
     right only about the difference that other actions make.
     """
-    log, observations, steps = stretch.log, len(model.low), len(stretch.costs)
+    log, observations, steps = rollout.log, len(model.low), len(rollout.costs)
     history = len(log) - steps
     for index in range(len(controller.action)):
         controller.action[index] = log[history - 2, observations + index]
@@ -103,8 +103,8 @@ def drive_again(
         act(controller, log[step + history - 1], decisions, step)
         for index in range(len(controller.action)):
             window[-2, observations + index] = controller.action[index]
-        _respond(model, stretch, step, window)
-        ending = _judge(model, stretch, step, window, sums)
+        _respond(model, rollout, step, window)
+        ending = _price(model, rollout, step, window, sums)
         if ending != GOES_ON:
             return step + 1, ending
     return steps, GOES_ON

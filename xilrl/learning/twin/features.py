@@ -21,24 +21,24 @@ def width(observations: int, actions: int, history: int) -> int:
 
 
 @kernel
-def describe(window: Floats, observations: int, situation: Floats32) -> None:
+def describe(window: Floats, observations: int, features: Floats32) -> None:
     """`window` is the log from a step's history to the instant after it.
 
-    The situation is the present row, how each row differs from the one before, and last how the observations
+    The features are the present row, how each row differs from the one before, and last how the observations
     change in this step. Delays and lags of the plant are learned from the differences.
     """
     now, columns = len(window) - 2, window.shape[1]
     for column in range(columns):
-        situation[column] = window[now, column]
+        features[column] = window[now, column]
         for back in range(1, now + 1):
-            situation[back * columns + column] = window[now - back + 1, column] - window[now - back, column]
+            features[back * columns + column] = window[now - back + 1, column] - window[now - back, column]
     for column in range(observations):
-        situation[(now + 1) * columns + column] = window[now + 1, column] - window[now, column]
+        features[(now + 1) * columns + column] = window[now + 1, column] - window[now, column]
 
 
 @entry_point()
-def describe_all(log: Floats, observations: int, situations: Floats32) -> None:
+def describe_all(log: Floats, observations: int, features: Floats32) -> None:
     """A row for each step of an episode."""
-    rows = len(log) - len(situations) + 1
-    for step in range(len(situations)):
-        describe(log[step : step + rows], observations, situations[step])
+    rows = len(log) - len(features) + 1
+    for step in range(len(features)):
+        describe(log[step : step + rows], observations, features[step])
