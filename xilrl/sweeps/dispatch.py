@@ -8,6 +8,7 @@ from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from rich.text import Text
 
 from xilrl.errors import XilrlError
 from xilrl.sweeps.cluster.connection import Cluster, connected, joined
@@ -71,7 +72,8 @@ def _settle(study: Study, trial: Trial, task: Any) -> None:
     try:
         study.hear(ray.get(task))
     except ray.exceptions.RayTaskError as error:
-        study.fail(trial.name, str(error.cause) if isinstance(error.cause, XilrlError) else error.traceback_str)
+        traceback = Text.from_ansi(str(error)).plain
+        study.fail(trial.name, str(error.cause) if isinstance(error.cause, XilrlError) else traceback)
     except ray.exceptions.RayError as error:
         log.warning("The process of trial %s was lost: %s", trial.name, error)
         study.lose(trial.name)
