@@ -42,7 +42,8 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
     """
     origin, parent = find_checkpoint(source) if source else (None, None)
     with resolved(config, parent) as (spec, model):
-        spec = spec._replace(config=_with_compile_choice(spec.config))
+        asked = spec.config  # It still knows which keys the user has set.
+        spec = spec._replace(config=_with_compile_choice(asked))
         _check_twin(spec.config, spec.signature)
         _check_budget(spec.config, spec.schedule, transferred=parent is not None)
         if config.stage == "hil" and not (launch.listen or launch.rig):
@@ -50,7 +51,7 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
         info = RunInfo(id=new_run_id(), signature=spec.signature, launch=launch, fingerprint=first_fingerprint(config))
         if not (origin and parent):
             return NewRun(spec, info, {})
-        start, inheritance, files = plan_transfer(origin, parent, spec.config, spec.signature, overrides)
+        start, inheritance, files = plan_transfer(origin, parent, asked, spec.signature, overrides)
         info = info.replace(
             parent=f"{origin.folder.absolute()}@{parent.progress.cycle}",
             trained=parent.trained,
