@@ -3,11 +3,13 @@
 import io
 import warnings
 import zipfile
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.etree.ElementTree import SubElement, fromstring, indent, tostring
 
 import fmpy
+from fmpy import model_description as fmi
 
 from xilrl.deploy.c_source import block_sources, fixed_sources
 from xilrl.deploy.compiler import build_library, find_compiler
@@ -18,6 +20,9 @@ from xilrl.protocol.signature import Signature
 _MODEL = "xilrl_policy"  # Also the prefix in c/xilrl_fmu.c.
 _FLAGS = "0, or why the actions are at their fallback: 1 an input is not finite, 2 a result is not finite"
 _TAKE_OVER = "While this is true, each sample is a first step that starts from the actuators' present values"
+_OUTPUT = {"causality": "output", "variability": "discrete", "initial": "calculated"}
+# Only false leaves out an attribute that FMI 2.0 allows for model exchange alone.
+_variable = partial(fmi.ModelVariable, causality="input", canHandleMultipleSetPerTimeInstant=False)
 
 
 def fmu_files(policy: Policy) -> dict[str, bytes]:
@@ -66,66 +71,49 @@ def _starts(signature: Signature) -> list[float]:
 
 
 def _model_description(policy: Policy, source_files: list[str]) -> bytes:
-    signature = policy.signature
-    root = Element(
-        "fmiModelDescription",
+    step_s, variables = repr(policy.signature.sample_time_s), _variables(policy.signature)
+    # Outputs change only in a step, so they depend on no input directly.
+    outputs = [fmi.Unknown(variable=output, dependencies=[]) for output in variables if output.causality == "output"]
+    description = fmi.ModelDescription(
         fmiVersion="2.0",
         modelName=_MODEL,
-        guid=policy.hash,
-        description=f"Policy {policy.hash}, sampled every {signature.sample_time_s!r} s",
+        instantiationToken=policy.hash,
+        description=f"Policy {policy.hash}, sampled every {step_s} s",
         generationTool="xilrl",
-        variableNamingConvention="flat",
+        coSimulation=fmi.CoSimulation(
+            _MODEL, canHandleVariableCommunicationStepSize=True, canGetAndSetFMUstate=True, canSerializeFMUstate=True
+        ),
+        unitDefinitions=[fmi.Unit(unit) for unit in sorted({variable.unit for variable in variables} - {None})],
+        logCategories=[fmi.Category("logStatusError")],
+        defaultExperiment=fmi.DefaultExperiment(startTime="0", stepSize=step_s),
+        modelVariables=variables,
+        outputs=outputs,
+        initialUnknowns=outputs,
     )
-    interface = SubElement(
-        root,
-        "CoSimulation",
-        modelIdentifier=_MODEL,
-        canHandleVariableCommunicationStepSize="true",
-        canGetAndSetFMUstate="true",
-        canSerializeFMUstate="true",
-    )
-    listing = SubElement(interface, "SourceFiles")
-    listing.extend(Element("File", name=name) for name in source_files)
-    signals = _signals(signature)
-    if units := sorted({xml_text(signal.unit) for signal in signals if signal.unit}):
-        SubElement(root, "UnitDefinitions").extend(Element("Unit", name=unit) for unit in units)
-    SubElement(SubElement(root, "LogCategories"), "Category", name="logStatusError")
-    SubElement(root, "DefaultExperiment", startTime="0", stepSize=repr(signature.sample_time_s))
-    SubElement(root, "ModelVariables").extend(variables := _variables(signature))
-    structure = SubElement(root, "ModelStructure")
-    # Indices count from 1. Outputs change only in a step, so they depend on no input directly.
-    outputs = [index for index, variable in enumerate(variables, 1) if variable.get("causality") == "output"]
-    for section in ("Outputs", "InitialUnknowns"):
-        unknowns = (Element("Unknown", index=str(index), dependencies="") for index in outputs)
-        SubElement(structure, section).extend(list(unknowns))
+    fmi.write_model_description(description, written := io.BytesIO())
+    root = fromstring(written.getvalue())
+    listing = SubElement(next(root.iter("CoSimulation")), "SourceFiles")  # FMPy does not write these.
+    for name in source_files:
+        SubElement(listing, "File", name=name)
     indent(root)
     return bytes(tostring(root, "UTF-8", xml_declaration=True))
 
 
-def _variables(signature: Signature) -> list[Element]:
+def _variables(signature: Signature) -> list[fmi.ModelVariable]:
     """Only a rate limit needs to know where its actuator stands."""
     signals, first_present = _signals(signature), len(signature.measured) + len(signature.actions)
     wanted = [signal.name + "_present" * (index >= first_present) for index, signal in enumerate(signals)]
     *names, flags, take_over = distinct([*map(xml_text, wanted), "flags", "take_over"])
-    output = {"causality": "output", "variability": "discrete", "initial": "calculated"}
     variables = []
     for index, (name, signal, start) in enumerate(zip(names, signals, _starts(signature), strict=True)):
-        is_input = not len(signature.measured) <= index < first_present
         if index >= first_present and not signature.actions[index - first_present].rate_limit:
             continue
-        variable = _variable(name, index, summary(signal), {"causality": "input"} if is_input else output)
         # No min and max: importers would enforce them, and an input may leave its range.
-        unit = {"unit": xml_text(signal.unit)} if signal.unit else {}
-        SubElement(variable, "Real", unit | ({"start": repr(start)} if is_input else {}))
-        variables.append(variable)
+        kind = _OUTPUT if len(signature.measured) <= index < first_present else {"start": repr(start)}
+        description, unit = xml_text(summary(signal)), xml_text(signal.unit) or None
+        variables.append(_variable(name, index, "Real", description=description, unit=unit, **kind))
     if len(variables) > first_present:
-        variables.append(_variable(take_over, 0, _TAKE_OVER, {"causality": "input", "variability": "discrete"}))
-        SubElement(variables[-1], "Boolean", start="false")
-    variables.append(_variable(flags, 0, _FLAGS, output))
-    SubElement(variables[-1], "Integer")
-    return variables
-
-
-def _variable(name: str, reference: int, description: str, kind: dict[str, str]) -> Element:
-    attributes = {"name": name, "valueReference": str(reference), "description": xml_text(description)}
-    return Element("ScalarVariable", attributes | kind)
+        variables.append(
+            _variable(take_over, 0, "Boolean", description=_TAKE_OVER, variability="discrete", start=False)
+        )
+    return [*variables, _variable(flags, 0, "Integer", description=_FLAGS, **_OUTPUT)]

@@ -3,9 +3,9 @@
 import time
 from pathlib import Path
 
+from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
-from tensorboardX.record_writer import RecordWriter
 
 from xilrl.runs.metrics import Columns
 
@@ -22,7 +22,7 @@ class EventLog:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._writer: RecordWriter | None = None
+        self._writer: EventsWriter | None = None
         self._rows, self._started = 0, 0.0
 
     def catch_up(self, columns: Columns) -> None:
@@ -38,7 +38,7 @@ class EventLog:
             cycle = int(cells.pop("cycle") or 0)
             values = [Summary.Value(tag=_tag(name), simple_value=x) for name, x in cells.items() if x is not None]
             event = Event(wall_time=self._started + wall_s[row], step=cycle, summary=Summary(value=values))
-            self._writer.write(event.SerializeToString())
+            self._writer.write_event(event)
             self._rows += 1
         self._writer.flush()
 
@@ -46,14 +46,14 @@ class EventLog:
         if self._writer:
             self._writer.close()
 
-    def _open(self) -> RecordWriter:
+    def _open(self) -> EventsWriter:
         self._folder.mkdir(exist_ok=True)
         for earlier in self._folder.glob("events.out.tfevents.*.xilrl"):
             earlier.unlink()
-        writer = RecordWriter(str(self._folder.absolute() / f"events.out.tfevents.{time.time_ns()}.xilrl"))
-        writer.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        # Not `SummaryWriter`: on a full disk its thread dies, and the next call then waits for ever.
+        writer = EventsWriter(str(self._folder.absolute() / "events"), f".{time.time_ns()}.xilrl")
         # A TensorBoard that is running forgets what it has read when it meets this.
-        writer.write(Event(wall_time=time.time(), session_log=SessionLog(status=SessionLog.START)).SerializeToString())
+        writer.write_event(Event(wall_time=time.time(), session_log=SessionLog(status=SessionLog.START)))
         return writer
 
 
