@@ -18,6 +18,7 @@ from xilrl.runs.lineage import bequest
 from xilrl.runs.metrics import append_row, validation_cells
 from xilrl.runs.score import Score
 from xilrl.runs.status import Status
+from xilrl.runs.view import view_files
 
 RIG_CYCLE = RigTime(training_s=900, validation_s=360, reset_s=180, waiting_s=360)
 """Half an hour."""
@@ -25,14 +26,14 @@ RIG_CYCLE = RigTime(training_s=900, validation_s=360, reset_s=180, waiting_s=360
 
 def made_up_run(folder, source, overrides=None, *, cycles=10, share=0.9, parent=None, rig=None):
     """The last agent is the best. Its metrics and reward terms are `share` of the reference's."""
-    config, signature, schedule = resolve(load_config(source, overrides))
+    config, signature, schedule, view = resolve(load_config(source, overrides))
     run, factors = Run(folder), signature.reward_factors(config.reward)
     policy = random_policy(signature, config.algorithm.hidden, activation=config.algorithm.activation)
     origin, inherited = find_checkpoint(parent) if parent else (None, None)
     lineage = parent and f"{origin.folder}@{inherited.progress.cycle}"
     info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, parent=lineage, launch=Launch())
     folder.mkdir(parents=True)
-    run.create(info, config, bequest(origin, inherited) if parent else {}, inherited)
+    run.create(info, config, view_files(view) | (bequest(origin, inherited) if parent else {}), inherited)
     with opened_plant(config) as plant:
         for cycle, controller in ((cycles, policy), (None, None)):
             jobs = schedule.validation_jobs(controller, 0)

@@ -17,6 +17,10 @@ from xilrl.protocol.signature import Derivation as Derivation
 from xilrl.protocol.signature import Observation as Observation
 from xilrl.protocol.signature import RewardTerm as RewardTerm
 from xilrl.protocol.signature import Signature as Signature
+from xilrl.protocol.view import Lane as Lane
+from xilrl.protocol.view import OperatingMap as OperatingMap
+from xilrl.protocol.view import PlantView as PlantView
+from xilrl.protocol.view import Quantity as Quantity
 from xilrl.workflows.deployment import export as export
 from xilrl.workflows.deployment import write_service as write_service
 from xilrl.workflows.evaluation import evaluate as evaluate

@@ -11,7 +11,7 @@ from xilrl.runs.score import Score
 
 
 def criteria_for(preset="egr-hil", **overrides):
-    config, _, schedule = RunSpec.of(load_config(preset, overrides), SIGNATURE)
+    config, _, schedule, _ = RunSpec.of(load_config(preset, overrides), SIGNATURE)
     return StoppingCriteria(config, schedule, lambda: Usage(longest_reset_s=10.0))
 
 

@@ -17,7 +17,6 @@ from xilrl.reports import drive
 from xilrl.runs.folder import Run
 from xilrl.runs.history import History, find_checkpoint
 from xilrl.runs.metrics import append_row, read_rows
-from xilrl.workflows.plant_views import DIESEL, HYBRID
 
 SHORT = {"episodes.drive_cycles": ["us06"]}
 HIL = {"stage": "hil"}
@@ -143,8 +142,9 @@ def test_the_hybrid_shows_its_charge_and_its_points_on_the_fuel_map(tmp_path):
         go.Figure(figure)  # Raises at a key or a value that Plotly does not know.
 
 
-def test_every_trace_of_a_built_in_plant_has_its_unit():
-    assert (tuple(DIESEL.trace_units), tuple(HYBRID.trace_units)) == (EgrPlant.trace_names, HevPlant.trace_names)
+@pytest.mark.parametrize("kind", [EgrPlant, HevPlant])
+def test_every_trace_of_a_built_in_plant_has_its_unit(kind):
+    assert tuple(kind().report_view().trace_units) == kind.trace_names
 
 
 def test_an_own_plant_is_shown_from_its_signature(slider):

@@ -8,11 +8,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import xilrl
 from tests.reports.pages import Page
 from tests.samples import XILRL, assert_same_checkpoint, column, slider_config, wait_until
-from xilrl.reports import page, tensorboard
+from xilrl.reports import live, page, tensorboard
 from xilrl.runs.drives import DriveStore
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.metrics import append_row, read_rows
-from xilrl.workflows import reporting
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +41,7 @@ def test_a_row_with_a_new_key_widens_the_metrics(tmp_path):
 def test_report_and_log_grow_while_a_resumed_run_trains(trained, tmp_path, monkeypatch):
     run, seen = shutil.copytree(trained, tmp_path / "run"), []
     (run / "report.html").unlink()
-    monkeypatch.setattr(reporting, "_LOOK_EVERY_S", 0.01)
+    monkeypatch.setattr(live, "_LOOK_EVERY_S", 0.01)
 
     def watch(status):
         if status.progress.cycle > 4 and not seen:
@@ -61,9 +60,9 @@ def test_report_and_log_grow_while_a_resumed_run_trains(trained, tmp_path, monke
 
 
 def test_no_fault_in_them_reaches_the_training(trained, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(reporting, "_LOOK_EVERY_S", 0.01)
+    monkeypatch.setattr(live, "_LOOK_EVERY_S", 0.01)
     monkeypatch.setattr(page, "render", lambda *_: 1 / 0)
-    monkeypatch.setattr(tensorboard, "RecordWriter", lambda _: 1 / 0)
+    monkeypatch.setattr(tensorboard, "EventsWriter", lambda *_: 1 / 0)
     with caplog.at_level(logging.WARNING):
         assert xilrl.train(slider_config(tmp_path), tmp_path / "run", minions=1).state == "finished"
     assert caplog.text.count("was not written: ZeroDivisionError") == 2

@@ -47,7 +47,7 @@ class Evaluator(NamedTuple):
 
     def score(self, policy: Policy | None, record: Recorder | None = None) -> Score:
         """None stands for the reference controller."""
-        (config, signature, schedule), episodes = self.spec, []
+        (config, signature, schedule, _), episodes = self.spec, []
         for job in schedule.validation_jobs(policy, 0):
             episodes.append(self.drive(job.replace(traces=record is not None)))
             if record:

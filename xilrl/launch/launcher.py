@@ -24,10 +24,10 @@ from xilrl.protocol.job import Task
 from xilrl.protocol.messages import MalformedMessageError, Welcome, decode, encode
 from xilrl.protocol.ticket import KeyPair, Ticket
 from xilrl.protocol.timing import RigIdentity
+from xilrl.reports.live import reported
 from xilrl.runs.episodes import EpisodeStore
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.status import Status
-from xilrl.workflows.reporting import reported
 
 log = logging.getLogger(__name__)
 

@@ -19,6 +19,7 @@ from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.folder import Launch, Run, RunInfo
 from xilrl.runs.history import find_checkpoint
+from xilrl.runs.view import stored_view, view_files
 
 _UPDATES_THAT_REPAY_COMPILING = 60_000
 
@@ -32,7 +33,7 @@ class NewRun(NamedTuple):
 
     def create(self, run: Run) -> None:
         config, cycles = _with_own_cycles(self.spec)
-        run.create(self.info, config, self.files | cycles, self.parent)
+        run.create(self.info, config, self.files | cycles | view_files(self.spec.view), self.parent)
 
 
 def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | Path | None) -> NewRun:
@@ -58,7 +59,7 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
             inheritance=inheritance,
             explore=plan_exploration(spec, model, start.policy),
         )
-        return NewRun(spec, info, files, start)
+        return NewRun(spec._replace(view=spec.view or stored_view(origin)), info, files, start)
 
 
 def new_run_id() -> str:

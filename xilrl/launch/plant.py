@@ -6,10 +6,11 @@ from pathlib import Path
 
 from xilrl.config.schema import Config
 from xilrl.errors import XilrlError
-from xilrl.plants.catalogue import find_plant, plant_file, users_traceback
+from xilrl.plants.catalogue import find_plant, plant_file, users_code, users_traceback
 from xilrl.plants.plant import Plant
 from xilrl.plants.watchdog import PlantHungError, Watchdog
 from xilrl.protocol.job import Stage
+from xilrl.protocol.view import PlantView
 
 
 def open_plant(config: Config) -> Plant:
@@ -32,6 +33,16 @@ def opened_plant(config: Config) -> Iterator[Plant]:
         except Exception:
             report = users_traceback()
             raise XilrlError(f"the plant's close(), which may come before any reset, failed:\n{report}") from None
+
+
+def declared_view(plant: Plant) -> PlantView | None:
+    with users_code("the plant's report_view(), which comes before any reset, failed"):
+        view = plant.report_view()
+    if not isinstance(view, PlantView | None):
+        raise XilrlError(f"the plant's report_view() must return an xilrl.PlantView, not {view!r:.80}")
+    if problems := view and view.problems(plant.signature):
+        raise XilrlError("\n  ".join(["the plant's report_view() does not suit its signature:", *problems]))
+    return view
 
 
 def hardware_of(config: Config) -> str | None:

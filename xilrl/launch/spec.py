@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from xilrl.config.loading import Overrides
 from xilrl.config.schema import Config
 from xilrl.errors import XilrlError
-from xilrl.launch.plant import opened_plant
+from xilrl.launch.plant import declared_view, opened_plant
 from xilrl.launch.signatures import carried, require_match
 from xilrl.master.schedule import Schedule
 from xilrl.plants.cycles.library import load_cycle
@@ -15,6 +15,7 @@ from xilrl.plants.plant import Plant
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.job import MAX_EPISODE_STEPS
 from xilrl.protocol.signature import Signature
+from xilrl.protocol.view import PlantView
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.folder import Run
 
@@ -24,6 +25,8 @@ class RunSpec(NamedTuple):
     """With every default that depends on the plant filled in."""
     signature: Signature
     schedule: Schedule
+    view: PlantView | None = None
+    """The plant's own, for a new run to store."""
 
     @classmethod
     def of(cls, config: Config, signature: Signature, run_id: str = "local") -> Self:
@@ -65,7 +68,8 @@ def resolved(config: Config, parent: Checkpoint | None = None) -> Iterator[tuple
             raise XilrlError("the config needs plant.name, or a [signature] for a plant that only the minions have")
         if parent:
             signature = carried(parent.policy.signature, signature, "the checkpoint in --from does not suit this plant")
-        yield RunSpec.of(config, signature), plant if plant is not None and plant.stage == "mil" else None
+        spec = RunSpec.of(config, signature)._replace(view=None if plant is None else declared_view(plant))
+        yield spec, plant if plant is not None and plant.stage == "mil" else None
 
 
 def require_suitable_plant(spec: RunSpec) -> None:

@@ -19,6 +19,8 @@ from xilrl.plants.plant import Plant
 from xilrl.plants.values import declaration_problems
 from xilrl.plants.watchdog import PlantHungError, Watchdog
 from xilrl.protocol.job import Stage
+from xilrl.protocol.signature import Signature
+from xilrl.protocol.view import PlantView
 
 BUILT_IN_PLANTS = {
     "egr": "xilrl.plants.egr.plant:EgrPlant",
@@ -28,6 +30,7 @@ BUILT_IN_PLANTS = {
 EXAMPLE_PLANT = "egr"
 """What the virtual rig holds unless it is given another."""
 ENTRY_POINT_GROUP = "xilrl.plants"
+_PLANTS_WITH_A_VIEW = ("egr", "hev")
 _LONGEST_PATIENCE_S = 1_000_000
 _plant_folders: set[str] = set()
 
@@ -97,6 +100,17 @@ def find_plant(name: str) -> PlantMaker:
             f"{name}: `hang_after_s` must be above 0 and at most {_LONGEST_PATIENCE_S}, not {patience_s!r}"
         )
     return PlantMaker(name, kind, lambda: digest, kind.stage, patience_s, may_hang=name not in BUILT_IN_PLANTS)
+
+
+def built_in_view(name: str | None, parameters: Mapping[str, Any], signature: Signature) -> PlantView | None:
+    """Of the built-in plant with this name or these signals, so that a rig or an FMU of it is shown as it is."""
+    for built_in in _PLANTS_WITH_A_VIEW:
+        kind: type[Plant] = resolve_name(BUILT_IN_PLANTS[built_in])
+        if name == built_in:
+            return kind(**parameters).report_view()
+        if not signature.mismatches(kind.signature) and (view := kind().report_view()):
+            return view.replace(operating_map=None)  # It would be that of other components.
+    return None
 
 
 def plant_file(name: str) -> Path | None:

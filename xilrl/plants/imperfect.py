@@ -15,6 +15,7 @@ from xilrl.plants.rig_model import RigModel
 from xilrl.plants.values import checked
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
+from xilrl.protocol.view import PlantView
 
 _CHANNEL = states("delay_steps", "lag_s", "gain", "offset", "backlash", "stiction", "lagged", "driven", "position")
 
@@ -80,6 +81,9 @@ class Imperfect(RigModel):
 
     def readback(self) -> Values | None:
         return self._plant.readback()
+
+    def report_view(self) -> PlantView | None:
+        return self._plant.report_view()
 
     def metrics(self) -> dict[str, float]:
         return self._plant.metrics()

@@ -8,6 +8,7 @@ from xilrl.protocol.episode import Ending
 from xilrl.protocol.job import Scenario, Stage
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
+from xilrl.protocol.view import PlantView
 
 Values = Sequence[float] | Floats
 
@@ -62,6 +63,10 @@ class Plant(ABC):
     def metrics(self) -> dict[str, float]:
         """Totals of the episode so far, with the unit in each name."""
         return {}
+
+    def report_view(self) -> PlantView | None:
+        """What a report shows of the plant. Optional. It is asked for before any reset, and stored with the run."""
+        return None
 
     def close(self) -> None:  # noqa: B027  # Most plants hold nothing.
         """Release what the plant holds."""

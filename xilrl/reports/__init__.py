@@ -1,1 +1,1 @@
-"""One self-contained HTML page about one run or many. `page.py` puts it together."""
+"""One self-contained HTML page about one run or many, which `writer.py` starts from, and the TensorBoard log."""

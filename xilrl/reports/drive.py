@@ -8,11 +8,11 @@ import numpy as np
 from xilrl.errors import XilrlError
 from xilrl.measurements.traces import Signal
 from xilrl.protocol.record import Floats
+from xilrl.protocol.view import Lane, OperatingMap, PlantView, Quantity
 from xilrl.reports import plots
 from xilrl.reports.blocks import Figure, Section, number
 from xilrl.reports.groups import Study
 from xilrl.reports.subject import Subject
-from xilrl.reports.view import Lane, OperatingMap, PlantView, Quantity
 from xilrl.runs.drives import Driven
 from xilrl.runs.signals import signals_of
 
@@ -43,9 +43,10 @@ def drive_sections(study: Study, view: PlantView) -> list[Section]:
     if not pairs:
         absent = "No drive is stored with this run. `xilrl evaluate RUN --traces DIR` drives it again and saves it."
         return [Section(_TITLE, absent)] if any(run.agent for run in study.runs) else []
-    shown = dict(list(pairs.items())[:_MOST_TABS])
-    first = next(iter(shown.values()))
-    lanes = [lane for lane in view.lanes if _lane_signals(lane, first)]
+    drawable = [(name, pair) for name, pair in pairs.items() if any(_lane_signals(lane, pair) for lane in view.lanes)]
+    if not (shown := dict(drawable[:_MOST_TABS])):
+        return [Section(_TITLE, "It has none of the signals that the plant's view asks for.")]
+    lanes = [lane for lane in view.lanes if any(_lane_signals(lane, pair) for pair in shown.values())]
     samples = _MOST_SAMPLES // (len(shown) * (2 * len(lanes[:_MOST_LANES]) + 1))
     notes = []
     if len(pairs) > len(shown) or len(lanes) > _MOST_LANES:
@@ -90,8 +91,12 @@ def _in_time(pair: _Pair, lanes: list[Lane], samples: int) -> Figure:
         if lines := _lane_signals(lane, pair):
             traces = [_over_time(*line, pair.sample_time_s, samples, held=lane.held) for line in lines]
             axis: dict[str, object] = {"zeroline": bool(lane.balance_unit), "zerolinecolor": plots.REFERENCE}
-            axis |= {"autorangeoptions": {"include": lane.reach}, "rangemode": "nonnegative"} if lane.reach else {}
-            title = Quantity(lane.label, lines[-1][1].unit).title
+            axis |= (
+                {"autorangeoptions": {"include": lane.full_scale}, "rangemode": "nonnegative"}
+                if lane.full_scale
+                else {}
+            )
+            title = Quantity(label=lane.label, unit=lines[-1][1].unit).title
             panels.append(plots.Panel(title, traces, y=axis, remark=_travel(lines) if lane.actuator else ""))
     panels[-1] = panels[-1]._replace(x=plots.titled("Time [s]"))
     return plots.grid(panels, 1, 105, linked=True, hover="x unified")
@@ -141,7 +146,7 @@ def _on_map(pair: _Pair, chart: OperatingMap) -> Figure:
     for name, signals, colour in reversed(pair.controllers):
         if signals:
             x, y = (signals[signal].values for signal in chart.signals)
-            loaded = np.flatnonzero(y > 0)
+            loaded = np.flatnonzero(y[: len(x)] > 0)  # An action has one sample fewer than an observation.
             shown = loaded[:: len(loaded) // _MOST_DOTS + 1]
             dots = plots.dots(name, x[shown], y[shown], colour, size=4, opacity=0.65)
             title = f"{name}: {number(len(loaded) * pair.sample_time_s)} s under load"

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from xilrl.protocol.record import Floats
+from xilrl.protocol.view import PlantView
 from xilrl.reports import curves, plots
 from xilrl.reports.blocks import Section
 from xilrl.reports.curves import Measure
 from xilrl.reports.groups import Study
 from xilrl.reports.subject import Subject, column, finished
-from xilrl.reports.view import PlantView
 from xilrl.runs.lineage import Leg
 from xilrl.runs.score import Score
 

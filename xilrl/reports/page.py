@@ -10,6 +10,7 @@ from plotly.offline import get_plotlyjs
 
 from xilrl.disk import write_atomically
 from xilrl.errors import XilrlError
+from xilrl.protocol.view import PlantView
 from xilrl.reports.drive import drive_sections
 from xilrl.reports.groups import Study
 from xilrl.reports.learning import learning_section
@@ -17,7 +18,6 @@ from xilrl.reports.operation import safety_section, time_section
 from xilrl.reports.provenance import provenance_section
 from xilrl.reports.scatter import settings_section, trade_off_section
 from xilrl.reports.summary import headline_names, summarise
-from xilrl.reports.view import PlantView
 
 _MARK = '<meta name="generator" content="xilrl report'
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from xilrl.protocol.view import PlantView
 from xilrl.reports import plots
 from xilrl.reports.blocks import Section
 from xilrl.reports.groups import Study, setting_text
 from xilrl.reports.subject import RETURN, Subject, column, finished
-from xilrl.reports.view import LOWER, NEITHER, PlantView
 from xilrl.runs.score import Score
 
 _MOST_KEYS = 6
@@ -34,8 +34,8 @@ def trade_off_section(study: Study, view: PlantView) -> Section | None:
         text += " The rigs differ, so compare each only with the reference on its own rig."
     panel = plots.Panel("", traces, plots.titled(across.title), plots.titled(up.title))
     figure = plots.grid([panel], 1, 380, linked=False)
-    if len(references) == 1 and not study.rigs_differ and NEITHER not in (across.better, up.better):
-        corner = f"{'Below' if up.better == LOWER else 'Above'} and {'left' if across.better == LOWER else 'right'}"
+    if len(references) == 1 and not study.rigs_differ and across.better and up.better:
+        corner = f"{'Below' if up.sign < 0 else 'Above'} and {'left' if across.sign < 0 else 'right'}"
         text += f" {corner} of the reference, both quantities are better."
         dotted = {"type": "line", "line": {"color": plots.REFERENCE, "width": 1, "dash": "dot"}, "layer": "below"}
         x, y = references[0]

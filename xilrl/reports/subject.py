@@ -9,13 +9,13 @@ import numpy as np
 from xilrl.errors import XilrlError
 from xilrl.protocol.record import Floats
 from xilrl.protocol.timing import RigIdentity, RigTime
+from xilrl.protocol.view import term_signal
 from xilrl.runs.checkpoint import Checkpoint, Progress
 from xilrl.runs.drives import Driven, DriveStore
 from xilrl.runs.folder import Run
 from xilrl.runs.history import History
 from xilrl.runs.lineage import Leg, ancestors
 from xilrl.runs.score import Comparison, Score
-from xilrl.runs.signals import term_signal
 
 RETURN = "return"
 UNKNOWN_RIG = "an unidentified rig, perhaps a virtual one"

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
+from xilrl.protocol.view import PlantView, Quantity, term_signal
 from xilrl.reports.blocks import Cell, Table, Tone, counted, number, percent, spread
 from xilrl.reports.caveats import caveats_of
 from xilrl.reports.groups import Group, Study, setting_text
 from xilrl.reports.subject import RETURN, Subject, finished, rig_places
-from xilrl.reports.view import HIGHER, PlantView, Quantity, integral_of
+from xilrl.reports.view import integral_of
 from xilrl.runs.score import NEGLIGIBLE, distinct_name, relative_change
-from xilrl.runs.signals import term_signal
 
 _MOST_CARDS, _MOST_KEYS, _MOST_ROWS = 4, 5, 40
 _RIG_TIME = "Rig time [h]"
-_RETURN = Quantity("Validation return", better=HIGHER)
+_RETURN = Quantity(label="Validation return", better="higher")
 
 
 class Card(NamedTuple):
@@ -56,10 +56,10 @@ class _Outcome(NamedTuple):
     @property
     def change(self) -> Cell:
         if not self.changes:  # From a reference of 0 there is no percentage.
-            gain = median(self.agent) * self.quantity.better if self.agent and self.reference else 0
+            gain = median(self.agent) * self.quantity.sign if self.agent and self.reference else 0
             return Cell("better", "", "good", 0) if gain > 0 else Cell("worse", "", "bad", 0) if gain else Cell("")
         middle, low, high = median(self.changes), percent(min(self.changes)), percent(max(self.changes))
-        gain = middle * self.quantity.better
+        gain = middle * self.quantity.sign
         tone: Tone = "good" if gain > NEGLIGIBLE else "bad" if gain < -NEGLIGIBLE else ""
         return Cell(percent(middle), f"{low} to {high}" if low != high else "", tone, middle)
 
@@ -84,7 +84,7 @@ def summarise(study: Study, view: PlantView) -> Summary:
     leader, headline = study.groups[0], headline_names(study, view)
     terms = {term_signal(term.name): integral_of(term) for term in study.weighted_terms}
     listed = list(dict.fromkeys([*quantity_names(study, view)[:_MOST_ROWS], *terms]))
-    view = view._replace(quantities={**terms, **view.quantities})
+    view = view.replace(quantities={**terms, **view.quantities})
     outcomes = [_Outcome.of(leader, name, view) for name in (RETURN, *headline)]
     caveats, worse = caveats_of(study), _worse(leader, view, [n for n in headline if n not in terms])
     cards = [*(_card(outcome) for outcome in outcomes if outcome.agent), _cost(leader)]

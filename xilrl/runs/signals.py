@@ -10,13 +10,7 @@ from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
-
-TARGET_SPEED = "target_speed_kmh"
-
-
-def term_signal(name: str) -> str:
-    """A reward term may have the name of an observation."""
-    return f"reward_{name}"
+from xilrl.protocol.view import TARGET_SPEED, term_signal
 
 
 def signals_of(

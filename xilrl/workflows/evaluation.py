@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from xilrl.config.loading import Overrides
-from xilrl.config.schema import Config
 from xilrl.launch.evaluator import on_plants, on_rig, with_cycle
 from xilrl.launch.plant import hardware_of
 from xilrl.protocol.policy import Policy
+from xilrl.runs.folder import Run
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.matrix import Matrix, plan_cases
 from xilrl.runs.score import Comparison
@@ -66,7 +66,7 @@ def evaluate_matrix(
     configs = [folder.config(with_cycle({**overrides, **c.settings}, c.drive_cycle, speed_unit)) for c in cases]
     rig = rig or hardware_of(configs[0])
     policy, evaluators = on_rig(rig, configs, checkpoint, folder) if rig else on_plants(configs, checkpoint.policy)
-    files = _trace_folder(Path(traces), trace_format, configs[0], policy) if traces else None
+    files = _trace_folder(Path(traces), trace_format, folder, policy) if traces else None
 
     driven = []
     with closing(evaluators):
@@ -76,10 +76,9 @@ def evaluate_matrix(
     return Matrix(cases=tuple(driven))
 
 
-def _trace_folder(folder: Path, format: "TraceFormat", config: Config, policy: Policy) -> "TraceFolder":
+def _trace_folder(folder: Path, format: "TraceFormat", run: Run, policy: Policy) -> "TraceFolder":
     from xilrl.measurements.traces import TraceFolder
+    from xilrl.reports.view import view_of
     from xilrl.runs.signals import signals_of
-    from xilrl.workflows.plant_views import view_of
 
-    units = view_of(config, policy.signature).trace_units
-    return TraceFolder(folder, format, policy, partial(signals_of, policy.signature, units))
+    return TraceFolder(folder, format, policy, partial(signals_of, policy.signature, view_of(run).trace_units))

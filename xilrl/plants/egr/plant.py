@@ -8,12 +8,14 @@ from xilrl.plants.compiled import CompiledPlant, Simulation
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.plants.egr.parameters import EgrParameters
 from xilrl.plants.egr.signature import SIGNATURE
+from xilrl.plants.egr.view import VIEW
 from xilrl.plants.gap import Tables
 from xilrl.plants.memory import fill
 from xilrl.plants.plant import Plant
 from xilrl.plants.vehicle.course import plan_course
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
+from xilrl.protocol.view import PlantView
 
 SETTLING_STEPS = 25
 
@@ -52,6 +54,9 @@ class EgrPlant(CompiledPlant):
             advance(memory, held, reading[self.columns.reference].copy(), reading)
         self.forget_totals()
         return Simulation(advance, memory, course, reading)
+
+    def report_view(self) -> PlantView:
+        return VIEW
 
     def on_a_rig(self, gap: Tables) -> tuple[Plant, Tables]:
         from xilrl.plants.egr.gap import split_gap

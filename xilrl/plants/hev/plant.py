@@ -9,6 +9,7 @@ from xilrl.plants.cycles.library import load_cycle
 from xilrl.plants.hev.parameters import HevParameters
 from xilrl.plants.hev.signature import SAMPLE_TIME_S, SIGNATURE
 from xilrl.protocol.job import Scenario
+from xilrl.protocol.view import PlantView
 
 
 class HevPlant(CompiledPlant):
@@ -43,6 +44,11 @@ class HevPlant(CompiledPlant):
         lowest = max(battery.target_percent - spread, battery.lowest_percent)
         highest = min(battery.target_percent + spread, battery.highest_percent)
         return float(np.random.default_rng(scenario.seed).uniform(lowest, highest))
+
+    def report_view(self) -> PlantView:
+        from xilrl.plants.hev.view import VIEW, fuel_map
+
+        return VIEW.replace(operating_map=fuel_map(self.parameters.engine))
 
     def metrics(self) -> dict[str, float]:
         from xilrl.plants.hev.engine import FUEL_KG_PER_L
