@@ -106,6 +106,13 @@ def test_time_columns_may_follow_their_channels_and_start_apart(csv):
     assert rows(csv("\n".join(lines))) == [[36, 2, 20.5], [54, 2, -30.5]]
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_units_and_texts_survive_windows_encodings(tmp_path, encoding):
+    text = "time [µs];speed [km/h];gear;torque [N·m]\n0;36;Rückwärts;10,5\n1000000;54;2;20,5\n2000000;72;2;-30,5\n"
+    (tmp_path / "log.csv").write_text(text, encoding=encoding)
+    assert rows(tmp_path / "log.csv", channels={"gear": {"texts": {"Rückwärts": 1}}}) == ROWS
+
+
 def test_any_column_can_show_the_decimal_mark(csv):
     text = "time [s];speed [km/h];gear;torque [Nm];lambda\n0;36;1;900;1\n1;54;2;1.200;{}\n"
     assert rows(csv(text.format("0,98")))[1] == [54, 2, 1200]

@@ -1,8 +1,10 @@
 import math
 
+import numpy as np
 import pytest
 
-from xilrl.measurements.units import conversion
+from xilrl.measurements.units import conversion, same_unit
+from xilrl.plants.fmu.scenario import drive_conversion
 
 
 @pytest.mark.parametrize(
@@ -32,3 +34,26 @@ def test_conversions(value, source, target, expected):
 @pytest.mark.parametrize(("source", "target"), [("Nm", "J"), ("mPa", "kPa"), ("C", "degC"), ("V", "%")])
 def test_nothing_is_guessed(source, target):
     assert conversion(source, target) is None
+
+
+def test_a_unit_is_the_same_in_each_spelling_that_converts_to_it():
+    assert all(same_unit(*pair) for pair in [("℃", "degC"), ("msec", "ms"), ("pct/sec", "%/s"), ("mbar", "hPa")])
+    assert not any(same_unit(*pair) for pair in [("Hz", "rpm"), ("J", "Nm"), ("deg", "degC"), ("mph", "kph")])
+
+
+@pytest.mark.parametrize(
+    ("signal", "unit", "expected"),
+    [
+        ("speed", "m.s-1", 7 / 3.6),
+        ("speed", "mph", 7 / 1.609344),
+        ("grade", "%", 7),
+        ("grade", "1", 0.07),
+        ("grade", "rad", np.arctan(0.07)),
+        ("grade", "°", np.degrees(np.arctan(0.07))),
+        ("grade", "", None),
+        ("speed", "rad", None),
+    ],
+)
+def test_a_drive_reaches_an_fmu_in_its_unit(signal, unit, expected):
+    convert = drive_conversion(signal, unit)
+    assert (convert and convert(np.float64(7))) == expected

@@ -39,6 +39,6 @@ def _plain(column: Column) -> list[str]:
         log.warning("%s", column.fault(texts[0], "is not a number, and is left out"))
         if not any(filled):
             return []
-    percent = (values := column.only(filled)).contains("%")
+    percent = "%" in (values := column.only(filled)).text
     numbers = iter((values.numbers(percent=percent) / (100 if percent else 1)).tolist())
     return [repr(next(numbers)).removesuffix(".0") if has_number else "" for has_number in filled]

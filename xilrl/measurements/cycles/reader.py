@@ -33,12 +33,12 @@ def read_drive(path: Path, unit: str | None) -> Drive:
     time, speed, *grade = table.columns([layout.time, layout.speed, *(i for i in grades if i not in layout[:2])])
     if len(time) < 2:
         raise XilrlError(f"{table.source}: a drive cycle needs two rows of values or more")
-    time_s = _time_s(time, None if time.contains(":") else headings.time_unit(table, layout.time))
+    time_s = _time_s(time, None if ":" in time.text else headings.time_unit(table, layout.time))
     grade_percent = np.zeros_like(time_s)
     if layout.grade is None:
         for column in grade:
             _rule_out_grade(column)
-    elif not grade[0].is_empty:
+    elif grade[0].text.strip():
         grade_percent = _grade_percent(grade[0], headings.grade_unit(table, layout.grade))
     return Drive(name=path.stem, time_s=time_s, speed_kmh=_speed_kmh(speed, unit), grade_percent=grade_percent)
 
@@ -95,7 +95,7 @@ def _rule_out_grade(column: Column) -> None:
     """To leave out a grade would be to drive a level road without a word."""
     values = column.only([is_value(cell) and ":" not in cell for cell in column])
     try:
-        sizes = np.abs(values.numbers(percent=values.contains("%")))
+        sizes = np.abs(values.numbers(percent="%" in values.text))
     except XilrlError:
         sizes = np.ones(len(values))
     if sizes.any() and ("‰" in column.heading or np.median(sizes) <= USUAL_GRADE_PERCENT):
@@ -107,7 +107,7 @@ def _rule_out_grade(column: Column) -> None:
 
 
 def _grade_percent(column: Column, unit: str | None) -> Floats:
-    in_cells = column.contains("%")
+    in_cells = "%" in column.text
     grades = column.numbers(percent=in_cells)
     if in_cells and unit in ("degrees", "radians"):
         raise column.fault(0, f"is a percentage, but the heading says {unit}; correct one of them")

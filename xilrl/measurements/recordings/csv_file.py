@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -57,9 +58,9 @@ def _offer(heading: str, number: int) -> Offer:
 
 def _used_rows(time: Wanted, columns: list[Column]) -> list[Column]:
     """A slower group of channels ends before the table does."""
-    if time.meaning(columns[0].chunks[-1].rpartition("\n")[2]) is None:
+    if time.meaning(columns[0].text.rpartition("\n")[2]) is None:
         return columns
-    used = [any(time.meaning(cell) is None for cell in cells) for cells in zip(*columns, strict=True)]
+    used = np.any([[time.meaning(cell) is None for cell in column] for column in columns], axis=0).tolist()
     return [column.only(used) for column in columns]
 
 
@@ -80,22 +81,17 @@ def _time_s(table: Table, column: Column, time: Wanted, offer: Offer) -> Floats:
 
 def _channel(match: Match, column: Column, time_s: Floats) -> Channel:
     """Cells that are not numbers are set aside, so that the column can judge the spelling of the rest."""
-    in_percent = column.contains("%")
+    in_percent = "%" in column.text
     if in_percent and "%" not in (match.offer.unit, match.wanted.unit):
         raise XilrlError(f"the cells under '{column.heading}' are percentages; set {match.wanted.key}.unit to '%'")
     meanings: dict[int, float] = {}
-    chunks, first_row = [], 0
-    for chunk in column.chunks:
-        cells = chunk.split("\n")
-        if match.wanted.texts or match.wanted.invalid or _NOT_PLAIN_NUMBER.search(chunk):
-            for row, cell in enumerate(cells):
-                if (meaning := match.wanted.meaning(cell)) is not None:
-                    meanings[first_row + row], cells[row] = meaning, "0"
-                elif not is_value(cell):
-                    raise column.fault(first_row + row, f"is not a number; {match.wanted.text_remedy(cell[:60])}")
-        chunks.append("\n".join(cells))
-        first_row += len(cells)
-    column.chunks = chunks
+    if match.wanted.texts or match.wanted.invalid or _NOT_PLAIN_NUMBER.search(column.text):
+        for row, cell in enumerate(cells := list(column)):
+            if (meaning := match.wanted.meaning(cell)) is not None:
+                meanings[row], cells[row] = meaning, "0"
+            elif not is_value(cell):
+                raise column.fault(row, f"is not a number; {match.wanted.text_remedy(cell[:60])}")
+        column = replace(column, text="\n".join(cells))
     values = column.numbers(percent=in_percent)
     values[list(meanings)] = list(meanings.values())
     _check_repeats(column, time_s, values)

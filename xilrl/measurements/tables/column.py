@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -21,79 +22,59 @@ _HUNDREDS = re.compile(r"^-?\d{3}$", re.MULTILINE)
 _PADDED = re.compile(r"\.\d\d0$", re.MULTILINE)
 
 
+@dataclass(frozen=True)
 class Column:
-    def __init__(
-        self, source: str, heading: str, chunks: list[str], lines: Sequence[int], table_marks: Callable[[], set[str]]
-    ) -> None:
-        """`table_marks` gives the decimal marks of the other columns, for one that does not show its own."""
-        self.heading = heading
-        self.chunks = chunks
-        """Many cells to a string, a line each: a string per cell would take six times the memory."""
-        self._source = source
-        self._lines = lines
-        self._table_marks = table_marks
+    source: str
+    heading: str
+    text: str
+    """A line for each cell: a string for each would take six times the memory."""
+    lines: Sequence[int]
+    table_marks: Callable[[], set[str]]
+    """Gives the decimal marks of the other columns, for one that does not show its own."""
 
     def __len__(self) -> int:
-        return len(self._lines)
+        return len(self.lines)
 
     def __iter__(self) -> Iterator[str]:
-        for chunk in self.chunks:
-            yield from chunk.split("\n")
+        return iter(self.text.split("\n") if self.lines else ())
 
     def only(self, kept: Sequence[bool]) -> "Column":
         """The rows for which `kept` is true."""
-        flags = iter(kept)
-        parts = (list(compress(chunk.split("\n"), flags)) for chunk in self.chunks)
-        chunks = ["\n".join(cells) for cells in parts if cells]
-        return Column(self._source, self.heading, chunks, list(compress(self._lines, kept)), self._table_marks)
-
-    def contains(self, text: str) -> bool:
-        return any(text in chunk for chunk in self.chunks)
-
-    @property
-    def is_empty(self) -> bool:
-        return not any(chunk.strip() for chunk in self.chunks)
+        return replace(self, text="\n".join(compress(self, kept)), lines=list(compress(self.lines, kept)))
 
     def fault(self, row: int, problem: str) -> XilrlError:
         """An error that names the line and the value, and goes on with `problem`."""
-        cell = next(cell for index, cell in enumerate(self) if index == row)
+        cell = list(self)[row]
         value = f"'{cell:.60}'" if cell else "the empty cell"
-        return XilrlError(f"{self._source}, line {self._lines[row]}: {value} under '{self.heading}' {problem}")
+        return XilrlError(f"{self.source}, line {self.lines[row]}: {value} under '{self.heading}' {problem}")
 
     def numbers(self, *, percent: bool = False) -> Floats:
         """A finite number for each row. With `percent`, cells end in that sign."""
-        decimal_comma = self._has_decimal_comma()
-        parts = [np.zeros(0)]
-        for chunk in self.chunks:
-            chunk = chunk.replace(".", "").replace(",", ".") if decimal_comma else chunk.replace(",", "")
-            if not chunk.isascii() or " " in chunk or "'" in chunk:
-                chunk = _GROUP_GAP.sub("", chunk).replace("\u2212", "-")
-            cells = chunk.replace("_", "?").split("\n")  # Python alone reads 1_0 as ten.
-            if percent:
-                cells = [cell[:-1] if cell.endswith("%") else cell * (cell == "0") for cell in cells]
-            try:
-                parts.append(np.array(list(map(float, cells))))
-            except ValueError:
-                parts.append(np.array(list(map(_float_or_nan, cells))))
-        numbers = np.concatenate(parts)
+        text = self.text.replace(".", "").replace(",", ".") if self._has_decimal_comma() else self.text.replace(",", "")
+        if not text.isascii() or " " in text or "'" in text:
+            text = _ungrouped(text)
+        cells = iter(replace(self, text=text.replace("_", "?")))  # Python alone reads 1_0 as ten.
+        if percent:
+            cells = (cell[:-1] if cell.endswith("%") else cell * (cell == "0") for cell in cells)
+        numbers = np.fromiter(map(_float_or_nan, cells), np.float64)
         if not (finite := np.isfinite(numbers)).all():
             kind = "a percentage like the others" if percent else "a number"
             raise self.fault(int(finite.argmin()), f"is not {kind}; put one there, or delete the line")
         return numbers
 
     def _has_decimal_comma(self) -> bool:
-        marks = _marks(self.chunks)
+        marks = _marks(self.text)
         if len(marks) == 2:
             first = {mark: self._first_row(_DECIMAL[mark]) for mark in marks}
             raise self.fault(
                 max(first.values()),
-                f"has another decimal mark than line {self._lines[min(first.values())]}; use one throughout",
+                f"has another decimal mark than line {self.lines[min(first.values())]}; use one throughout",
             )
-        if not marks and (self.contains(",") or self.contains(".")):
-            marks = self._table_marks()
+        if not marks and ("," in self.text or "." in self.text):
+            marks = self.table_marks()
             # What pads 1.2 to 1.200 would also pad 900.
-            uneven = all(any(map(pattern.search, self.chunks)) for pattern in (_HUNDREDS, _PADDED))
-            if len(marks) == 2 or (not marks and (self.contains(",") or uneven)):
+            uneven = _HUNDREDS.search(self.text) and _PADDED.search(self.text)
+            if len(marks) == 2 or (not marks and ("," in self.text or uneven)):
                 raise self.fault(
                     self._first_row(re.compile(".*[.,]")),
                     "has a mark that may set off decimals or thousands; "
@@ -107,12 +88,16 @@ class Column:
 
 def first_decimal_marks(chunks: Iterable[str]) -> set[str]:
     """Those of the first chunk that shows any. The marks in dates, clock times and words say nothing about numbers."""
-    fractions = ("\n".join(_FRACTION.findall(_GROUP_GAP.sub("", chunk).replace("\u2212", "-"))) for chunk in chunks)
-    return next(filter(None, (_marks([text]) for text in fractions)), set())
+    fractions = ("\n".join(_FRACTION.findall(_ungrouped(chunk))) for chunk in chunks)
+    return next(filter(None, map(_marks, fractions)), set())
 
 
-def _marks(chunks: list[str]) -> set[str]:
-    return {mark for mark, pattern in _DECIMAL.items() if any(mark in text and pattern.search(text) for text in chunks)}
+def _marks(text: str) -> set[str]:
+    return {mark for mark, pattern in _DECIMAL.items() if mark in text and pattern.search(text)}
+
+
+def _ungrouped(text: str) -> str:
+    return _GROUP_GAP.sub("", text).replace("\u2212", "-")
 
 
 def _float_or_nan(cell: str) -> float:

@@ -51,7 +51,7 @@ class Table:
             return first_decimal_marks(chain(in_use, self._all_cells(indices[0])))
 
         return [
-            Column(self.source, self.headings[index] or f"column {index + 1}", texts, lines, marks)
+            Column(self.source, self.headings[index] or f"column {index + 1}", "\n".join(texts), lines, marks)
             for index, texts in zip(indices, chunks, strict=True)
         ]
 
