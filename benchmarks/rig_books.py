@@ -20,8 +20,8 @@ from benchmarks.rig_faults import RESETS_OF_THE_CHECK, events
 from benchmarks.rig_timing import start
 from tests.minion.rigs.bench import used_s
 from tests.samples import cycles_done, free_address, wait_until
+from xilrl.launch.rigs import require_passed
 from xilrl.runs.episodes import EpisodeStore
-from xilrl.workflows.rigs import require_passed
 
 CHANGES = {"validation.drive_cycles": '["us06"]', "validation.every": 10**6, "algorithm.steps_per_cycle": 1500}
 CHANGES |= {"twin.enabled": "false", "stop.plant_hours": 10**4, "fleet.max_failures": 1000}

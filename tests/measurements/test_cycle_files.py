@@ -122,6 +122,11 @@ def test_refusals(read, text, unit, message):
         read(text, unit)
 
 
+def test_a_japanese_heading_is_not_taken_for_a_grade_in_per_mille(tmp_path):
+    (path := tmp_path / "mine.csv").write_bytes("t,v_kmh,回転数\n0,0,800\n1,1,900\n".encode("shift_jis"))
+    assert load_cycle(path).speed_kmh.tolist() == [0, 1]
+
+
 def test_unknown_names_and_files():
     with pytest.raises(XilrlError, match="did you mean 'wltc3b'"):
         load_cycle("WLTC")

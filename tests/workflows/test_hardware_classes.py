@@ -86,3 +86,19 @@ def test_a_master_that_ends_in_an_episode_leaves_the_actuator_at_its_fallback(la
     assert (FALLBACK in driven, last) == (False, FALLBACK)
     (lab.folder / "crawl").unlink()
     assert xilrl.resume(lab.run).progress.plant_s == pytest.approx(lab.used_s, abs=0.09)
+
+
+def test_a_class_is_not_even_built_while_another_process_has_its_rig(lab):
+    (lab.folder / "cell.py").write_text(f"{lab.file.read_text()}\n\nCell.__init__ = lambda self: 1 / 0\n")
+    for command in (lambda: xilrl.train(lab.config, lab.run), lambda: xilrl.check(lab.config)):
+        with lab.logbook.exclusive(), pytest.raises(XilrlError, match="another xilrl process is using the rig"):
+            command()
+        with pytest.raises(XilrlError, match="ZeroDivisionError"):
+            command()
+
+
+@pytest.mark.parametrize("command", ["simulate", "make_env"])
+def test_nothing_drives_a_class_without_the_guards(lab, command):
+    with pytest.raises(XilrlError, match="is hardware"):
+        getattr(xilrl, command)(lab.config)
+    assert lab.commands == []

@@ -133,7 +133,7 @@ class Training:
         progress = status.progress
         because = f", because {status.activity}" if status.activity else ""
         print(f"{status.state.capitalize()} after {_clock(progress.wall_s)}{because}: {_headline(status)}.")
-        if status.rig:
+        if status.rig and (status.state == "paused" or not progress.best):  # A comparison names its rig itself.
             print(printable(f"Driven on {status.rig}."))
         if rig_time := _rig_time(status):
             print(f"Rig time: {rig_time}.")

@@ -1,1 +1,1 @@
-"""Taking a controller out of Python, and keeping minions running on rig PCs."""
+"""Taking a controller out of Python: C, FMU, ONNX and TensorFlow Lite."""

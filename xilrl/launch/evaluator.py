@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from xilrl.config.loading import Overrides
 from xilrl.config.schema import Config
 from xilrl.errors import XilrlError
-from xilrl.launch.plant import opened_plant
+from xilrl.launch.plant import opened_plant, require_simulated
 from xilrl.launch.rigs import RigTerms
 from xilrl.launch.signatures import carried_policy, require_match
 from xilrl.launch.spec import RunSpec
@@ -60,11 +60,8 @@ Evaluators = Generator[Evaluator, None, None]
 
 @contextmanager
 def simulated(config: Config) -> Iterator[Evaluator]:
+    require_simulated(config)
     with opened_plant(config) as plant:
-        if plant.stage != "mil":
-            raise XilrlError(
-                f"{config.plant.name} is hardware, which only `xilrl train`, `evaluate` and `minion` drive"
-            )
         yield Evaluator.of(RunSpec.of_plant(config, plant), plant)
 
 

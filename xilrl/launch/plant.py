@@ -1,11 +1,13 @@
 """The plant that a config names: opening it, and telling whether it has been edited."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from xilrl.config.schema import Config
 from xilrl.errors import XilrlError
+from xilrl.minion.rigs.bridges import describe_rig
+from xilrl.minion.rigs.logbook import Logbook
 from xilrl.plants.catalogue import find_plant, plant_file, users_code, users_traceback
 from xilrl.plants.plant import Plant
 from xilrl.plants.watchdog import PlantHungError, Watchdog
@@ -21,18 +23,30 @@ def open_plant(config: Config) -> Plant:
 
 @contextmanager
 def opened_plant(config: Config) -> Iterator[Plant]:
-    plant = open_plant(config)
-    try:
-        yield plant
-    finally:
+    """Building or closing a class may reset its hardware, so that needs the rig as an episode does."""
+    hardware = hardware_of(config)
+    with Logbook(describe_rig(hardware)).exclusive() if hardware else nullcontext():
+        plant = open_plant(config)
         try:
-            with Watchdog(plant.hang_after_s).watching("close"):
-                plant.close()
-        except PlantHungError:
-            raise
-        except Exception:
-            report = users_traceback()
-            raise XilrlError(f"the plant's close(), which may come before any reset, failed:\n{report}") from None
+            yield plant
+        finally:
+            _close(plant)
+
+
+def _close(plant: Plant) -> None:
+    try:
+        with Watchdog(plant.hang_after_s).watching("close"):
+            plant.close()
+    except PlantHungError:
+        raise
+    except Exception:
+        report = users_traceback()
+        raise XilrlError(f"the plant's close(), which may come before any reset, failed:\n{report}") from None
+
+
+def require_simulated(config: Config) -> None:
+    if hardware := hardware_of(config):
+        raise XilrlError(f"{hardware} is hardware, which only `xilrl train`, `evaluate` and `minion` drive")
 
 
 def declared_view(plant: Plant) -> PlantView | None:

@@ -45,7 +45,7 @@ def resume_run(
     name = run.folder
     for key in overrides or {}:
         if not key.startswith(_CHANGEABLE_ON_RESUME):
-            raise XilrlError(f"{key} cannot change within a run: start a new one with `--from {name}@last`")
+            raise XilrlError(f"{key} cannot change within a run: start a new one with `--from {_heir_of(run)}`")
     with run.locked(), ExitStack() as stack:
         spec, info = RunSpec.of_run(run, overrides), run.info()
         config, status, store = spec.config, run.status(), EpisodeStore(run.episode_folder)
@@ -67,7 +67,7 @@ def resume_run(
         if starts_over:  # Nothing has been learned or paid for, so the plant may have been mended.
             info = info.replace(fingerprint=first_fingerprint(config), rig=None)
         elif config.stage == "mil" or not launch.listen:
-            remedy = f"start a new run with {f'`--from {name}@last`' if last else 'it'}"
+            remedy = f"start a new run with {f'`--from {_heir_of(run)}`' if last else 'it'}"
             require_unedited(launch.rig or config.plant.name, config.stage, info.fingerprint, remedy)
         if config.algorithm.compile and not has_compiler():
             raise XilrlError("this run compiles its updates: install g++, or resume with --set algorithm.compile=false")
@@ -78,6 +78,11 @@ def resume_run(
             History(run).path(0).unlink(missing_ok=True)
         run.write_info(info)
         return launcher.train(spec, watch)
+
+
+def _heir_of(run: Run) -> str:
+    """A rig takes only a validated agent, which the last one may not be."""
+    return f"{run.folder}{'@last' if run.config().stage == 'mil' else ''}"
 
 
 def _is_finished(status: Status, spec: RunSpec, store: EpisodeStore, last: Checkpoint) -> bool:

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _HANG_UPS_TO_GIVE_UP = 3
 _FAREWELL_S = 1.0
 _EXPLANATIONS = {
-    LinkState.NO_MASTER: "No master at {} yet. Waiting.",
+    LinkState.NO_MASTER: "No master at {}. Waiting.",
     LinkState.CONNECTED: "Connected to the master at {}.",
     LinkState.NO_ANSWER: "Something listens at {} but does not answer: it is frozen, or no master. Waiting.",
     LinkState.NOT_INVITED: (

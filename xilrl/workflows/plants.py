@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from xilrl.config.loading import Overrides, load_config
 from xilrl.errors import XilrlError
 from xilrl.launch.evaluator import simulated, with_cycle
-from xilrl.launch.plant import open_plant, opened_plant
+from xilrl.launch.plant import open_plant, opened_plant, require_simulated
 from xilrl.launch.spec import RunSpec, resolve
 from xilrl.runs.score import Comparison
 
@@ -43,6 +43,7 @@ def make_env(config: str | Path, *, overrides: Overrides | None = None) -> "Plan
     from xilrl.minion.environment import PlantEnvironment
 
     settings = load_config(config, overrides)
+    require_simulated(settings)
     plant = open_plant(settings)
     schedule = RunSpec.of_plant(settings, plant).schedule
     return PlantEnvironment(plant, settings.reward, schedule.training_drives, schedule.episode_steps)

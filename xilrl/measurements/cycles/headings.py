@@ -80,9 +80,18 @@ def possible_grades(table: Table) -> list[int]:
     return [
         column
         for column, heading in enumerate(table.headings)
-        if (_has(heading, _LIKE_GRADE) or _units(heading, _GRADE_UNITS) not in ([], ["fraction"]) or "‰" in heading)
+        if (
+            _has(heading, _LIKE_GRADE)
+            or _units(heading, _GRADE_UNITS) not in ([], ["fraction"])
+            or in_per_mille(heading)
+        )
         and not _has(heading, _NOT_GRADE)
     ]
+
+
+def in_per_mille(heading: str) -> bool:
+    """The sign is also half of many Japanese letters, where their file is read in a Western code page."""
+    return re.search(r"‰(?![^\s\])])", heading) is not None
 
 
 def has_speed(table: Table) -> bool:

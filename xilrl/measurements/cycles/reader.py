@@ -98,7 +98,7 @@ def _rule_out_grade(column: Column) -> None:
         sizes = np.abs(values.numbers(percent="%" in values.text))
     except XilrlError:
         sizes = np.ones(len(values))
-    if sizes.any() and ("‰" in column.heading or np.median(sizes) <= USUAL_GRADE_PERCENT):
+    if sizes.any() and (headings.in_per_mille(column.heading) or np.median(sizes) <= USUAL_GRADE_PERCENT):
         raise values.fault(
             int((sizes != 0).argmax()),
             "may be the road's grade; if it is, name the column grade_percent, grade_fraction or grade_deg, "

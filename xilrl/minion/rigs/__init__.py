@@ -1,1 +1,1 @@
-"""The real-time bridge to HiL rigs, and a virtual rig to prove it on. docs/rigs.md is the manual."""
+"""The real-time bridge to HiL rigs. docs/rigs.md is the manual."""

@@ -1,7 +1,6 @@
 """From what users name as a rig, a rig file or a plant class, to its logbook and its bridge."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from threading import Event
@@ -44,11 +43,6 @@ def open_bridge(source: str | Path, task: Task, stop: Event | None = None) -> "B
         return as_saved(file.read_bytes() if file and file.is_file() else None)
 
     return PlantBridge(lambda: maker(task.parameters), describe, trained=task.trained, explore=task.explore, stop=stop)
-
-
-def reserved(plant: str) -> AbstractContextManager[object]:
-    """Building or closing a class may reset its hardware, so that needs the rig as an episode does."""
-    return Logbook(describe_rig(plant)).exclusive() if find_plant(plant).stage == "hil" else nullcontext()
 
 
 def bridge_maker(source: str | Path, stop: Event) -> Callable[[Task], "Bridge"]:
