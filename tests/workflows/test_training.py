@@ -108,7 +108,6 @@ def test_from_copies_the_networks_and_starts_afresh(egr_run, tmp_path):
         ("egr", {"overrides": {"reward.nix": 1}}, "did you mean 'nox'"),
         ("egr", {"overrides": {"episodes.drive_cycles": ["wltp"]}}, "wltc3b"),
         ("egr", {"overrides": {"plant.parameters.car.mas_kg": 1}}, "mass_kg"),
-        ("pendulum", {"overrides": {"stage": "hil"}}, "is a mil plant"),
         ("egr", {"minions": 0}, "between 1 and"),
         ("egr", {"parent": "@7"}, r"no checkpoint .*@7. The nearest are \[0, 5, 9, 10\]"),
         ("egr", {"parent": "", "overrides": {"algorithm.hidden": [4]}}, "needs algorithm.hidden"),
@@ -120,6 +119,12 @@ def test_a_refused_run_leaves_nothing_behind(egr_run, tmp_path, config, options,
     parent = {"parent": f"{egr_run}{options['parent']}"} if "parent" in options else {}
     with pytest.raises(XilrlError, match=complaint):
         xilrl.train(config, tmp_path / "run", **options | parent)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_simulated_stage_refuses_hardware(tmp_path):
+    with pytest.raises(XilrlError, match='is a hil plant: set stage = "hil", or name a mil plant'):
+        xilrl.train(slider_config(tmp_path, plant={"name": f"{SLIDER}Rig"}), tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
 

@@ -179,10 +179,9 @@ def _check_local(config: Config, launch: Launch) -> None:
     if config.plant.name is None:
         raise XilrlError("training on this machine needs plant.name. For a plant on other PCs, use `xilrl master`")
     if (stage := find_plant(config.plant.name).stage) != config.stage:
-        remedy = "give --rig RIG.toml" if config.stage == "hil" else f'set stage = "{stage}"'
         raise XilrlError(
             f'the config has stage = "{config.stage}", but {config.plant.name} is a {stage} plant: '
-            f"{remedy}, or name a {config.stage} plant"
+            f'set stage = "{stage}", or name a {config.stage} plant'
         )
 
 
