@@ -30,6 +30,23 @@ class Wire(Plant):
         return Step(action, action)
 
 
+def test_an_actuator_stays_where_it_stood_until_its_dead_time_is_over():
+    plant = with_gap(wire := Wire(), {"actions": {"u": {"gain": 0.5, "offset": 1.0, "dead_time_s": 0.2}}})
+    wire.readback = lambda: [6.0]
+    plant.reset(Scenario())
+    assert [plant.step(np.array([6.0])).observations[0] for _ in range(3)] == [6, 6, 4]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("gain = nan", r"gap.toml: gap.actions.speed.gain: .*finite"), ("delay_s = 1.0", "is called dead_time_s")],
+)
+def test_a_mistake_in_a_gap_file_is_named(tmp_path, line, message):
+    (gap := tmp_path / "gap.toml").write_text(f"[actions.speed]\n{line}")
+    with pytest.raises(XilrlError, match=message):
+        xilrl.simulate(slider_config(tmp_path), overrides={"plant.gap": gap})
+
+
 def response(commands, seed=0, **tables):
     plant = with_gap(Wire(), tables)
     plant.reset(Scenario(seed=seed))

@@ -89,3 +89,42 @@ def test_any_names_and_units_pass_through_the_files(tmp_path):
 def test_hardware_is_no_model(tmp_path):
     with pytest.raises(XilrlError, match="needs a model"):
         Bench(tmp_path, plant=SLIDER + "Rig")
+
+
+PROFILE = """
+from tests import slider
+
+class Profile(slider.Slider):
+    episode_steps = 40
+
+    def reset(self, scenario):
+        self.ahead = list(range(self.episode_steps))
+        return super().reset(scenario)
+
+    def step(self, action):
+        self.ahead.pop()
+        return super().step(action)
+
+    def metrics(self):
+        taken = self.episode_steps - len(self.ahead)
+        return {"per_step": 1 / taken} | ({"late": 1.0} if taken > 20 else {})
+"""
+
+
+@pytest.mark.parametrize(("policy_on", "paced"), [("pc", True), ("target", True), ("target", False)])
+def test_the_plant_takes_the_steps_that_it_takes_in_the_model_and_no_more(tmp_path, caplog, policy_on, paced):
+    (plant := tmp_path / "table.py").write_text(PROFILE)
+    rig, model = Bench(tmp_path, policy_on, paced=paced, plant=str(plant)), find_plant(str(plant))({})
+    assert not paced or all(finding.passed for finding in rig.check().values())
+    for policy in (None, random_policy(model.signature, HIDDEN)):
+        ours, simulated = run(rig, task := job(policy, 40, seed=3)), run_job(model, task)
+        assert (ours.ending, ours.metrics) == ("truncated", pytest.approx({"per_step": 1 / 40, "late": 1}))
+        np.testing.assert_allclose(ours.observations, simulated.observations, atol=1e-3)
+    assert "metrics failed" not in caplog.text
+
+
+def test_a_plant_without_a_reference_is_compared_with_nothing(tmp_path):
+    for plant, expected in (("pendulum", False), (SLIDER, True)):
+        (folder := tmp_path / str(expected)).mkdir()
+        with closing(Bench(folder, plant=plant).bridge()) as bridge:
+            assert bridge.has_reference == expected

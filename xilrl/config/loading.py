@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from xilrl.config.schema import ALGORITHMS, Config
+from xilrl.config.schema import ALGORITHMS, Config, PlantChoice
 from xilrl.disk import read_toml
 from xilrl.errors import XilrlError, suggest
 
@@ -69,9 +69,9 @@ def load_config(source: str | Path, overrides: Overrides | None = None) -> Confi
     _anchor_files(tree, path.parent)
     plant = tree["plant"]
     if isinstance(overrides.get("plant.gap"), str | Path):
-        plant["gap"] = read_toml(Path(overrides.pop("plant.gap")))
+        plant["gap"] = _read_gap(Path(overrides.pop("plant.gap")))
     elif isinstance(plant.get("gap"), str):
-        plant["gap"] = read_toml(path.parent / plant["gap"])
+        plant["gap"] = _read_gap(path.parent / plant["gap"])
     # Once to choose the algorithm and change its table, and again to overrule that table.
     _assign_all(tree, overrides)
     _choose_algorithm(tree, source)
@@ -116,6 +116,10 @@ def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
         raise XilrlError(f"{key} is a table: set one of its keys, such as {key}.{next(iter(table[leaf]), 'KEY')}")
     else:
         table[leaf] = str(value) if isinstance(value, Path) else value
+
+
+def _read_gap(path: Path) -> object:
+    return PlantChoice.parse({"gap": read_toml(path)}, path).gap
 
 
 def _anchor_files(tree: dict[str, Any], folder: Path) -> None:

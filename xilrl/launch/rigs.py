@@ -48,7 +48,9 @@ def _require_fit(file: RigFile, config: Config, signature: Signature) -> None:
     for name in (*(config.episodes.drive_cycles or []), *(config.validation.drive_cycles or [])):
         file.cycle_number(name)
     if settings.policy_on == "target" and settings.block and settings.block.hidden != config.algorithm.hidden:
-        raise XilrlError(f"the RL block of {rig} needs algorithm.hidden = {settings.block.hidden}, or a new build")
+        layers = " ".join(f"--hidden {width}" for width in config.algorithm.hidden)
+        remedy = f"a new start with `{layers}`" if settings.handshake.virtual else "a new build"
+        raise XilrlError(f"the RL block of {rig} needs algorithm.hidden = {settings.block.hidden}, or {remedy}")
     if settings.policy_on == "target" and signature.actions != file.signature.actions:
         raise XilrlError(
             f"the agent was trained for other action ranges, and the RL block of {rig} has them built in: give the rig "

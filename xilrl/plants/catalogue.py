@@ -52,16 +52,18 @@ class PlantMaker(NamedTuple):
 
         own = Gap.parse({"plant": gap.get("plant", {})}, "the gap").plant
         with ExitStack() as otherwise:
-            otherwise.callback((plant := self._built(merged(parameters, own))).close)
+            otherwise.callback(
+                (plant := self._built(merged(parameters, own), "plant.parameters and the gap's [plant]")).close
+            )
             model = with_gap(plant, gap)
             otherwise.pop_all()
         return model
 
-    def _built(self, parameters: Mapping[str, Any]) -> Plant:
+    def _built(self, parameters: Mapping[str, Any], source: str = "plant.parameters") -> Plant:
         try:
             inspect.signature(self.build).bind(**parameters)
         except TypeError as error:
-            raise XilrlError(f"plant.parameters do not suit {self.name}: {error}") from None
+            raise XilrlError(f"{source} do not suit {self.name}: {error}") from None
         with users_code(f"{self.name} could not be set up"), Watchdog(self.hang_after_s).watching("set-up"):
             plant = self.build(**parameters)
         if problems := declaration_problems(plant):

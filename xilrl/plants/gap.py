@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from xilrl.errors import suggest
 from xilrl.protocol.record import Settings
@@ -24,6 +24,14 @@ class ActionGap(Settings):
     offset: float = 0.0
     backlash: NonNegativeFloat = 0.0
     stiction: NonNegativeFloat = 0.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_delay(cls, data: Any) -> Any:
+        """The nearest key in spelling is `lag_s`, which is other physics."""
+        if isinstance(data, dict) and "delay_s" in data:
+            raise ValueError("an action's delay is called dead_time_s")
+        return data
 
 
 class SensorGap(Settings):
@@ -61,7 +69,9 @@ class Gap(Settings):
         actions, terms = [action.name for action in signature.actions], [term.name for term in signature.plant_rewards]
         for table, names in {"actions": actions, "sensors": measured, "rewards": terms}.items():
             for name, entry in getattr(self, table).items():
-                if name not in names:
+                if table == "sensors" and name not in names and name in [s.name for s in signature.observations]:
+                    yield f"sensors.{name} is derived, and has no sensor: name the measured signals that it comes from"
+                elif name not in names:
                     yield f"{table}.{name} is not one of the plant's: {suggest(name, names)}"
                 if (entry.dead_time_s if isinstance(entry, ActionGap) else entry.delay_s) > longest_s:
                     yield f"{table}.{name} may be delayed by at most {longest_s:g} s"

@@ -18,6 +18,8 @@ HUGE = 1e30
 Networks compute in single precision, and TensorFlow Lite saturates where C overflows.
 """
 
+_NO_KEYS = ("", "dict", "list", "float")  # pydantic names the kinds of value on its way through free tables.
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
@@ -52,7 +54,7 @@ def describe(error: ValidationError, within: str = "") -> str:
     """A line for each problem, with the dotted key and the offending value."""
     lines = []
     for problem in error.errors(include_url=False)[:20]:
-        key = ".".join(str(part) for part in (within, *problem["loc"]) if part != "")
+        key = ".".join(str(part) for part in (within, *problem["loc"]) if part not in _NO_KEYS)
         text = problem["msg"].removeprefix("Value error, ")
         if isinstance(problem["input"], str | int | float):
             text += f" (got {problem['input']!r:.80})"

@@ -15,7 +15,7 @@ from xilrl.plants.rig_model import PLANT_FAILED
 from xilrl.protocol.record import HUGE
 from xilrl.virtual.layout import BLOCK_ADDRESS, RIG_ADDRESS, Layout
 from xilrl.virtual.machine import CAPACITY, Machine
-from xilrl.virtual.responses import probes
+from xilrl.virtual.responses import check_steps, probes
 from xilrl.virtual.server import HOST
 from xilrl.virtual.xcp_server import EPK_ADDRESS, epk
 
@@ -62,7 +62,9 @@ def _variables(machine: Machine, spell: Callable[[str], str]) -> dict[str, Any]:
 
     return {
         "handshake": own("counter", "control", "enable", "alive") | {"virtual": spell("gap")},
-        "scenario": own("request", "ready", "start", "done", "seed", *("cycle", "start_s") * bool(machine.cycles)),
+        "scenario": own(
+            "request", "ready", "start", "done", "seed", "steps", *("cycle", "start_s") * bool(machine.cycles)
+        ),
         "trouble_codes": own("code", "clear"),
         "observations": {name: channel(variable) for name, variable in layout.measured.items()},
         "rewards": {name: channel(variable) for name, variable in layout.rewards.items()},
@@ -86,6 +88,7 @@ def _settings(folder: Path, machine: Machine, speed: float) -> dict[str, Any]:
     settings = {
         "speed": float(speed),
         "paced": machine.paced,
+        "has_reference": model.has_reference,
         "block": {"hidden": [len(layer.bias) for layer in machine.policy.layers[:-1]]},
         "safety": {"state_folder": str(folder.absolute() / "logbook")},
         "scenario": {
@@ -94,7 +97,7 @@ def _settings(folder: Path, machine: Machine, speed: float) -> dict[str, Any]:
         },
         "trouble_codes": {"harmless": [PLANT_FAILED]},
         "actions": merged(actions, machine.responses),
-        "check": {"cycle": names[0]} if names else {},
+        "check": {"steps": check_steps(model)} | ({"cycle": names[0]} if names else {}),
         "signature": signature.model_dump(mode="json", exclude_defaults=True),
     }
     return dict(merged(settings, model.rig_file))

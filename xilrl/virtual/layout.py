@@ -31,6 +31,7 @@ _REQUESTS = [
     Variable("seed", "u4", (), "Seeds the next drive", writable=True),
     Variable("cycle", "u4", (), "The next drive's cycle", writable=True),
     Variable("start_s", "f4", (), "Where in that cycle it starts", writable=True),
+    Variable("steps", "u4", (), "How many sample times it lasts. 0 is without end", writable=True),
     Variable("request", "u4", (), "Change this to reset the rig", writable=True),
     Variable("clear", "u4", (), "Write a trouble code to clear it", writable=True),
 ]
@@ -109,7 +110,7 @@ class Layout:
             yield _frame(f"Actions{number + 1}", 0x200 + number, False, dict(others[first : first + 2]))
         yield _frame("Command", 0x100, False, dict([last], enable="u1", alive="u1"))
         yield _frame("Drive", 0x110, False, {"seed": "u4", "start_s": "u4"})
-        yield _frame("Scenario", 0x111, False, {"cycle": "u1", "start": "u1", "request": "u1"})
+        yield _frame("Scenario", 0x111, False, {"cycle": "u1", "start": "u1", "request": "u1", "steps": "u4"})
         yield _frame("Diagnosis", 0x112, False, {"clear": "u2"})
 
 

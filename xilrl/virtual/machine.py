@@ -81,9 +81,11 @@ class Machine:
     @property
     def runs_ahead(self) -> bool:
         """Whether the rig is unpaced and in an episode of the RL block."""
-        block = self.block.variables
-        asked = block["episode_request"] not in (0, block["episode"])
-        return not self.paced and bool(asked or block["phase"] == Phase.RUNNING)
+        return not self.paced and bool(self._block_is_asked or self.block.variables["phase"] == Phase.RUNNING)
+
+    @property
+    def _block_is_asked(self) -> bool:
+        return self.block.variables["episode_request"] not in (0, self.block.variables["episode"])
 
     def memory(self, address: int, length: int) -> NDArray[np.uint8] | None:
         """Live bytes, if they exist."""
@@ -105,22 +107,25 @@ class Machine:
             v["code"] = 0
         self._watch(0.0)
         if v["request"] != self._request:
-            self._request, self._driving, self._reset_left = int(v["request"]), False, self.reset_samples
+            self._request, self._reset_left = int(v["request"]), self.reset_samples
+            self._driving = self._counting = False
             self._event("reset_started")
-        elif v["start"] and self._waiting and not self._reset_left:
-            self._start_drive()
         if not self.paced:
             self._hurry(fed)
 
     def _warm_up(self) -> list[str]:
-        """Compile now, and not while a minion waits for an answer. Returns the names of the plant's metrics."""
+        """Compile now, and not while a minion waits for an answer. Returns the metrics of a whole episode."""
         scenario = Scenario(drive=self.cycles[0] if self.cycles else None)
         if self.model.cruises and not self.paced:  # The block is idle, so it moves nothing.
             Drive(self.model, scenario).cruise(self.block.native, 1, ours=False)
-        Drive(self.model, scenario).step(None)
         drive = Drive(self.model, scenario)
         drive.step(drive.present.copy())
         self.model.idle()
+        steps = scenario.drive.steps(self.model.signature.sample_time_s) if scenario.drive else self.model.episode_steps
+        drive = Drive(self.model, scenario)
+        for _ in range(min(steps, self.model.episode_steps)):
+            if drive.step(None).ending:
+                break
         return list(plant_metrics(self.model))
 
     def _hurry(self, fed: bool) -> None:
@@ -143,7 +148,12 @@ class Machine:
             or self.ticks % TICKS
         ):
             return 0
-        return int(min(block["max_steps"], block["rows_fetched"] + CAPACITY)) - int(block["rows"])
+        rows = int(min(block["max_steps"], block["rows_fetched"] + CAPACITY)) - int(block["rows"])
+        return min(rows, self._steps_left())
+
+    def _steps_left(self) -> int:
+        """A model need not know what comes after its episode, so it stands still from there on."""
+        return int(self.variables["steps"] or 2**32) - self._drive_ticks // TICKS
 
     def _cruise(self, periods: int) -> None:
         """As `_advance` for each period, several times as fast."""
@@ -209,7 +219,7 @@ class Machine:
             if self._driving:
                 self._heed(step or self._drive.step(self._command))
                 self._measured[:] = self._drive.observations
-            elif self._waiting and not self._reset_left and block["episode_request"] not in (0, block["episode"]):
+            elif self._waiting and not self._reset_left and (v["start"] or self._block_is_asked):
                 self._start_drive()
                 self._measured[:] = self._drive.observations
             else:
@@ -222,15 +232,16 @@ class Machine:
         self._from_block = None if flags else action
         if was_running and flags:
             self._event("block_ended")
-        if self._counting and (flags or self.paced):
-            metrics = plant_metrics(self.model)
+        if self._counting and self._drive_ticks and (not self._driving or (was_running and flags) or v["code"]):
+            metrics, self._counting = plant_metrics(self.model), False  # The totals stay as the episode left them.
             self._metrics[:] = [metrics.get(name, np.nan) for name in self.layout.metrics]
-            self._counting = not (was_running and flags)  # The totals stay as the block's episode left them.
         v["counter"] = self.ticks // TICKS % 2**32
         self.on_sample()
 
     def _heed(self, step: Step) -> None:
         self._driving = step.ending is None
+        if step.ending == "interrupted":
+            self._event("plant_interrupted", cause=step.cause)
         if step.ending == "failed":
             self._set_code(self.model.code, cause=step.cause)
         elif step.ending in ("terminated", "truncated"):
@@ -238,13 +249,15 @@ class Machine:
             self.block.stop()
         elif code := self.faults.strike(self._drive_ticks, self.ticks):
             self._set_code(code)
+        if self._driving and self._steps_left() <= 0:
+            self._driving, self.variables["done"] = False, Done.TRUNCATED
 
     @contextmanager
     def _plant_code(self) -> Iterator[None]:
         """A plant that raises sets a trouble code that no rig file lists as harmless."""
         try:
             yield
-        except Exception:
+        except (Exception, SystemExit):
             self._driving = self._waiting = False
             self._set_code(PLANT_RAISED, cause=users_traceback())
 
@@ -263,6 +276,7 @@ class Machine:
             start_s = max(min(float(np.nan_to_num(v["start_s"])), cycle.duration_s - 1), 0.0)
             segment = cycle.segment(start_s, cycle.duration_s)
         self._waiting, self._driving, self._counting, self._drive_ticks, v["done"] = True, False, True, 0, 0
+        self._metrics[:] = np.nan
         with self._plant_code():
             self._drive = Drive(self.model, Scenario(seed=int(v["seed"]), drive=segment))
 

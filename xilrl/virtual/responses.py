@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from xilrl.minion.rigs.probe import fit_response, resting_policy
-from xilrl.minion.rigs.rig_file import LONGEST_DELAY_STEPS, Check
+from xilrl.minion.rigs.rig_file import FEWEST_CHECK_STEPS, LONGEST_DELAY_STEPS, Check
 from xilrl.minion.rollout import run_job
 from xilrl.plants.handover import present_action
 from xilrl.plants.rig_model import RigModel
@@ -24,9 +24,15 @@ def probes(signature: Signature) -> Floats:
     return np.array([RIG_SHARE * (action.high - action.low) for action in signature.actions])
 
 
+def check_steps(model: RigModel) -> int:
+    return max(min(Check().steps, model.episode_steps), FEWEST_CHECK_STEPS)
+
+
 def find_responses(model: RigModel, cycle: Drive | None) -> dict[str, dict[str, Any]]:
     """The rig file's keys for each action that answers clearly. None does if probing ends an episode early."""
-    signature, steps = model.signature, Check().steps
+    signature, steps = model.signature, check_steps(model)
+    if steps > model.episode_steps:
+        return {}
 
     def probed(seed: int, share: float) -> Episode:
         model.reset(scenario := Scenario(seed=seed, purpose="train", drive=cycle))

@@ -18,6 +18,7 @@ from xilrl.plants.egr.signature import SIGNATURE
 from xilrl.plants.egr.state import TICK_S
 from xilrl.protocol.job import Job, Scenario
 from xilrl.virtual.files import write_files
+from xilrl.virtual.layout import TICKS
 
 HIDDEN = [8]
 
@@ -94,7 +95,8 @@ class Bench:
 
     def sleep(self, seconds):
         self.pass_time(seconds)
-        if self.mishaps and self.when("engaged") and self.machine.variables["duration_s"] >= self.mishaps[0][0]:
+        driven_s = self.machine._drive_ticks // TICKS * TICKS * TICK_S
+        if self.mishaps and self.when("engaged") and driven_s >= self.mishaps[0][0] - 1e-9:
             self._note("fault", rig_s=self.machine.ticks * TICK_S, drive_s=self.machine._drive_ticks * TICK_S)
             self.mishaps.pop(0)[1]()
 

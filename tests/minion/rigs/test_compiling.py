@@ -26,7 +26,7 @@ def compiled_late(bridge, job):
 
 def with_the_virtual_rig(folder, policy_on, paced):
     rig = Bench(folder, policy_on, paced=paced)
-    ready = compiled(virtual := "xilrl.virtual")
+    ready = compiled(virtual := "xilrl.plants")
     assert ready
     with closing(rig.bridge()) as bridge:
         return compiled_late(bridge, rig_job(purpose="validate")) | (compiled(virtual) - ready)

@@ -19,6 +19,7 @@ from xilrl.protocol.job import Id
 from xilrl.protocol.record import Settings
 from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature
 
+FEWEST_CHECK_STEPS = 30
 LONGEST_DELAY_STEPS = 4
 _VIRTUAL_SAFETY = Safety(allow_untrained=True, most_trips=100)  # An untrained policy fails most of its episodes.
 
@@ -69,6 +70,8 @@ class Scenarios(Settings):
     done: str | None = None
     """For a task that can end by itself."""
     seed: str | None = None
+    steps: str | None = None
+    """For a rig that wants to know how many sample times the episode will last."""
     cycle: str | None = None
     cycles: dict[str, int] = Field(default_factory=dict)
     start_s: str | None = None
@@ -89,7 +92,7 @@ class Block(Settings):
 class Check(Settings):
     cycle: str | None = None
     start_s: NonNegativeFloat = 0.0
-    steps: Annotated[int, Field(ge=30, le=10_000)] = 60
+    steps: Annotated[int, Field(ge=FEWEST_CHECK_STEPS, le=10_000)] = 60
 
 
 class RigSettings(Settings):
@@ -101,6 +104,8 @@ class RigSettings(Settings):
     """Seconds on the rig's clock in one of ours."""
     paced: bool = True
     """An unpaced virtual rig has that speed only while it waits."""
+    has_reference: bool = True
+    """Whether the rig has a controller of its own, for the agent to be compared with."""
     driver: str
     connection: dict[str, JsonValue] = Field(default_factory=dict)
     observations: dict[str, Sensor]

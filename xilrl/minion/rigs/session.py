@@ -69,7 +69,7 @@ class Session:
             attempt.count_steps(self.block.drop_unfetched())
             self.block.load(attempt.job.policy)
         attempt.book(transfer_s=(wiring.clock.now() - started) * (settings.speed if settings.paced else 1.0))
-        wiring.reset(attempt.job.scenario, attempt.count_reset)
+        wiring.reset(attempt.job.scenario, attempt.take.steps, attempt.count_reset)
 
     def close(self) -> None:
         self.wiring.rig.close()

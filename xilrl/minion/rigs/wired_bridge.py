@@ -23,9 +23,6 @@ _RECONNECT_S = 15.0
 
 
 class WiredBridge(Bridge):
-    has_reference = True
-    """It is the rig's own controller."""
-
     def __init__(
         self,
         file: RigFile,
@@ -36,7 +33,7 @@ class WiredBridge(Bridge):
         clock: Clock = WALL_CLOCK,
         connect: Connect = catalogue.connect,
     ) -> None:
-        self.signature, self._open = file.signature, connect
+        self.signature, self.has_reference, self._open = file.signature, file.settings.has_reference, connect
         self._adopt(file)
         super().__init__(trained, explore, stop, clock)
 

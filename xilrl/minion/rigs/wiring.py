@@ -19,7 +19,7 @@ from xilrl.minion.rigs.rig_file import Channel, RigFile
 from xilrl.minion.rigs.safety import ActionLimits
 from xilrl.minion.rigs.take import InterruptionError
 from xilrl.protocol.episode import Ending
-from xilrl.protocol.job import Scenario
+from xilrl.protocol.job import MAX_EPISODE_STEPS, Scenario
 from xilrl.protocol.record import Floats
 
 _COUNTER_MODULUS = 2**16
@@ -149,7 +149,7 @@ class Wiring:
             with suppress(LinkError):  # Then the watchdog does it.
                 self.release()
 
-    def reset(self, scenario: Scenario, count: Callable[[int], None] = lambda samples: None) -> None:
+    def reset(self, scenario: Scenario, steps: int = 0, count: Callable[[int], None] = lambda samples: None) -> None:
         """Bring the rig to the start of `scenario`. `count` is told of the samples that pass."""
         settings, drive = self.file.settings.scenario, scenario.drive
         cycle = self.file.cycle_number(drive.name) if drive else None
@@ -162,6 +162,7 @@ class Wiring:
         values = {
             settings.start: 0,
             settings.seed: scenario.seed,
+            settings.steps: steps,
             settings.cycle: cycle,
             settings.start_s: drive.offset_s if drive else None,
             settings.request: request,
@@ -229,6 +230,7 @@ class Wiring:
             yield _Need("scenario.ready", scenario.ready, False, (0, _BYTE - 1))
             yield _Need("scenario.done", scenario.done)
             yield _Need("scenario.seed", scenario.seed, True, (0, 2**32 - 1))
+            yield _Need("scenario.steps", scenario.steps, True, (0, MAX_EPISODE_STEPS))
             yield _Need("scenario.cycle", scenario.cycle, True, (0, max(scenario.cycles.values(), default=0)))
             yield from (_Need(f"scenario.{key}", getattr(scenario, key), True) for key in ("start", "start_s"))
         if codes := settings.trouble_codes:
