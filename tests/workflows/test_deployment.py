@@ -7,6 +7,7 @@ from tests.deploy import runtimes
 from tests.samples import SLIDER, slider_config
 from xilrl import XilrlError
 from xilrl.learning.algorithms import build_learner
+from xilrl.master.memory import memory_for
 from xilrl.policies.controller import replay
 from xilrl.policies.inputs import network_inputs
 from xilrl.runs.history import find_checkpoint
@@ -35,6 +36,8 @@ def test_a_trained_controller_acts_the_same_in_rllib_the_minion_and_every_export
 
     learner = build_learner(run.config(), signature)
     learner.restore(checkpoint.learner)
+    for chunk in memory_for(run.config(), run).recall(checkpoint.progress.cycle):
+        learner.remember(chunk.episodes, chunk.first_step)
     assert learner.policy().hash == policy.hash
     inputs = {"obs": torch.from_numpy(network_inputs(signature, measured))}
     outputs = learner.rllib.module["default_policy"].forward_inference(inputs)["action_dist_inputs"].detach()
