@@ -15,7 +15,7 @@ from xilrl.plants.rig_model import PLANT_FAILED
 from xilrl.protocol.record import HUGE
 from xilrl.virtual.layout import BLOCK_ADDRESS, RIG_ADDRESS, Layout
 from xilrl.virtual.machine import CAPACITY, Machine
-from xilrl.virtual.responses import check_steps, probes
+from xilrl.virtual.responses import probes
 from xilrl.virtual.server import HOST
 from xilrl.virtual.xcp_server import EPK_ADDRESS, epk
 
@@ -96,11 +96,11 @@ def _settings(folder: Path, machine: Machine, speed: float) -> dict[str, Any]:
             "timeout_s": machine.reset_samples * signature.sample_time_s / speed + _PATIENCE_S,
         },
         "trouble_codes": {"harmless": [PLANT_FAILED]},
-        "actions": merged(actions, machine.responses),
-        "check": {"steps": check_steps(model)} | ({"cycle": names[0]} if names else {}),
+        "actions": actions,
+        "check": {"cycle": names[0]} if names else {},
         "signature": signature.model_dump(mode="json", exclude_defaults=True),
     }
-    return dict(merged(settings, model.rig_file))
+    return dict(merged(merged(settings, machine.check), model.rig_file))
 
 
 def _unit(unit: str) -> str:

@@ -27,7 +27,7 @@ from xilrl.protocol.record import Floats
 from xilrl.virtual.drive import Drive
 from xilrl.virtual.faults import Faults
 from xilrl.virtual.layout import BLOCK_ADDRESS, RIG_ADDRESS, TICKS, Layout
-from xilrl.virtual.responses import find_responses
+from xilrl.virtual.responses import plan_check
 
 CAPACITY = 2000
 BURST_STEPS, _BURST_S = 500, 0.3
@@ -59,7 +59,7 @@ class Machine:
         self.policy = blank_policy(signature, hidden)
         self.block = CompiledBlock(self.policy, folder, CAPACITY)
         self._watchdog = CompiledWatchdog(signature.sample_time_s, folder)
-        self.responses = {} if "actions" in model.rig_file else find_responses(model, cycles[0] if cycles else None)
+        self.check = {} if "actions" in model.rig_file else plan_check(model, cycles[0] if cycles else None)
         self.layout = Layout(signature, self._warm_up())
         record = np.zeros(1, self.layout.memory)
         self.variables: Any = record[0]

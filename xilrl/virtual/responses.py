@@ -24,15 +24,21 @@ def probes(signature: Signature) -> Floats:
     return np.array([RIG_SHARE * (action.high - action.low) for action in signature.actions])
 
 
-def check_steps(model: RigModel) -> int:
-    return max(min(Check().steps, model.episode_steps), FEWEST_CHECK_STEPS)
-
-
-def find_responses(model: RigModel, cycle: Drive | None) -> dict[str, dict[str, Any]]:
-    """The rig file's keys for each action that answers clearly. None does if probing ends an episode early."""
-    signature, steps = model.signature, check_steps(model)
-    if steps > model.episode_steps:
+def plan_check(model: RigModel, cycle: Drive | None) -> dict[str, Any]:
+    """The rig file's tables for `rig check`. Probing outlasts a short episode, unless the model cannot go on."""
+    try:
+        return {"actions": _find_responses(model, cycle, Check().steps)}
+    except Exception:
+        if model.episode_steps >= Check().steps:
+            raise
+    if model.episode_steps < FEWEST_CHECK_STEPS:
         return {}
+    return {"actions": _find_responses(model, cycle, model.episode_steps), "check": {"steps": model.episode_steps}}
+
+
+def _find_responses(model: RigModel, cycle: Drive | None, steps: int) -> dict[str, dict[str, Any]]:
+    """The keys for each action that answers clearly. None does if probing ends an episode early."""
+    signature = model.signature
 
     def probed(seed: int, share: float) -> Episode:
         model.reset(scenario := Scenario(seed=seed, purpose="train", drive=cycle))
