@@ -11,7 +11,7 @@ from threading import Event, Thread
 from xilrl.errors import RigUnavailableError, XilrlError
 from xilrl.minion.conversation import Conversation, Order, Outcome
 from xilrl.minion.rigs.bridge import Bridge
-from xilrl.minion.rigs.bridges import bridge_maker, describe_rig, open_bridge
+from xilrl.minion.rigs.bridges import describe_rig, open_bridge, require_ready
 from xilrl.minion.rigs.plant_rig import PlantRig
 from xilrl.minion.spool import Spool
 from xilrl.minion.worker import Worker
@@ -76,7 +76,7 @@ def _class_of(rig: str | Path) -> PlantMaker | None:
 def _bridges(rig: str | Path, stop: Event) -> Callable[[Task], Bridge]:
     """A mistake in the rig file is refused now. That the rig is unavailable is for the master to hear."""
     with suppress(RigUnavailableError):
-        bridge_maker(rig, stop)
+        require_ready(rig)
     return lambda task: open_bridge(rig, task, stop)
 
 

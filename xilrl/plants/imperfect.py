@@ -42,8 +42,7 @@ class Imperfect(RigModel):
         self._model = plant if isinstance(plant, RigModel) else None
         self.rig_file = self._model.rig_file if self._model else {}
         signature, step_s = self.signature, self.signature.sample_time_s
-        self._action_gaps = [gap.actions.get(action.name, ActionGap()) for action in signature.actions]
-        self._actuators = _Channels(self._action_gaps, step_s)
+        self._actuators = _Channels([gap.actions.get(a.name, ActionGap()) for a in signature.actions], step_s)
         self._sensors = _Sensors([gap.sensors.get(s.name, SensorGap()) for s in signature.measured], step_s)
         self._analysers = _Sensors([gap.rewards.get(t.name, SensorGap()) for t in signature.plant_rewards], step_s)
         self._low, self._high = np.array([(action.low, action.high) for action in signature.actions]).T
@@ -53,16 +52,11 @@ class Imperfect(RigModel):
         observations = checked(self._plant.reset(scenario), self.signature.measured, "observation")
         told = self._plant.readback()
         self._actuators.settle(
-            None if told is None else self._holding(checked(told, self.signature.actions, "readback"))
+            None if told is None else self._actuators.holding(checked(told, self.signature.actions, "readback"))
         )
         self._sensors.settle(None)
         self._analysers.settle(None)
         return self._sensors.read(observations, self._noise)
-
-    def _holding(self, positions: Floats) -> Floats:
-        """The commands that have kept the actuators there."""
-        gain, offset = np.array([(gap.gain or 1.0, gap.offset) for gap in self._action_gaps]).T
-        return np.asarray((positions - offset) / gain)
 
     def step(self, action: Floats) -> Step:
         step = Step(*self._plant.step(self._actuators.pass_on(action).clip(self._low, self._high)))
@@ -119,6 +113,11 @@ class _Channels:
             channels = self._channels
             self._lines[:], channels["lagged"] = values[:, None], values
             channels["driven"] = channels["position"] = channels["gain"] * values + channels["offset"]
+
+    def holding(self, positions: Floats) -> Floats:
+        """The values that keep the channels at `positions`."""
+        gain = self._channels["gain"]
+        return np.asarray((positions - self._channels["offset"]) / np.where(gain, gain, 1.0))
 
     def pass_on(self, values: Floats) -> Floats:
         if not self._settled:

@@ -1,6 +1,5 @@
 """From what users name as a rig, a rig file or a plant class, to its logbook and its bridge."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from threading import Event
@@ -45,9 +44,8 @@ def open_bridge(source: str | Path, task: Task, stop: Event | None = None) -> "B
     return PlantBridge(lambda: maker(task.parameters), describe, trained=task.trained, explore=task.explore, stop=stop)
 
 
-def bridge_maker(source: str | Path, stop: Event) -> Callable[[Task], "Bridge"]:
+def require_ready(source: str | Path) -> None:
     """What can be refused without a master is refused now."""
     if isinstance(rig := describe_rig(source), RigFile):
         catalogue.find_driver(rig.settings.driver)
     Logbook(rig).require_ready()
-    return lambda task: open_bridge(rig.source, task, stop)
