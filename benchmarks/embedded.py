@@ -19,12 +19,12 @@ from tflite_micro.python.tflite_micro import runtime
 
 from tests.deploy import cortex_m4
 from tests.deploy.specimens import POLICIES
+from tests.samples import inputs_for
 from xilrl.deploy.compiler import build_library
 from xilrl.deploy.export import export_policy
 from xilrl.deploy.graph import Graph, forward, step_graph
 from xilrl.deploy.tflite_model import encode_tflite
 from xilrl.deploy.vectors import probing_inputs
-from xilrl.policies.inputs import network_inputs
 
 POLICY = POLICIES["egr-ppo"]
 SECONDS = 10
@@ -107,7 +107,7 @@ def report_sizes(folder: Path) -> None:
 
 def report_times(files: list[Path]) -> None:
     measured = probing_inputs(POLICY.signature, CALLS)
-    scaled = network_inputs(POLICY.signature, measured.astype(np.float64))
+    scaled = inputs_for(POLICY.signature, measured.astype(np.float64))
     network, whole = Graph(), step_graph(POLICY)
     network.output("means", forward(network, POLICY, network.input("scaled", scaled.shape[1])))
     states = np.zeros((CALLS, whole.inputs[1].width), np.float32)

@@ -10,9 +10,11 @@ import numpy as np
 import tomli_w
 
 from tests.slider import SIGNATURE
+from xilrl.measurements.recordings.recording import recorded_episode
+from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Scenario, Task
-from xilrl.protocol.policy import Layer, Policy
+from xilrl.protocol.policy import Layer, Policy, output_count
 from xilrl.runs.history import find_checkpoint
 from xilrl.runs.metrics import read_rows
 
@@ -21,9 +23,17 @@ SLIDER = f"{ROOT / 'tests' / 'slider.py'}:Slider"
 XILRL = [sys.executable, "-m", "xilrl"]
 
 
+def inputs_for(signature, measured):
+    """What the network would see in an episode with these measured signals."""
+    measured = np.array(measured, float)
+    return network_inputs(signature, recorded_episode(measured, np.zeros((len(measured), len(signature.actions))), 1))[
+        :-1
+    ]
+
+
 def random_policy(signature=SIGNATURE, hidden=(8,), seed=0, noise_std=None, activation="tanh"):
     rng = np.random.default_rng(seed)
-    widths = [len(signature.observations), *hidden, len(signature.actions) * (2 if noise_std is None else 1)]
+    widths = [len(signature.observations), *hidden, output_count(signature, learned_std=noise_std is None)]
     layers = [
         Layer(weight=rng.normal(0, inputs**-0.5, (outputs, inputs)), bias=rng.normal(0, 0.1, outputs))
         for inputs, outputs in pairwise(widths)

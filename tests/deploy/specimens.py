@@ -6,7 +6,8 @@ import numpy as np
 
 from xilrl.plants.egr.signature import SIGNATURE as EGR
 from xilrl.protocol.policy import Layer, Policy
-from xilrl.protocol.signature import Action, Bound, Condition, Derivation, Observation, RewardTerm, Signature
+from xilrl.protocol.signals import Action, Bound, Condition, Derivation, Observation, RewardTerm
+from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import ActuatorLimits
 
 

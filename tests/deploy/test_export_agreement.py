@@ -8,7 +8,7 @@ from tests.deploy.specimens import BARE, POLICIES, constant_policy, fallbacks, s
 from xilrl.deploy.vectors import probing_inputs
 from xilrl.policies.controller import replay
 from xilrl.protocol.policy import Layer
-from xilrl.protocol.signature import Action
+from xilrl.protocol.signals import Action
 
 every_runtime = pytest.mark.parametrize("kind", RUNTIMES)
 runtimes_with_state = pytest.mark.parametrize("kind", [kind for kind in RUNTIMES if kind is not Fmu])

@@ -7,7 +7,7 @@ import pytest
 from tests.deploy.specimens import BARE, POLICIES, constant_policy
 from xilrl.deploy.export import export_policy
 from xilrl.errors import XilrlError
-from xilrl.protocol.signature import Action, Bound, Observation
+from xilrl.protocol.signals import Action, Bound, Observation
 
 POLICY = POLICIES["bare"]
 

@@ -108,9 +108,7 @@ def test_the_gymnasium_environment_is_the_task_that_minions_run():
     environment = xilrl.make_env("egr", overrides={"reward.nox": 0.38})
     first, _ = environment.reset(options={"scenario": Scenario(purpose="train", drive=ROAD)})
     observations, rewards, terminated, truncated, _ = zip(*map(environment.step, np.tanh(episode.sampled)), strict=True)
-    np.testing.assert_allclose(
-        [first, *observations], network_inputs(EgrPlant.signature, episode.observations), atol=1e-5
-    )
+    np.testing.assert_allclose([first, *observations], network_inputs(EgrPlant.signature, episode), atol=1e-5)
     np.testing.assert_allclose(rewards, episode.terms @ EgrPlant.signature.reward_factors({"nox": 0.38}), atol=1e-9)
     assert (any(terminated), truncated.index(True)) == (False, 299)
 

@@ -3,10 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.samples import constant_policy, random_policy
+from tests.samples import constant_policy, inputs_for, random_policy
 from xilrl import Action, Bound, Condition, Derivation, Observation, RewardTerm, Signature
 from xilrl.policies.controller import replay
-from xilrl.policies.inputs import network_inputs
 
 SIGNATURE = Signature(
     sample_time_s=0.5,
@@ -24,7 +23,7 @@ SIGNATURE = Signature(
 
 
 def test_derived_signals_and_scaling_by_hand():
-    inputs = network_inputs(SIGNATURE, np.array([[5.0, 7.0], [6.0, 2.0], [15.0, 0.0]]))
+    inputs = inputs_for(SIGNATURE, np.array([[5.0, 7.0], [6.0, 2.0], [15.0, 0.0]]))
     np.testing.assert_allclose(inputs, [[0, 0, 7, -2, 0], [0.2, 0.5, 2, 4, 4], [2, 4.5, 0, 15, 15]], atol=1e-6)
 
 
@@ -41,7 +40,7 @@ def test_the_network_and_its_exploration_match_numpy(activation, noise_std):
     policy = random_policy(SIGNATURE, (7, 19), noise_std=noise_std, activation=activation)
     rng = np.random.default_rng(0)
     measured, noise = rng.uniform(0, 5, (50, 2)), rng.standard_normal((50, 1))
-    values = network_inputs(SIGNATURE, measured)
+    values = inputs_for(SIGNATURE, measured)
     for layer in policy.layers:
         outputs = values @ layer.weight.T + layer.bias
         values = np.tanh(outputs) if activation == "tanh" else np.maximum(outputs, 0)

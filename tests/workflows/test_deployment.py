@@ -4,12 +4,11 @@ import torch
 
 import xilrl
 from tests.deploy import runtimes
-from tests.samples import SLIDER, slider_config
+from tests.samples import SLIDER, inputs_for, slider_config
 from xilrl import XilrlError
 from xilrl.learning.algorithms import build_learner
 from xilrl.master.memory import memory_for
 from xilrl.policies.controller import replay
-from xilrl.policies.inputs import network_inputs
 from xilrl.runs.history import find_checkpoint
 
 LEARNERS = {
@@ -39,7 +38,7 @@ def test_a_trained_controller_acts_the_same_in_rllib_the_minion_and_every_export
     for chunk in memory_for(run.config(), run).recall(checkpoint.progress.cycle):
         learner.remember(chunk.episodes, chunk.first_step)
     assert learner.policy().hash == policy.hash
-    inputs = {"obs": torch.from_numpy(network_inputs(signature, measured))}
+    inputs = {"obs": torch.from_numpy(inputs_for(signature, measured))}
     outputs = learner.rllib.module["default_policy"].forward_inference(inputs)["action_dist_inputs"].detach()
     np.testing.assert_allclose(50 * outputs[:, :1].tanh(), minion.wanted, atol=1e-5 * 100, rtol=0)
     for kind in runtimes.RUNTIMES:

@@ -94,7 +94,7 @@ def test_the_critic_is_converted_too(name):
 
     from tests.learning.test_ddpg import checkpoint_of
     from tests.policies.test_conversion import MEASURED, OLD
-    from xilrl.policies.inputs import network_inputs
+    from tests.samples import inputs_for
 
     config, speed, *others = load_config("pendulum", {"algorithm.name": name}), *OLD.observations
     new = OLD.replace(observations=[*others, speed.replace(low=0, high=9000)], actions=OLD.actions[::-1])
@@ -102,7 +102,7 @@ def test_the_critic_is_converted_too(name):
     child.adopt(checkpoint_of(parent, name))
 
     def values(learner, signature, measured, actions):
-        inputs = torch.from_numpy(network_inputs(signature, measured.copy()))
+        inputs = torch.from_numpy(inputs_for(signature, measured.copy()))
         if name == "ppo":
             return learner.module.compute_values({"obs": inputs}).detach().numpy()
         return learner.rllib.networks.q_values(inputs, torch.tensor([actions] * len(inputs))).detach().numpy()

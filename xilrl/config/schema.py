@@ -73,6 +73,9 @@ class AlgorithmBase(Settings):
     """The discount per step."""
     minibatch: Annotated[int, Field(gt=1, le=2**20)] = 256
     """Steps in each gradient update."""
+    residual: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The agent adds at most this share of each action's range to the reference controller's output, and starts as
+    exactly that controller. A rig and an export then take that output as an input. Unset: the agent stands alone."""
     critic_first_cycles: NonNegativeInt | None = None
     """After `--from`, the actor stands still for this many cycles while the critic learns. Under the twin it counts
     `twin.rounds`, not cycles. Unset: 5 if the checkpoint has no fitting critic, otherwise 0."""

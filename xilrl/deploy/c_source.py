@@ -14,7 +14,8 @@ from xilrl.policies.exploration import LARGEST_NOISE, RIG_SHARE, SMOOTHING
 from xilrl.policies.inputs import CHANGE, DIFFERENCE, POSITIVE, plan_inputs
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
 from xilrl.protocol.record import HUGE
-from xilrl.protocol.signature import Bound, Signature
+from xilrl.protocol.signals import Bound
+from xilrl.protocol.signature import Signature
 
 _OPERATIONS = {DIFFERENCE: "DIFFERENCE", CHANGE: "CHANGE", POSITIVE: "POSITIVE"}
 _CONSTANTS = {
@@ -142,7 +143,10 @@ def _tables(policy: Policy, network: Network32, trainable: bool) -> str:
 def _signature_tables(signature: Signature) -> list[str]:
     inputs, limits = plan_inputs(signature), round_limits(signature)
     columns = limits[:7]  # In the order of `action_limits`.
-    derived = [f"{{{to}, {_OPERATIONS[kind]}, {left}, {right}}}" for to, kind, left, right in inputs.derived]
+    derived = [
+        f"{{{to}, {_OPERATIONS[kind]}, {left}, {max(right, 0)}}}"
+        for to, kind, left, right, *_ in inputs.derived.tolist()
+    ]
     bounds = [f"{{{index}, {upper:d}, {end}, {literal(at)}}}" for index, upper, at, end in limits.bounds.tolist()]
     operands = [
         f"{{{signal}, {', '.join(map(literal, (limits.pivots[signal], *values)))}}}"
@@ -150,7 +154,7 @@ def _signature_tables(signature: Signature) -> list[str]:
     ]
     return [
         f"#define DERIVED_COUNT {len(derived)}\n#define BOUND_COUNT {len(bounds)}\n",
-        table("uint16_t MEASURED_INDEX[]", [_wrapped(map(str, inputs.measured))]),
+        table("uint16_t MEASURED_INDEX[]", [_wrapped(map(str, inputs.measured[:, 0]))]),
         table("action_limits ACTIONS[]", map(braces, zip(*columns, strict=True))),
         # C has no empty arrays.
         table("derivation DERIVED[]", derived or ["{0}"]),

@@ -152,8 +152,8 @@ def describe_graph(policy: Policy) -> str:
 
 def _observe(graph: Graph, signature: Signature, measured: Tensor, state: Tensor, started: Tensor) -> Tensor:
     inputs, previous = plan_inputs(signature), state.width - len(signature.observations)
-    known, column = measured, {index: number for number, index in enumerate(inputs.measured.tolist())}
-    waiting = inputs.derived.tolist()
+    known, column = measured, {index: number for number, index in enumerate(inputs.measured[:, 0].tolist())}
+    waiting = [(*row[:3], row[3] if row[1] == DIFFERENCE else row[2]) for row in inputs.derived.tolist()]
     while waiting:
         # All signals of one kind whose operands are known share their nodes. The first one's always are.
         operation = waiting[0][1]

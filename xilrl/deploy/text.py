@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from xilrl.protocol.signature import Action, Observation
+from xilrl.protocol.signals import Action, Observation
 
 Signal = Observation | Action
 

@@ -22,6 +22,7 @@ from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Task
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats
+from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.folder import Run
 from xilrl.runs.score import Comparison, Score
@@ -39,7 +40,7 @@ class Evaluator(NamedTuple):
 
     @classmethod
     def of(cls, spec: RunSpec, plant: Plant) -> Self:
-        return cls(spec, plant.has_reference, partial(drive, plant))
+        return cls(spec, plant.has_reference, partial(drive, plant, signature=spec.signature))
 
     def compare(self, policy: Policy, record: Recorder | None = None) -> Comparison:
         agent = self.score(policy, record)
@@ -68,6 +69,7 @@ def simulated(config: Config) -> Iterator[Evaluator]:
 def on_plants(configs: Sequence[Config], policy: Policy) -> tuple[Policy, Evaluators]:
     """An evaluator for each config, with a plant of its own. All are checked before the first is driven."""
     for config in configs:
+        policy = policy.replace(signature=policy.signature.priced_by(config.reward))
         policy.signature.reward_factors(config.reward)
     if len(configs) > 1:
         list(_plant_evaluators(configs, policy))
@@ -97,9 +99,11 @@ def on_rig(rig: str | Path, configs: Sequence[Config], checkpoint: Checkpoint, r
 
 def _plant_evaluators(configs: Sequence[Config], policy: Policy) -> Evaluators:
     for config in configs:
-        with simulated(config) as evaluator:
-            require_match(policy.signature, evaluator.spec.signature, "the plant no longer suits this checkpoint")
-            yield evaluator
+        require_simulated(config)
+        with opened_plant(config) as plant:
+            require_match(policy.signature, plant.signature, "the plant no longer suits this checkpoint")
+            spec = RunSpec.of_plant(config, plant)
+            yield Evaluator.of(spec._replace(signature=policy.signature), plant)
 
 
 def _rig_evaluators(rig: str | Path, task: Task, specs: Sequence[RunSpec]) -> Evaluators:
@@ -114,12 +118,12 @@ def with_cycle(overrides: Overrides | None, cycle: str | Path | None, speed_unit
     return {**(overrides or {}), **chosen, **({"episodes.speed_unit": speed_unit} if speed_unit else {})}
 
 
-def drive(plant: Plant, job: Job, explore: Floats | None = None) -> Episode:
+def drive(plant: Plant, job: Job, explore: Floats | None = None, signature: Signature | None = None) -> Episode:
     from xilrl.minion.rollout import run_job  # Only now, so that a mistake is reported without waiting for numba.
     from xilrl.plants.compiled import CompiledPlant
 
     if isinstance(plant, CompiledPlant):
-        return run_job(plant, job, explore)
+        return run_job(plant, job, explore, signature)
     watchdog = Watchdog(plant.hang_after_s)
     with users_code("the plant failed"), watchdog.watching("reset"):
-        return run_job(reporting_to(watchdog, plant), job, explore)
+        return run_job(reporting_to(watchdog, plant), job, explore, signature)

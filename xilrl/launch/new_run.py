@@ -45,6 +45,7 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
     with resolved(config, parent) as (spec, model):
         asked = spec.config  # It still knows which keys the user has set.
         spec = spec._replace(config=_with_compile_choice(asked))
+        _check_actions(spec.config, spec.signature)
         _check_twin(spec.config, spec.signature)
         _check_budget(spec.config, spec.schedule, transferred=parent is not None)
         if config.stage == "hil" and not (launch.listen or launch.rig):
@@ -64,6 +65,16 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
 
 def new_run_id() -> str:
     return uuid.uuid4().hex[:12]
+
+
+def _check_actions(config: Config, signature: Signature) -> None:
+    if config.algorithm.name != "ppo" and (
+        discrete := [action.name for action in signature.actions if action.discrete]
+    ):
+        raise XilrlError(
+            f"{config.algorithm.name} needs continuous actions, and '{discrete[0]}' is discrete: "
+            'set algorithm.name = "ppo"'
+        )
 
 
 def _check_twin(config: Config, signature: Signature) -> None:

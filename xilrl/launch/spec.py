@@ -1,8 +1,11 @@
 """The run spec: a config with everything looked up that it names."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import NamedTuple, Self
+
+from pydantic import ValidationError
 
 from xilrl.config.loading import Overrides
 from xilrl.config.schema import Config
@@ -14,6 +17,7 @@ from xilrl.plants.cycles.library import load_cycle
 from xilrl.plants.plant import Plant
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.job import MAX_EPISODE_STEPS
+from xilrl.protocol.record import describe
 from xilrl.protocol.signature import Signature
 from xilrl.protocol.view import PlantView
 from xilrl.runs.checkpoint import Checkpoint
@@ -31,6 +35,7 @@ class RunSpec(NamedTuple):
     @classmethod
     def of(cls, config: Config, signature: Signature, run_id: str = "local") -> Self:
         """`run_id` goes into the ids of the jobs, which only a run's master has to tell apart."""
+        signature = signature.priced_by(config.reward)
         signature.reward_factors(config.reward)
         weights = {term.name: term.weight for term in signature.rewards} | config.reward
         return cls(config.replace(reward=weights), signature, _plan_schedule(config, signature, run_id))
@@ -68,6 +73,7 @@ def resolved(config: Config, parent: Checkpoint | None = None) -> Iterator[tuple
             raise XilrlError("the config needs plant.name, or a [signature] for a plant that only the minions have")
         if parent:
             signature = carried(parent.policy.signature, signature, "the checkpoint in --from does not suit this plant")
+        signature = _with_residual(config, signature, plant, parent)
         spec = RunSpec.of(config, signature)._replace(view=None if plant is None else declared_view(plant))
         yield spec, plant if plant is not None and plant.stage == "mil" else None
 
@@ -77,6 +83,27 @@ def require_suitable_plant(spec: RunSpec) -> None:
     with opened_plant(spec.config) as plant:
         _require_driver(spec.config, plant)
         require_match(spec.signature, plant.signature, "the plant no longer suits this run")
+
+
+def _with_residual(config: Config, signature: Signature, plant: Plant | None, parent: Checkpoint | None) -> Signature:
+    """A parent's network is a correction of a certain size, or none, and stays that."""
+    if (share := config.algorithm.residual) is None:
+        return signature
+    if plant is not None and not plant.has_reference:
+        raise XilrlError(f"algorithm.residual corrects the reference controller, and {config.plant.name} has none")
+    if parent is None:
+        try:
+            return signature.of_plant.with_residual(share)
+        except ValidationError as error:
+            raise XilrlError(f"algorithm.residual: {describe(error)}") from None
+    action = parent.policy.signature.actions[0]
+    if not action.base:
+        raise XilrlError(
+            "the checkpoint in --from stands alone, so it cannot become a correction: remove algorithm.residual"
+        )
+    if not math.isclose(theirs := action.reach[1] / (action.high - action.low), share):
+        raise XilrlError(f"the checkpoint in --from needs algorithm.residual = {theirs:.6g}")
+    return signature
 
 
 def _require_driver(config: Config, plant: Plant) -> None:

@@ -52,7 +52,7 @@ def record_reference(plant: Plant, job: Job) -> Recording:
         measured[step] = checked(observations, signature.measured, "observation")
         advice.wanted[step] = checked(plant.reference(), signature.actions, "action")
         if step == 0:
-            driver.action[:] = present_action(plant, advice.wanted[0])
+            driver.action[:] = present = present_action(plant, advice.wanted[0])
         teacher.action[:] = driver.action  # Rate limits count from what the plant was really given.
         act(teacher, measured[step], advice, step)
         if job.policy:
@@ -60,7 +60,8 @@ def record_reference(plant: Plant, job: Job) -> Recording:
         observations, _, ending, _ = plant.step(decisions.applied[step].copy())
         if ending:
             break
-    episode = recorded_episode(measured[: step + 1], advice.applied[: step + 1], signature.sample_time_s)
+    episode = recorded_episode(measured[: step + 1], decisions.applied[: step + 1], signature.sample_time_s)
     drive = job.scenario.drive
     segment = f" on {drive.name} from {drive.offset_s:g} s" if drive else ""
-    return Recording(f"the reference{segment} with seed {job.scenario.seed}", [episode])
+    name = f"the reference{segment} with seed {job.scenario.seed}"
+    return Recording(name, [episode.replace(present=present)], [advice.applied[: step + 1]])

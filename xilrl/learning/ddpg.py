@@ -43,7 +43,7 @@ class DdpgLearner(Learner):
         super().__init__(config, signature)
         self._settings = settings = config.algorithm
         self.buffer = ReplayBuffer(signature, self._factors, settings.gamma, settings.horizon, settings.replay_steps)
-        rllib_config = DdpgConfig().rl_module(model_config={"settings": settings})
+        rllib_config = DdpgConfig().rl_module(model_config={"settings": settings, "residual": signature.is_residual})
         self.rllib: FusedDdpgLearner = build_seeded(rllib_config, signature, config.seed)
         self._actor = linear_layers(self.rllib.networks.actor)
         self._reward_scale = 0.0

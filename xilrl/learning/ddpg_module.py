@@ -28,6 +28,9 @@ class DdpgModule(TorchRLModule):  # type: ignore[misc]
         settings = self.model_config["settings"]
         (observations,), (actions,) = self.observation_space.shape, self.action_space.shape
         self.actor = _network([observations, *settings.hidden, actions], settings.activation)
+        if self.model_config["residual"]:  # It starts as exactly the reference.
+            for parameter in self.actor[-1].parameters():
+                nn.init.zeros_(parameter)
         self.critics = nn.ModuleList(
             _network([observations + actions, *settings.critic_hidden, 1], settings.activation)
             for _ in range(settings.critics)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from xilrl.errors import XilrlError
 from xilrl.learning.action_bounds import action_bounds
 from xilrl.measurements.recordings.recording import Recording
-from xilrl.policies.inputs import network_inputs
+from xilrl.policies.inputs import all_observations, network_inputs
 from xilrl.protocol.record import Floats32
 from xilrl.protocol.signature import Signature
 
@@ -42,11 +42,11 @@ def joined(parts: Iterable[Examples]) -> Examples:
 def examples_of(recording: Recording, signature: Signature) -> Examples:
     low, high = np.array([action.reach for action in signature.actions]).T
     parts = []
-    for episode in recording.episodes:
-        measured = episode.observations[:-1]
-        actions = episode.applied, *action_bounds(signature, measured)
+    for number, episode in enumerate(recording.episodes):
+        taught = recording.advice[number] if recording.advice else episode.applied
+        actions = taught, *action_bounds(signature, all_observations(signature, episode)[:-1])
         shares = (((2 * table - high - low) / (high - low)).astype(np.float32) for table in actions)
-        parts.append(Examples(network_inputs(signature, measured), *shares))
+        parts.append(Examples(network_inputs(signature, episode)[:-1], *shares))
     return joined(parts)
 
 

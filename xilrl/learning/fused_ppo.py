@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+from gymnasium.spaces import Tuple
 from ray.rllib.algorithms.ppo.ppo import LEARNER_RESULTS_KL_KEY, LEARNER_RESULTS_VF_EXPLAINED_VAR_KEY
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core import DEFAULT_MODULE_ID
@@ -75,6 +76,11 @@ class FusedPpoLearner(OwnOptimiser, PPOTorchLearner):  # type: ignore[misc]
 
         return float(self.flattened.using(parameters, distribution).kl(distribution()).mean())
 
+    def by_subspace(self, actions: Tensor) -> Any:
+        """As RLlib's distribution takes them. Given one table, it would draw samples to find the widths."""
+        space = self.module[DEFAULT_MODULE_ID].action_space
+        return actions.split([math.prod(part.shape) for part in space], dim=1) if isinstance(space, Tuple) else actions
+
     def _step(self, *tensors: Tensor) -> Adam:
         adam, (lr, kl_coeff, *columns) = Adam(*tensors[:4]), tensors[4:]
         batch = dict(zip(self._columns, columns, strict=True))
@@ -87,6 +93,7 @@ class FusedPpoLearner(OwnOptimiser, PPOTorchLearner):  # type: ignore[misc]
         self.curr_kl_coeffs_per_module[DEFAULT_MODULE_ID] = kl_coeff
         try:
             outputs = self.module[DEFAULT_MODULE_ID].forward_train(batch)
+            batch = batch | {Columns.ACTIONS: self.by_subspace(batch[Columns.ACTIONS])}
             loss = self.compute_loss_for_module(
                 module_id=DEFAULT_MODULE_ID, config=self.config, batch=batch, fwd_out=outputs
             )

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from xilrl.policies.conversion import converted, converted_input_layer
-from xilrl.protocol.policy import Activation, Layer, Policy
+from xilrl.policies.conversion import converted, converted_input_layer, output_rows
+from xilrl.protocol.policy import Activation, Layer, Policy, output_count
 from xilrl.protocol.signature import Signature
 
 
@@ -29,12 +29,15 @@ def read_layers(linears: Sequence[nn.Linear]) -> tuple[Layer, ...]:
 
 def copy_actor(policy: Policy, signature: Signature, linears: Sequence[nn.Linear]) -> None:
     """Take over what `policy` does. PPO's log standard deviations come along only where both sides have them."""
+    policy = converted(policy, signature)
+    learned_std = linears[-1].out_features > output_count(signature, learned_std=False)
+    rows = torch.tensor(output_rows(policy, signature, learned_std=learned_std))
     with torch.no_grad():
-        for source, target in zip(converted(policy, signature).layers, linears, strict=True):
-            outputs = min(len(source.bias), target.out_features)
-            target.weight[outputs:] = 0
-            target.weight[:outputs] = torch.from_numpy(source.weight[:outputs])
-            target.bias[:outputs] = torch.from_numpy(source.bias[:outputs])
+        for source, target in zip(policy.layers, linears, strict=True):
+            weight, bias = torch.from_numpy(source.weight), torch.from_numpy(source.bias)
+            if target is linears[-1]:
+                weight, bias = weight[rows].where(rows[:, None] >= 0, 0), bias[rows].where(rows >= 0, target.bias)
+            target.weight[:], target.bias[:] = weight, bias
 
 
 def convert_critic(critic: nn.Module, old: Signature, new: Signature) -> None:

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from xilrl.errors import RunStoppedError
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats
-from xilrl.protocol.signature import RewardTerm, Signature
+from xilrl.protocol.signals import RewardTerm
+from xilrl.protocol.signature import Signature
 
 _OBSERVATION_GAP = 100
 COST_GAP = 1e3

@@ -23,7 +23,7 @@ from xilrl.learning.parent import Parent, critic_fits, critic_only_cycles
 from xilrl.learning.rewards import updated_scale, weighted_rewards
 from xilrl.learning.rllib import build_seeded
 from xilrl.policies.inputs import network_inputs
-from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
+from xilrl.protocol.policy import LOG_STD_LIMIT, Policy, heads
 from xilrl.protocol.record import Floats, Floats32
 from xilrl.protocol.signature import Signature
 
@@ -62,6 +62,8 @@ class PpoLearner(Learner):
         assert isinstance(config.algorithm, Ppo)
         super().__init__(config, signature)
         self._settings = config.algorithm
+        # RLlib's distribution has the continuous actions first.
+        self._sample_order = np.argsort([action.discrete for action in signature.actions], kind="stable")
         self._reward_scale = 0.0
         self._critic_only_cycles = 0
         self.rllib: FusedPpoLearner = build_seeded(rllib_config(self._settings), signature, config.seed)
@@ -77,7 +79,10 @@ class PpoLearner(Learner):
         for layer in linear_layers(self.module):
             nn.init.orthogonal_(layer.weight, gain=0.01 if layer is self._actor[-1] else 1.0, generator=generator)
             nn.init.zeros_(layer.bias)
-        self._actor[-1].bias.data[len(self._signature.actions) :] = math.log(self._settings.initial_std)
+        if self._signature.is_residual:  # It starts as exactly the reference.
+            nn.init.zeros_(self._actor[-1].weight)
+        deviations = [head.log_std for head in heads(self._signature, learned_std=True) if head.log_std >= 0]
+        self._actor[-1].bias.data[deviations] = math.log(self._settings.initial_std)
         self._load(Adam.start(self.rllib.flattened.vector()))
 
     def policy(self) -> Policy:
@@ -129,7 +134,7 @@ class PpoLearner(Learner):
         episodes, gamma = batch.episodes, self._settings.gamma
         scale = (1 - gamma) / (self._reward_scale or 1.0)
         rewards = weighted_rewards(episodes, self._factors, gamma)
-        inputs = [network_inputs(self._signature, episode.observations) for episode in episodes]
+        inputs = [network_inputs(self._signature, episode) for episode in episodes]
         all_values = self.module.compute_values({Columns.OBS: torch.from_numpy(np.concatenate(inputs))}).numpy()
         values = np.split(all_values, np.cumsum([len(rows) for rows in inputs[:-1]], dtype=int))
         targets = [
@@ -139,7 +144,7 @@ class PpoLearner(Learner):
         gains = [target - value[:-1] for target, value in zip(targets, values, strict=True)]
         parts: dict[str, Sequence[Floats | Floats32]] = {
             Columns.OBS: [rows[:-1] for rows in inputs],
-            Columns.ACTIONS: [episode.sampled for episode in episodes],
+            Columns.ACTIONS: [episode.sampled[:, self._sample_order] for episode in episodes],
             Columns.ACTION_DIST_INPUTS: [episode.distribution for episode in episodes],
             Columns.VALUE_TARGETS: targets,
             Columns.ADVANTAGES: leave_one_out(gains, batch.scenarios),
@@ -148,7 +153,7 @@ class PpoLearner(Learner):
         advantages = columns[Columns.ADVANTAGES]
         columns[Columns.ADVANTAGES] = (advantages - advantages.mean()) / max(float(advantages.std(correction=0)), 1e-4)
         behaviour = self.module.get_exploration_action_dist_cls().from_logits(columns[Columns.ACTION_DIST_INPUTS])
-        columns[Columns.ACTION_LOGP] = behaviour.logp(columns[Columns.ACTIONS])
+        columns[Columns.ACTION_LOGP] = behaviour.logp(self.rllib.by_subspace(columns[Columns.ACTIONS]))
         return columns
 
     def state(self) -> dict[str, Floats32]:

@@ -9,7 +9,8 @@ from xilrl.learning.outliers import observation_outliers
 from xilrl.learning.screening import Finding, observation_too_large, scaled_inputs
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import HUGE
-from xilrl.protocol.signature import Observation, Signature
+from xilrl.protocol.signals import Observation
+from xilrl.protocol.signature import Signature
 
 log = logging.getLogger(__name__)
 

@@ -27,7 +27,7 @@ class Transitions(NamedTuple):
 
 def transition_rows(signature: Signature, episode: Episode, rewards: Floats, gamma: float, horizon: int) -> Floats32:
     """A row for each step, with the columns of `Transitions`, looking up to `horizon` steps ahead."""
-    inputs, steps = network_inputs(signature, episode.observations), np.arange(episode.steps)
+    inputs, steps = network_inputs(signature, episode), np.arange(episode.steps)
     ahead = np.minimum(steps + horizon, episode.steps)
     sums = np.correlate(np.append(rewards, np.zeros(horizon - 1)), gamma ** np.arange(horizon))
     discounts = gamma ** (ahead - steps) * ~((ahead == episode.steps) & episode.terminal)

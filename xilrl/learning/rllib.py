@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete, Space, Tuple
 from ray.rllib.core import DEFAULT_MODULE_ID
 
 from xilrl.protocol.signature import Signature
@@ -21,7 +21,10 @@ class OwnOptimiser:
 
 def build_seeded(config: Any, signature: Signature, seed: int) -> Any:
     torch.set_num_threads(1)
-    observations, actions = (Box(-np.inf, np.inf, (len(part),)) for part in (signature.observations, signature.actions))
+    observations = Box(-np.inf, np.inf, (len(signature.observations),))
+    continuous = Box(-np.inf, np.inf, (sum(not action.discrete for action in signature.actions),))
+    discrete: list[Space[Any]] = [Discrete(action.levels) for action in signature.actions if action.discrete]
+    actions = Tuple([continuous, *discrete] if continuous.shape[0] else discrete) if discrete else continuous
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         learner = config.build_learner(spaces={DEFAULT_MODULE_ID: (observations, actions)})

@@ -16,10 +16,11 @@ from xilrl.learning.outliers import (
     term_peaks,
     too_large,
 )
-from xilrl.policies.inputs import network_inputs
+from xilrl.policies.inputs import all_observations, network_inputs
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import HUGE, Floats
-from xilrl.protocol.signature import Observation, Signature
+from xilrl.protocol.signals import Observation
+from xilrl.protocol.signature import Signature
 
 _HELD_SHARE = 0.1
 """Of the gap that makes a cost an outlier: what an outlier counts as."""
@@ -76,7 +77,7 @@ def observation_too_large(signal: Observation, scaled: float) -> RunStoppedError
 
 def scaled_inputs(episodes: Sequence[Episode], signature: Signature) -> Floats:
     """The network's inputs in all steps. What overflows single precision is its largest number."""
-    inputs = np.concatenate([network_inputs(signature, episode.observations) for episode in episodes])
+    inputs = np.concatenate([network_inputs(signature, episode) for episode in episodes])
     return np.array(np.nan_to_num(inputs, copy=False), float)
 
 
@@ -124,7 +125,7 @@ def _without_far_observations(
     if sound.all():
         return [[episode] for episode in episodes], []
     by_episode = np.split(sound, np.cumsum([episode.steps + 1 for episode in episodes])[:-1])
-    pieces = [list(_pieces(episode, rows)) for episode, rows in zip(episodes, by_episode, strict=True)]
+    pieces = [list(_pieces(episode, signature, rows)) for episode, rows in zip(episodes, by_episode, strict=True)]
     return pieces, list(_far_observations(episodes, signature, inputs, far))
 
 
@@ -141,16 +142,20 @@ def _far_observations(
             yield Finding(f"the observation '{signal.name}'", value, int(rows.sum()), treatment)
 
 
-def _pieces(episode: Episode, sound: NDArray[np.bool_]) -> Iterator[Episode]:
+def _pieces(episode: Episode, signature: Signature, sound: NDArray[np.bool_]) -> Iterator[Episode]:
     """The parts between observations that are not `sound`. The action that answered one is as absurd."""
     if episode.terminal and not sound[-1] and sound[-2]:  # The ending must be learned, and its state has no value.
         episode = episode.replace(observations=np.vstack([episode.observations[:-1], episode.observations[-2]]))
         sound = np.append(sound[:-1], True)
+    observed = all_observations(signature, episode)
     for usable, group in groupby(range(episode.steps), lambda step: sound[step] and sound[step + 1]):
         if usable:
             steps = list(group)
             tables = {name: getattr(episode, name)[steps] for name in ("distribution", "sampled", "applied", "terms")}
             ending = episode.ending if steps[-1] == episode.steps - 1 else "interrupted"
+            if steps[0]:  # What was absurd stays absurd in single precision, and is still a number.
+                memory = np.nan_to_num(observed[steps[0] - 1]).clip(-HUGE, HUGE)
+                tables |= {"present": episode.applied[steps[0] - 1], "memory": memory}
             yield episode.replace(observations=episode.observations[steps[0] : steps[-1] + 2], ending=ending, **tables)
 
 

@@ -12,7 +12,8 @@ from xilrl.jit import entry_point
 from xilrl.plants.compiled import KERNEL_SIGNATURE, RUNNING, TRUNCATED, Kernel
 from xilrl.policies.controller import Controller, Decisions, act, plan_controller, plan_decisions
 from xilrl.protocol.record import Floats
-from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature
+from xilrl.protocol.signals import Action, Observation, RewardTerm
+from xilrl.protocol.signature import Signature
 
 
 def closed_loop(

@@ -15,7 +15,7 @@ from xilrl.plants.plant import Plant, Values
 from xilrl.plants.values import checked
 from xilrl.policies.controller import Decisions, act, plan_controller, plan_decisions
 from xilrl.policies.exploration import SMOOTHING, smoothed, white_noise
-from xilrl.policies.terms import reward_terms
+from xilrl.policies.terms import episode_of
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Scenario
 from xilrl.protocol.record import Floats
@@ -24,12 +24,16 @@ from xilrl.protocol.signature import Signature
 log = logging.getLogger(__name__)
 
 
-def run_job(plant: Plant, job: Job, explore: Floats | None = None) -> Episode:
-    """With `explore`, the policy explores as on a rig that has these limits."""
-    signature = job.policy.signature if job.policy else plant.signature
-    if job.policy is None and not plant.has_reference:
+def run_job(plant: Plant, job: Job, explore: Floats | None = None, signature: Signature | None = None) -> Episode:
+    """With `explore`, the policy explores as on a rig that has these limits.
+
+    `signature` is the run's, so that an episode of the reference has the same columns as those of its policies.
+    """
+    signature = job.policy.signature if job.policy else signature or plant.signature
+    asks_reference = job.policy is None or signature.is_residual
+    if asks_reference and not plant.has_reference:
         raise XilrlError("this plant has no reference controller")
-    source = plant if isinstance(plant, CompiledPlant) else _Interpreted(plant, job.policy is None)
+    source = plant if isinstance(plant, CompiledPlant) else _Interpreted(plant, asks_reference)
     loop = compiled_loop() if source is plant else closed_loop
     noise = white_noise(job.scenario, job.max_steps, len(signature.actions))
     decisions = plan_decisions(job.policy, noise if explore is None else smoothed(noise, SMOOTHING))
@@ -39,19 +43,22 @@ def run_job(plant: Plant, job: Job, explore: Floats | None = None) -> Episode:
     readings = np.zeros((job.max_steps + 1, len(first_reading)))
     readings[0] = first_reading
     where = source.columns
-    present = present_action(plant, first_reading[where.reference] if source is plant or not job.policy else None)
+    present = present_action(plant, first_reading[where.reference] if source is plant or asks_reference else None)
     controller = plan_controller(signature, job.policy, present, explore)
+    controller.inputs.measured[:, 1] = measured = where.measured(signature)
     steps, status = loop(kernel, memory, course, readings, where.reference.start, controller, decisions)
     if status == INTERRUPTED:
         steps -= 1
+    elif status != RUNNING and source is not plant:  # A reference is not asked once its plant has ended.
+        readings[steps, where.reference] = readings[steps - 1, where.reference]
     readings, decisions = readings[: steps + 1], Decisions(*(table[:steps] for table in decisions))
     traces = dict(zip(source.trace_names, readings[:, where.traces].T, strict=True))
-    return Episode(
-        observations=readings[:, where.observations],
-        distribution=decisions.distribution,
-        sampled=decisions.sampled,
-        applied=decisions.applied,
-        terms=reward_terms(signature, readings[1:, where.rewards], decisions, status == FAILED),
+    return episode_of(
+        signature,
+        readings[:, measured],
+        readings[1:, where.rewards],
+        decisions,
+        present=present,
         ending=ENDINGS[status],
         cause=source.failure[-2000:] if status in (FAILED, INTERRUPTED) else "",
         metrics=plant_metrics(plant),
@@ -89,10 +96,10 @@ class _Interpreted:
     trace_names: tuple[str, ...] = ()
     failure = ""
 
-    def __init__(self, plant: Plant, follow_reference: bool) -> None:
+    def __init__(self, plant: Plant, asks_reference: bool) -> None:
         self.columns = columns(plant.signature)
         self._plant = plant
-        self._follow_reference = follow_reference
+        self._asks_reference = asks_reference
 
     def simulation(self, scenario: Scenario) -> Simulation:
         reading = np.zeros(self.columns.traces.stop)
@@ -114,5 +121,5 @@ class _Interpreted:
     def _read(self, observations: Values, reading: Floats, status: int = RUNNING) -> None:
         signature = self._plant.signature
         reading[self.columns.observations] = checked(observations, signature.measured, "observation")
-        if self._follow_reference and status == RUNNING:
+        if self._asks_reference and status == RUNNING:
             reading[self.columns.reference] = checked(self._plant.reference(), signature.actions, "action")

@@ -111,9 +111,8 @@ class Worker:
         plant, job, result = self._open(), assignment.job, uuid.uuid4().hex
         if not isinstance(plant, Bridge):
             with self._watching("reset"):
-                episode = run_job(
-                    plant if isinstance(plant, CompiledPlant) else reporting_to(self._watchdog, plant), job
-                )
+                watched = plant if isinstance(plant, CompiledPlant) else reporting_to(self._watchdog, plant)
+                episode = run_job(watched, job, signature=self._task.signature if self._task else None)
             return self._answer(assignment, result, episode)
         driving, self._watchdog.slack_s = self._slack_s(plant, 0.0), self._slack_s(plant, _COOLING_S)
         driver = get_ident()

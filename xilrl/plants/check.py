@@ -43,6 +43,7 @@ class _Trial:
         plant, signature = self._plant, self._plant.signature
         rng, rows = np.random.default_rng(0), []
         low, high = np.array([(action.low, action.high) for action in signature.actions]).T
+        discrete = [action.discrete for action in signature.actions]
         with self._noting("reset"):
             drive = load_cycle(plant.default_cycle) if plant.default_cycle else None
             observations = plant.reset(Scenario(seed=1, purpose="train", drive=drive))
@@ -51,7 +52,8 @@ class _Trial:
             if plant.has_reference:
                 with self._noting("reference"):
                     checked(plant.reference(), signature.actions, "action")
-            if not self._step(rng.uniform(low, high, len(low)), rows):
+            action = rng.uniform(low, high, len(low))
+            if not self._step(np.where(discrete, action.round(), action), rows):
                 break
         with self._noting("metrics"):
             for name, value in plant.metrics().items():

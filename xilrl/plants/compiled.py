@@ -30,6 +30,11 @@ class Columns(NamedTuple):
     reference: slice
     traces: slice
 
+    def measured(self, signature: Signature) -> list[int]:
+        """The column of each of a controller's inputs. A corrected action's base is the reference's output."""
+        bases = {action.base: self.reference.start + index for index, action in enumerate(signature.actions)}
+        return [bases.get(signal.name, column) for column, signal in enumerate(signature.measured)]
+
 
 def columns(signature: Signature, traces: int = 0) -> Columns:
     ends = np.cumsum([len(signature.measured), len(signature.plant_rewards), len(signature.actions), traces])

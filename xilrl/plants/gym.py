@@ -16,7 +16,8 @@ from xilrl.plants.plant import Plant, Step
 from xilrl.protocol.episode import Ending
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
-from xilrl.protocol.signature import MAX_SIGNALS, Action, Observation, RewardTerm, Signature
+from xilrl.protocol.signals import Action, Observation, RewardTerm
+from xilrl.protocol.signature import MAX_SIGNALS, Signature
 
 _UNBOUNDED = 1e9  # Many environments write the largest float for "no bound".
 _SETTING = "sample_time_s"

@@ -9,7 +9,8 @@ from xilrl.errors import XilrlError
 from xilrl.plants.plant import Plant, Values
 from xilrl.protocol.job import MAX_EPISODE_STEPS
 from xilrl.protocol.record import HUGE, Floats
-from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature
+from xilrl.protocol.signals import Action, Observation, RewardTerm
+from xilrl.protocol.signature import Signature
 
 
 def declaration_problems(plant: Plant) -> list[str]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from xilrl.policies.inputs import plan_inputs
-from xilrl.protocol.policy import Layer, Policy
+from xilrl.protocol.policy import Layer, Policy, heads, output_count
 from xilrl.protocol.signature import Signature
 
 WIDE_STD = 1.5
@@ -13,10 +13,21 @@ WIDE_STD = 1.5
 def converted(policy: Policy, signature: Signature) -> Policy:
     """`signature` comes from `policy.signature.carried_to`."""
     layers = [converted_input_layer(policy.layers[0], policy.signature, signature), *policy.layers[1:]]
-    order = np.array(_action_order(policy.signature, signature))
-    rows = np.concatenate([order, order + len(order)])[: len(layers[-1].bias)]  # The means, then any deviations.
+    rows = output_rows(policy, signature, learned_std=policy.noise_std is None)
     layers[-1] = Layer(weight=layers[-1].weight[rows], bias=layers[-1].bias[rows])
     return policy.replace(signature=signature, layers=tuple(layers))
+
+
+def output_rows(policy: Policy, signature: Signature, *, learned_std: bool) -> list[int]:
+    """For each output of a network with this layout, the same one of `policy`. -1 for a deviation that it lacks."""
+    old = dict(zip((action.name for action in policy.signature.actions), policy.heads, strict=True))
+    rows = [-1] * output_count(signature, learned_std=learned_std)
+    for action, head in zip(signature.actions, heads(signature, learned_std=learned_std), strict=True):
+        first, log_std, levels = old[action.name]
+        rows[head.first : head.first + (levels or 1)] = range(first, first + (levels or 1))
+        if head.log_std >= 0:
+            rows[head.log_std] = log_std
+    return rows
 
 
 def converted_input_layer(layer: Layer, old: Signature, new: Signature) -> Layer:
@@ -33,12 +44,12 @@ def converted_input_layer(layer: Layer, old: Signature, new: Signature) -> Layer
 
 
 def with_exploration(policy: Policy, std: float = WIDE_STD) -> Policy:
-    """A policy that explores with `std` in every state."""
+    """A policy that explores with `std` in every state. Discrete actions keep their odds."""
     if policy.noise_std is not None:
         return policy.replace(noise_std=std)
-    actions, last = len(policy.signature.actions), policy.layers[-1]
+    rows, last = [head.log_std for head in policy.heads if head.log_std >= 0], policy.layers[-1]
     weight, bias = last.weight.copy(), last.bias.copy()
-    weight[actions:], bias[actions:] = 0, np.log(std)
+    weight[rows], bias[rows] = 0, np.log(std)
     return policy.replace(layers=(*policy.layers[:-1], Layer(weight=weight, bias=bias)))
 
 

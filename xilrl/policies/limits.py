@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from xilrl.jit import kernel
 from xilrl.protocol.record import Floats
-from xilrl.protocol.signature import Signature
+from xilrl.protocol.signature import WHOLE, Signature
 
 _BOUND = np.dtype([("action", "i8"), ("upper", "?"), ("offset", "f8"), ("end", "i8")], align=True)
 _OPERAND = np.dtype([("signal", "i8"), ("gain", "f8"), ("above", "f8"), ("below", "f8")], align=True)
@@ -21,6 +21,7 @@ class Limits(NamedTuple):
     """Of what the network reaches."""
     largest_change: Floats
     hard_change: Floats
+    discrete: NDArray[np.bool_]
     bounds: NDArray[np.void]
     """Each bound owns the operands up to its `end`."""
     operands: NDArray[np.void]
@@ -38,16 +39,19 @@ def plan_limits(signature: Signature) -> Limits:
             below = np.inf if condition.below is None else condition.below
             operands.append((signals[condition.signal], 0.0, above, below))
         bounds.append((actions[bound.action], bound.side == "upper", bound.offset, len(operands)))
-    rates = np.array([action.rate_limit or np.inf for action in signature.actions])
+    discrete = np.array([action.discrete for action in signature.actions])
+    rates = np.array([(action.rate_limit or np.inf, action.hard_rate_limit or np.inf) for action in signature.actions])
+    changes = rates.T * signature.sample_time_s
+    largest_change, hard_change = np.where(discrete, np.floor(changes + WHOLE), changes).copy()
     least, most = np.array([action.reach for action in signature.actions]).T
     return Limits(
         low=np.array([action.low for action in signature.actions]),
         high=np.array([action.high for action in signature.actions]),
         middle=(most + least) / 2,
         half_range=(most - least) / 2,
-        largest_change=rates * signature.sample_time_s,
-        hard_change=np.array([action.hard_rate_limit or np.inf for action in signature.actions])
-        * signature.sample_time_s,
+        largest_change=largest_change,
+        hard_change=hard_change,
+        discrete=discrete,
         bounds=np.array(bounds, _BOUND),
         operands=np.array(operands, _OPERAND),
     )
@@ -64,7 +68,10 @@ def limit(limits: Limits, observed: Floats, wanted: Floats, action: Floats) -> N
     """Move `action` towards `wanted`. Bounds overrule the rate, a hard rate them, and the range all."""
     for index in range(len(action)):
         last, change, start = action[index], limits.largest_change[index], 0
-        allowed = min(max(wanted[index], last - change), last + change)
+        discrete = limits.discrete[index]
+        if discrete:  # A readback, or a reference controller, need not give whole numbers.
+            last = np.floor(last + 0.5)
+        allowed = min(max(np.floor(wanted[index] + 0.5) if discrete else wanted[index], last - change), last + change)
         for bound in limits.bounds:
             if bound["action"] == index:
                 value, active = bound["offset"], True
@@ -72,6 +79,8 @@ def limit(limits: Limits, observed: Floats, wanted: Floats, action: Floats) -> N
                     signal = observed[operand["signal"]]
                     value += operand["gain"] * signal
                     active = active and operand["above"] < signal < operand["below"]
+                if discrete:
+                    value = np.floor(value + WHOLE) if bound["upper"] else np.ceil(value - WHOLE)
                 if active:
                     allowed = min(allowed, value) if bound["upper"] else max(allowed, value)
             start = bound["end"]

@@ -20,11 +20,15 @@ class Episode(Record):
     distribution: Table
     """The network's outputs. No columns under the reference controller."""
     sampled: Table
-    """The draw from that distribution. No columns under the reference controller."""
+    """The draw from it, which counts a discrete action's values from 0. No columns under the reference either."""
     applied: Table
     """The actions after all limits, in physical units."""
     terms: Table
     """The reward terms, unweighted."""
+    present: Vector | None = None
+    """Where the actuators stood before the first step. Unset: as in that step."""
+    memory: Vector | None = None
+    """All observations of the step before, where this is a later part of an episode."""
     ending: Ending
     cause: str = Field(default="", max_length=20_000)
     """Why the episode failed or was interrupted."""
@@ -66,4 +70,7 @@ class Episode(Record):
 
     def fits(self, signature: Signature) -> bool:
         widths = self.observations.shape[1], self.applied.shape[1], self.terms.shape[1]
-        return widths == (len(signature.measured), len(signature.actions), len(signature.rewards))
+        starts = (self.present, signature.actions), (self.memory, signature.observations)
+        return widths == (len(signature.measured), len(signature.actions), len(signature.rewards)) and all(
+            values is None or len(values) == len(signals) for values, signals in starts
+        )

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
@@ -21,8 +21,40 @@ class Layer(Record):
     bias: Vector32
 
 
+class Head(NamedTuple):
+    """Which of a network's outputs belong to one action."""
+
+    first: int
+    """Its mean, or the first of its logits."""
+    log_std: int
+    """-1 where it has none."""
+    levels: int
+    """How many logits it has: 0 for a continuous action."""
+
+
+def heads(signature: Signature, *, learned_std: bool) -> list[Head]:
+    continuous = sum(not action.discrete for action in signature.actions)
+    found, means, logits = [], 0, continuous * (1 + learned_std)
+    for action in signature.actions:
+        if action.discrete:
+            found.append(Head(logits, -1, action.levels))
+            logits += action.levels
+        else:
+            found.append(Head(means, continuous + means if learned_std else -1, 0))
+            means += 1
+    return found
+
+
+def output_count(signature: Signature, *, learned_std: bool) -> int:
+    return sum(action.levels or 1 + learned_std for action in signature.actions)
+
+
 class Policy(Record):
-    """Scaled observations pass through `layers`; tanh maps the first outputs onto the action ranges."""
+    """Scaled observations pass through `layers`.
+
+    The outputs are a mean for each continuous action, which tanh maps onto its range; with PPO a log standard
+    deviation for each of those; and for each discrete action a logit for each of its values.
+    """
 
     signature: Signature
     layers: tuple[Layer, ...] = Field(min_length=1, max_length=64)
@@ -31,9 +63,8 @@ class Policy(Record):
     noise_std: NonNegativeFloat | None = None
     """How the policy explores.
 
-    None (PPO): the network gives a mean and then a log standard deviation for each action, and the sample is
-    drawn before the tanh. A number (DDPG, TD3): the network gives only means, and Gaussian noise of this size
-    is added after the tanh, where the action's range is [-1, 1].
+    None (PPO): the sample is drawn before the tanh. A number (DDPG, TD3): Gaussian noise of this size is added after
+    the tanh, where the action's range is [-1, 1].
     """
 
     @model_validator(mode="after")
@@ -43,10 +74,14 @@ class Policy(Record):
             if layer.weight.shape != (len(layer.bias), width):
                 raise ValueError(f"layer {number} does not fit its {width} inputs")
             width = len(layer.bias)
-        outputs = len(self.signature.actions) * (2 if self.noise_std is None else 1)
+        outputs = output_count(self.signature, learned_std=self.noise_std is None)
         if width != outputs:
             raise ValueError(f"the network has {width} outputs and needs {outputs}")
         return self
+
+    @cached_property
+    def heads(self) -> list[Head]:
+        return heads(self.signature, learned_std=self.noise_std is None)
 
     @cached_property
     def hash(self) -> str:

@@ -1,120 +1,25 @@
 """The contract between a plant and its controller, as data."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from xilrl.errors import XilrlError, suggest
 from xilrl.protocol.record import Floats, Record
+from xilrl.protocol.signals import Action, Bound, Observation, RewardTerm
 from xilrl.protocol.timing import ActuatorLimits
 
 MAX_SIGNALS = 4096
+WHOLE = 1e-4
+"""A limit on a discrete action that is this near to a whole number counts as that number."""
 
-Name = Annotated[str, Field(min_length=1, max_length=200)]
-
-
-class Derivation(Record):
-    """How the controller computes an observation from others, so that no plant or rig has to."""
-
-    operation: Literal["difference", "change", "positive"]
-    """`of[0] - of[1]`, the change of `of[0]` since the last step (0 at first), or `max(of[0], 0)`."""
-    of: tuple[Name, ...]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        operands = 2 if self.operation == "difference" else 1
-        if len(self.of) != operands:
-            raise ValueError(f"a {self.operation} is taken of {operands} signal(s), not {len(self.of)}")
-        return self
-
-
-class Observation(Record):
-    """A signal that the policy sees. Its range is scaled to [-1, 1], and values beyond are not clipped."""
-
-    name: Name
-    unit: str
-    low: float | None = None
-    high: float | None = None
-    """Without a range, training measures one in its first episodes."""
-    derived: Derivation | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if (self.low is None) != (self.high is None):
-            raise ValueError(f"'{self.name}' needs both low and high, or neither")
-        if self.low is not None and self.high is not None and self.low >= self.high:
-            raise ValueError(f"'{self.name}' needs low < high")
-        return self
-
-    @property
-    def range(self) -> tuple[float, float]:
-        return (-1.0, 1.0) if self.low is None or self.high is None else (self.low, self.high)
-
-
-class Action(Record):
-    name: Name
-    unit: str
-    low: float
-    high: float
-    rate_limit: PositiveFloat | None = None
-    """The largest change per second."""
-    hard_rate_limit: PositiveFloat | None = None
-    """One that not even a bound overrules. An export has that of the rig on which it was validated."""
-    fallback: float | None = None
-    """The safe value, if that is not the value nearest to zero."""
-    span: tuple[float, float] | None = None
-    """What the network's outputs are mapped onto, where it was trained for another range than this."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.low >= self.high or self.reach[0] >= self.reach[1]:
-            raise ValueError(f"'{self.name}' needs low < high")
-        if not self.low <= self.rest <= self.high:
-            raise ValueError(f"the fallback of '{self.name}' lies outside its range")
-        return self
-
-    @property
-    def reach(self) -> tuple[float, float]:
-        return self.span or (self.low, self.high)
-
-    @property
-    def rest(self) -> float:
-        """The action before the first step, and whenever the controller cannot be trusted."""
-        return min(max(0.0, self.low), self.high) if self.fallback is None else self.fallback
-
-
-class Condition(Record):
-    """True while an observation lies strictly between the given limits."""
-
-    signal: Name
-    above: float | None = None
-    below: float | None = None
-
-
-class Bound(Record):
-    """While all of `when` holds, an action stays on one side of `offset + sum(gain * observation)`."""
-
-    action: Name
-    side: Literal["upper", "lower"]
-    offset: float
-    gains: dict[Name, float] = Field(default_factory=dict)
-    when: tuple[Condition, ...] = ()
-
-
-class RewardTerm(Record):
-    """One part of the reward: `weight * value` is subtracted for a cost and added for a gain."""
-
-    name: Name
-    unit: str
-    kind: Literal["cost", "gain"] = "cost"
-    weight: NonNegativeFloat = 1.0
-    """The default; `reward.<name>` in a config overrides it."""
-    source: Literal["plant", "correction", "failure"] = "plant"
-    """The plant reports the value; or it is how far the limits moved the actions; or 1 at a failure."""
+TRAVEL = RewardTerm(name="travel", unit="%", weight=0, source="travel", added=True)
+"""Any plant has this term as soon as a config gives it a weight."""
 
 
 class Signature(Record):
@@ -135,7 +40,7 @@ class Signature(Record):
 
     @cached_property
     def measured(self) -> tuple[Observation, ...]:
-        """The observations that the plant delivers, in the order it delivers them."""
+        """The controller's inputs: what the plant delivers, in its order, and then the bases of corrected actions."""
         return tuple(signal for signal in self.observations if signal.derived is None)
 
     @cached_property
@@ -148,18 +53,59 @@ class Signature(Record):
         """Which reward term, if any, tells how far the limits moved the actions."""
         return next((index for index, term in enumerate(self.rewards) if term.source == "correction"), None)
 
+    @property
+    def is_residual(self) -> bool:
+        """Whether the policy corrects the present controller, whose outputs it then needs."""
+        return any(action.base for action in self.actions)
+
+    @cached_property
+    def of_plant(self) -> "Signature":
+        """What the plant declares: all but what xilrl has added for the controller."""
+        return self.replace(
+            observations=[signal for signal in self.observations if not signal.added],
+            actions=[action.replace(base=None, span=None) if action.base else action for action in self.actions],
+            rewards=[term for term in self.rewards if not term.added],
+        )
+
+    def with_additions_of(self, other: "Signature") -> "Signature":
+        """A plant's signature, with what xilrl has added to that of a plant with the same signals."""
+        corrected = {a.name: {"base": a.base, "span": a.span} for a in other.actions if a.base}
+        own, terms = self.of_plant, {term.name for term in self.of_plant.rewards}
+        return own.replace(
+            observations=[*own.observations, *(signal for signal in other.observations if signal.added)],
+            actions=[action.replace(**corrected.get(action.name, {})) for action in own.actions],
+            rewards=[*own.rewards, *(term for term in other.rewards if term.added and term.name not in terms)],
+        )
+
+    def with_residual(self, share: float) -> "Signature":
+        """For a policy that adds at most `share` of each action's range to the present controller's output."""
+        bases = [
+            Observation(name=f"{action.name}_reference", unit=action.unit, low=action.low, high=action.high, added=True)
+            for action in self.actions
+        ]
+        most = [share * (action.high - action.low) for action in self.actions]
+        actions = [a.replace(base=b.name, span=(-m, m)) for a, b, m in zip(self.actions, bases, most, strict=True)]
+        return self.replace(observations=[*self.observations, *bases], actions=actions)
+
+    def priced_by(self, weights: Mapping[str, float]) -> "Signature":
+        """With the built-in travel term, if `weights` ask for it and the plant has no term of that name."""
+        wanted = TRAVEL.name in weights and all(term.name != TRAVEL.name for term in self.rewards)
+        return self.replace(rewards=[*self.rewards, TRAVEL]) if wanted else self
+
     def reward_factors(self, weights: Mapping[str, float]) -> Floats:
         """What turns a row of reward terms into the reward, by dot product. `weights` override the defaults."""
         names = [term.name for term in self.rewards]
         for name in weights:
             if name not in names:
-                raise XilrlError(f"reward.{name}: the plant has no such reward term: {suggest(name, names)}")
+                raise XilrlError(
+                    f"reward.{name}: the plant has no such reward term: {suggest(name, [*names, TRAVEL.name])}"
+                )
         signs = {"cost": -1.0, "gain": 1.0}
         return np.array([signs[term.kind] * weights.get(term.name, term.weight) for term in self.rewards])
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if problems := [*self._repeated_names(), *self._dangling_names()]:
+        if problems := [*self._repeated_names(), *self._dangling_names(), *self._stuck_actions()]:
             raise ValueError("; ".join(problems[:20]))
         return self
 
@@ -171,12 +117,25 @@ class Signature(Record):
 
     def _dangling_names(self) -> Iterator[str]:
         known = {signal.name for signal in self.measured}
+        actions = dict.fromkeys(action.name for action in self.actions)
+        for action in self.actions:
+            if action.base and action.base not in known:
+                yield f"'{action.name}' corrects '{action.base}', which is not measured"
         for signal in self.observations:
-            for name in signal.derived.of if signal.derived else ():
-                if name not in known:
+            rule = signal.derived
+            for place, name in enumerate(rule.names if rule else ()):
+                if rule and rule.operation == "integral" and place == 1:
+                    if name not in actions:
+                        yield f"'{signal.name}' is held by the unknown action '{name}': {suggest(name, actions)}"
+                elif name in actions and rule and rule.operation != "previous":
+                    yield f"'{signal.name}' is derived from the action '{name}': derive its `previous` value first"
+                elif name not in known and name not in actions:
                     yield f"'{signal.name}' is derived from '{name}', which is neither measured nor before it"
             known.add(signal.name)
-        actions = [action.name for action in self.actions]
+        for term in self.rewards:
+            if term.of and term.of not in actions and (term.source == "travel" or term.of not in known):
+                choices = [*actions] if term.source == "travel" else [*sorted(known), *actions]
+                yield f"the reward term '{term.name}' cannot be taken of '{term.of}': {suggest(term.of, choices)}"
         for bound in self.bounds:
             if bound.action not in actions:
                 yield f"a bound names the unknown action '{bound.action}': {suggest(bound.action, actions)}"
@@ -184,8 +143,17 @@ class Signature(Record):
                 if name not in known:
                     yield f"a bound names the unknown observation '{name}': {suggest(name, sorted(known))}"
 
+    def _stuck_actions(self) -> Iterator[str]:
+        for action in self.actions:
+            rate = min(action.rate_limit or math.inf, action.hard_rate_limit or math.inf)
+            if action.discrete and rate * self.sample_time_s < 1 - WHOLE:
+                yield f"'{action.name}' is discrete, and its rate limit allows less than one value in a step"
+
     def mismatches(self, offered: "Signature") -> list[str]:
         """Why a plant with the signature `offered` cannot serve a controller with this one."""
+        return self.of_plant._differences(offered.of_plant)
+
+    def _differences(self, offered: "Signature") -> list[str]:
         problems = self._other_sample_time(offered)
         unranged = {signal.name for signal in offered.observations if signal.low is None}
         observations = [
@@ -204,13 +172,14 @@ class Signature(Record):
         ours, theirs = ([term for term in signature.rewards if term.name in shared] for signature in (self, new))
         return [
             *self._other_sample_time(new),
-            *_compare("observation", self.observations, new.observations, only=("unit", "derived")),
-            *_compare("action", self.actions, new.actions, only=("unit",)),
+            *_compare("observation", self.of_plant.observations, new.of_plant.observations, only=("unit", "derived")),
+            *_compare("action", self.actions, new.actions, only=("unit", "discrete")),
             *_compare("reward term", ours, theirs, only=("unit",)),
         ]
 
     def carried_to(self, new: "Signature") -> "Signature":
-        """`new`, with what a network of this signature needs there: ranges where it has none, and the same reach."""
+        """`new`, with what a network of this signature needs there: its inputs, ranges and reach."""
+        new = new.with_additions_of(self)
         ranges = {signal.name: {"low": signal.low, "high": signal.high} for signal in self.observations}
         reach = {action.name: action.reach for action in self.actions}
         return new.replace(

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from xilrl.protocol.signature import RewardTerm
+from xilrl.protocol.signals import RewardTerm
 from xilrl.reports.subject import UNKNOWN_RIG, Subject
 
 Settings = dict[str, Any]

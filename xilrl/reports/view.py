@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from xilrl.plants.catalogue import built_in_view
-from xilrl.protocol.signature import RewardTerm, Signature
+from xilrl.protocol.signals import RewardTerm
+from xilrl.protocol.signature import Signature
 from xilrl.protocol.view import TARGET_SPEED, Lane, PlantView, Quantity, term_signal
 from xilrl.runs.folder import Run
 from xilrl.runs.view import stored_view

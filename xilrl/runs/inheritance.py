@@ -6,7 +6,8 @@ from typing import Any
 from xilrl.config.schema import Config, OffPolicy
 from xilrl.learning.parent import critic_fits
 from xilrl.protocol.record import Record
-from xilrl.protocol.signature import Action, Observation, Signature
+from xilrl.protocol.signals import Action, Observation
+from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 
 _NOT_ABOUT_LEARNING = {

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from xilrl.measurements.traces import Signal
-from xilrl.policies.inputs import network_inputs
+from xilrl.policies.inputs import all_observations
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Scenario
-from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 from xilrl.protocol.view import TARGET_SPEED, term_signal
 
@@ -27,9 +26,8 @@ def signals_of(
 def _signals(
     signature: Signature, trace_units: Mapping[str, str], scenario: Scenario, episode: Episode
 ) -> Iterator[tuple[str, Signal]]:
-    measured = iter(episode.observations.T)
-    for observation, seen in zip(signature.observations, _unscaled(signature, episode.observations).T, strict=True):
-        yield observation.name, Signal(observation.unit, seen if observation.derived else next(measured))
+    for observation, seen in zip(signature.observations, all_observations(signature, episode).T, strict=True):
+        yield observation.name, Signal(observation.unit, seen)
     if episode.has_actions:
         for action, values in zip(signature.actions, episode.applied.T, strict=True):
             yield action.name, Signal(action.unit, values)
@@ -40,9 +38,3 @@ def _signals(
         yield TARGET_SPEED, Signal("km/h", np.interp(time_s, drive.time_s, drive.speed_kmh))
     for name, values in episode.traces.items():
         yield name, Signal(trace_units.get(name, ""), values)
-
-
-def _unscaled(signature: Signature, measured: Floats) -> Floats:
-    """All observations, the derived ones included. Without ranges, the network's inputs are in physical units."""
-    unranged = tuple(observation.replace(low=None, high=None) for observation in signature.observations)
-    return network_inputs(signature.replace(observations=unranged), measured).astype(np.float64)

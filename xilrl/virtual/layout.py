@@ -9,7 +9,8 @@ import numpy as np
 from xilrl.deploy.block import Variable
 from xilrl.deploy.text import distinct, identifiers
 from xilrl.errors import XilrlError
-from xilrl.protocol.signature import Action, Signature
+from xilrl.protocol.signals import Action
+from xilrl.protocol.signature import Signature
 
 RIG_ADDRESS, BLOCK_ADDRESS = 0x1000, 0x10000
 MOST_VARIABLES = 500

@@ -96,8 +96,6 @@ def drive_again(
     """
     log, observations, steps = rollout.log, len(model.low), len(rollout.costs)
     history = len(log) - steps
-    for index in range(len(controller.action)):
-        controller.action[index] = log[history - 2, observations + index]
     for step in range(steps):
         window = log[step : step + history + 1]
         act(controller, log[step + history - 1], decisions, step)

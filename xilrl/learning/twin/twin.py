@@ -13,7 +13,8 @@ from xilrl.learning.twin.features import describe_all, log_of, width
 from xilrl.learning.twin.regression import fit_ensemble
 from xilrl.learning.twin.rollout import GOES_ON, Model, Rollout, drive_again
 from xilrl.policies.controller import Controller, Decisions, plan_controller, plan_decisions
-from xilrl.policies.terms import reward_terms
+from xilrl.policies.inputs import all_observations
+from xilrl.policies.terms import episode_of
 from xilrl.protocol.episode import Ending, Episode
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats, Floats32
@@ -43,6 +44,7 @@ class Twin:
         own, inherited = ([*chain(*part)] for part in (pieces[: len(own)], pieces[len(own) :]))
         episodes, history = [*own, *inherited], settings.history
         self._logs = [log_of(episode, history) for episode in own]
+        self._own, self._observed = own, [all_observations(signature, episode) for episode in own]
         self._starts = np.cumsum([0, *(episode.steps for episode in own)])
         self._signs = np.array([1.0 if term.kind == "cost" else -1.0 for term in signature.plant_rewards])
         self._endings: list[Ending] = sorted({episode.ending for episode in episodes if episode.terminal})
@@ -114,15 +116,23 @@ class Twin:
         )
         decisions = plan_decisions(policy, explore * rng.standard_normal((end - start, len(controller.action))))
         sums = np.empty((2, len(self._signs) + len(self._endings)))
+        # The controller goes on from what it would have remembered there.
+        recorded = self._own[number]
+        present = recorded.applied[first - 1] if first else recorded.present
+        memory = self._observed[number][first - 1] if first else recorded.memory
+        controller.action[:] = present = recorded.applied[0] if present is None else present
+        controller.observed[1] = 0 if memory is None else memory
+        controller = controller._replace(resumes=memory is not None)
         steps, ended = drive_again(self._model, rollout, controller, decisions, sums)
         ending = "truncated" if ended == GOES_ON else self._endings[ended]
         decisions = Decisions(*(table[:steps] for table in decisions))
-        return Episode(
-            observations=rollout.log[history - 1 : history + steps, : len(self._model.low)],
-            distribution=decisions.distribution,
-            sampled=decisions.sampled,
-            applied=decisions.applied,
-            terms=reward_terms(self._signature, rollout.costs[:steps] * self._signs, decisions, ending == "failed"),
+        return episode_of(
+            self._signature,
+            rollout.log[history - 1 : history + steps, : len(self._model.low)],
+            rollout.costs[:steps] * self._signs,
+            decisions,
+            present=present,
+            memory=memory,
             ending=ending,
             plant_s=0,
             wall_s=0,

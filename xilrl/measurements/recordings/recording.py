@@ -17,6 +17,8 @@ class Recording(NamedTuple):
     name: str
     episodes: list[Episode]
     """The stretches between its gaps."""
+    advice: list[Floats] | None = None
+    """For each episode, what the controller would have done, where another one drove."""
 
     @property
     def steps(self) -> int:

@@ -14,7 +14,7 @@ from xilrl.minion.rigs.logbook import Logbook
 from xilrl.minion.rigs.safety import ActionLimits
 from xilrl.minion.rigs.watch import Watch
 from xilrl.policies.controller import Decisions
-from xilrl.policies.terms import reward_terms
+from xilrl.policies.terms import episode_of
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job
 from xilrl.protocol.signature import Signature
@@ -131,12 +131,11 @@ class Bridge(ABC):
         signals = take.signals[: steps + 1] if take.rows else np.zeros_like(take.signals[:1])
         decisions = Decisions(*(table[:steps] for table in take.decisions))
         lateness_s = np.array(take.lateness_s)
-        return Episode(
-            observations=signals[:, :measured],
-            distribution=decisions.distribution,
-            sampled=decisions.sampled,
-            applied=decisions.applied,
-            terms=reward_terms(self.signature, signals[1:, measured:], decisions, take.ending == "failed"),
+        return episode_of(
+            self.signature,
+            signals[:, :measured],
+            signals[1:, measured:],
+            decisions,
             ending=take.ending,
             cause=take.cause,
             metrics=take.metrics | ({"trouble_code": take.code} if take.code else {}),

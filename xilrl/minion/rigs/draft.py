@@ -8,7 +8,8 @@ import tomli_w
 
 from xilrl.deploy.text import ascii_text, distinct, identifiers
 from xilrl.policies.exploration import RIG_SHARE
-from xilrl.protocol.signature import Action, Observation, Signature
+from xilrl.protocol.signals import Action, Observation
+from xilrl.protocol.signature import Signature
 
 _ENVELOPE, _PLAUSIBLE = 0.25, 1.0  # How far beyond a signal's usual range, in widths of that range.
 _ANY = 1e12

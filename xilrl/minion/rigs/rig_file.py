@@ -17,7 +17,8 @@ from xilrl.minion.rigs.watch import Watch, labelled
 from xilrl.plants.catalogue import find_plant
 from xilrl.protocol.job import Id
 from xilrl.protocol.record import Settings
-from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature
+from xilrl.protocol.signals import Action, Observation, RewardTerm
+from xilrl.protocol.signature import Signature
 
 FEWEST_CHECK_STEPS = 30
 LONGEST_DELAY_STEPS = 4

@@ -1,7 +1,8 @@
 """The EGR task of Picerno et al., "Transfer of Reinforcement Learning-Based Controllers from Model- to
 Hardware-in-the-Loop": the signals of its Table I and the weights of its Table II."""
 
-from xilrl.protocol.signature import Action, Bound, Condition, Derivation, Observation, RewardTerm, Signature
+from xilrl.protocol.signals import Action, Bound, Condition, Derivation, Observation, RewardTerm
+from xilrl.protocol.signature import Signature
 
 SAMPLE_TIME_S = 0.2
 VALVE_SPEED_PERCENT_S = 50.0

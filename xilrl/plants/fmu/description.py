@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_valida
 from xilrl.errors import XilrlError
 from xilrl.protocol.job import MAX_EPISODE_STEPS
 from xilrl.protocol.record import Settings
-from xilrl.protocol.signature import Action, Bound, Condition, Name, Observation, RewardTerm
+from xilrl.protocol.signals import Action, Bound, Condition, Name, Observation, RewardTerm
 
 Value = bool | int | float | str
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]

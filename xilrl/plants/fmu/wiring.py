@@ -16,7 +16,8 @@ from xilrl.plants.fmu.formulas import Compute, compile_formula
 from xilrl.plants.fmu.model import REAL_TYPES, Model, Variable
 from xilrl.plants.fmu.scenario import Conversion, drive_conversion
 from xilrl.protocol.record import Record, describe
-from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature
+from xilrl.protocol.signals import Action, Observation, RewardTerm
+from xilrl.protocol.signature import Signature
 
 _R = TypeVar("_R", bound=Record)
 
@@ -112,7 +113,7 @@ class Wiring:
                 self.observations.append(self._place(variable.name, where))
         for entry in description.observations:
             if entry.derived:
-                operands = [units.get(name, "") for name in entry.derived.of]
+                operands = [units.get(name, "") for name in entry.derived.names]
                 self._check_alike(operands[0], operands[-1], f"observation '{entry.name}'")
                 units[entry.name] = entry.unit or operands[0]
             yield _plain(Observation, entry, units[entry.name])

@@ -1,7 +1,8 @@
 """The power-split task of "Control of Hybrid Electric Vehicle Powertrain Using Offline-Online Hybrid
 Reinforcement Learning": the states and the action of its Table 6, and its reward beside ours."""
 
-from xilrl.protocol.signature import Action, Observation, RewardTerm, Signature
+from xilrl.protocol.signals import Action, Observation, RewardTerm
+from xilrl.protocol.signature import Signature
 
 SAMPLE_TIME_S = 1.0
 LOWEST_TORQUE_NM = -50.0
