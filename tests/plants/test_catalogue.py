@@ -1,7 +1,7 @@
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box
 
 from tests.samples import ROOT, SLIDER, job, random_policy
 from xilrl import XilrlError
@@ -37,8 +37,6 @@ SQUARE = Box(np.array([[0, -np.inf], [-3e38, 0]]), np.array([[1, np.inf], [3e38,
         (SLIDER, {"colour": 1}, "unexpected keyword argument 'colour'"),
         ("model.fmu", {}, "TOML file"),
         ("gym:Pendulm-v1", {}, "Did you mean: `Pendulum`"),
-        ("gym:CartPole-v1", {}, "action space is Discrete"),
-        ("gym:Echo-v0", {"observations": Dict(a=Discrete(2)), "actions": Box(0, 1)}, "observation space is Dict"),
         ("gym:Echo-v0", {"observations": SQUARE, "actions": Box(0, np.inf)}, "finite range"),
     ],
 )

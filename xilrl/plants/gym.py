@@ -9,17 +9,16 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box
 
 from xilrl.errors import XilrlError
+from xilrl.plants.gym_spaces import Spaces
 from xilrl.plants.plant import Plant, Step
 from xilrl.protocol.episode import Ending
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
-from xilrl.protocol.signals import Action, Observation, RewardTerm
-from xilrl.protocol.signature import MAX_SIGNALS, Signature
+from xilrl.protocol.signals import RewardTerm
+from xilrl.protocol.signature import Signature
 
-_UNBOUNDED = 1e9  # Many environments write the largest float for "no bound".
 _SETTING = "sample_time_s"
 # Not `timestep` or `time_step`, which is as often a counter or the solver's step.
 _ATTRIBUTES = ("dt", _SETTING, "sample_time", "sampling_time", "Ts")
@@ -41,21 +40,17 @@ class GymPlant(Plant):
             self._environment = environment = _make(environment_id, parameters)
         except (gymnasium.error.Error, ImportError, TypeError) as error:
             raise XilrlError(f"gym:{environment_id}: {error}") from None
-        observations = _ranges(environment_id, "observation", environment.observation_space)
-        actions = _ranges(environment_id, "action", environment.action_space)
-        if None in actions:
-            raise XilrlError(f"gym:{environment_id}: every action needs a finite range, to be mapped onto")
+        try:
+            self._spaces = Spaces(environment.observation_space, environment.action_space)
+        except XilrlError as error:
+            environment.close()
+            raise XilrlError(f"gym:{environment_id}: {error}") from None
         sample_time_s = _seconds(given) or _stated_sample_time(environment.unwrapped)
         self.signature = Signature(
             sample_time_s=sample_time_s or 1.0,
             timed=sample_time_s is not None,
-            observations=tuple(
-                Observation(name=f"observation_{number}", unit="", **limits or {})
-                for number, limits in enumerate(observations)
-            ),
-            actions=tuple(
-                Action(name=f"action_{number}", unit="", **limits or {}) for number, limits in enumerate(actions)
-            ),
+            observations=self._spaces.observations,
+            actions=self._spaces.actions,
             rewards=(RewardTerm(name="task", unit="", kind="gain"),),
         )
         if environment.spec and environment.spec.max_episode_steps:
@@ -63,15 +58,12 @@ class GymPlant(Plant):
 
     def reset(self, scenario: Scenario) -> Floats:
         observation, _ = self._environment.reset(seed=scenario.seed)
-        return np.ravel(observation)
+        return self._spaces.vector_of(observation)
 
     def step(self, action: Floats) -> Step:
-        space = self._environment.action_space
-        observation, reward, terminated, truncated, _ = self._environment.step(
-            action.astype(space.dtype).reshape(space.shape or ())
-        )
+        observation, reward, terminated, truncated, _ = self._environment.step(self._spaces.action_of(action))
         ending: Ending | None = "terminated" if terminated else "truncated" if truncated else None
-        return Step(np.ravel(observation), np.ravel(np.asarray(reward)), ending)
+        return Step(self._spaces.vector_of(observation), np.ravel(np.asarray(reward)), ending)
 
     def close(self) -> None:
         self._environment.close()
@@ -110,14 +102,3 @@ def _seconds(value: Any) -> float | None:
         if 0 < seconds < math.inf and not isinstance(value, bool):
             return seconds
     return None
-
-
-def _ranges(environment_id: str, role: str, space: gymnasium.Space[Any]) -> list[dict[str, float] | None]:
-    if not isinstance(space, Box) or (role == "action" and not np.issubdtype(space.dtype, np.floating)):
-        raise XilrlError(f"gym:{environment_id}: its {role} space is {space!s:.80}; xilrl needs a continuous Box")
-    if space.low.size > MAX_SIGNALS:
-        raise XilrlError(f"gym:{environment_id}: it has {space.low.size} {role}s; xilrl takes up to {MAX_SIGNALS}")
-    return [
-        {"low": low, "high": high} if -_UNBOUNDED < low < high < _UNBOUNDED else None
-        for low, high in zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True)
-    ]
