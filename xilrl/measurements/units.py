@@ -6,6 +6,7 @@ This is a list and not a units library: a general one reads Nm as a yarn count a
 import math
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 
@@ -72,6 +73,18 @@ def is_known(unit: str) -> bool:
     return any(_find(unit, quantity) for quantity in _QUANTITIES)
 
 
+def product(first: str, second: str) -> str:
+    """m/s and s give m, and N and N give N^2. A unit that is not stated leaves the product without one."""
+    if not (first and second):
+        return ""
+    powers: Counter[str] = Counter()
+    for unit in (first, second):
+        powers.update(_powers(_FIRST_SPELLINGS.get(unit, unit) if " " in unit or unit == "-" else unit, {}))
+    written = [(symbol + f"^{abs(power)}" * (abs(power) > 1), power) for symbol, power in powers.items()]
+    above = "·".join(text for text, power in written if power > 0) or "1"
+    return "/".join([above, *(text for text, power in written if power < 0)])
+
+
 def _find(unit: str, quantity: dict[str, float | Linear]) -> Linear | None:
     for spellings, way in quantity.items():
         if any(_spells(unit, spelling) for spelling in spellings.split(",")):
@@ -84,14 +97,14 @@ def _spells(unit: str, spelling: str) -> bool:
     return same_unit(unit, spelling) or (unit.lower() == spelling.lower() and not re.match(r"[mM]\w", spelling))
 
 
-def _powers(unit: str) -> dict[str, int]:
+def _powers(unit: str, spellings: Mapping[str, str] = _FIRST_SPELLINGS) -> dict[str, int]:
     powers: Counter[str] = Counter()
     plain = unit.replace("**", "").replace("^", "").replace("²", "2").replace("³", "3")
     for position, part in enumerate(plain.split("/")):
         for term in re.findall(r"[^\s.*·()]+", part):
             match = re.fullmatch(r"(\D+?)(-?\d+)", term)
             symbol, power = (match[1], int(match[2])) if match else (term, 1)
-            inner = _powers(_FIRST_SPELLINGS[symbol]) if symbol in _FIRST_SPELLINGS else {symbol: 1}
+            inner = _powers(spellings[symbol]) if symbol in spellings else {symbol: 1}
             for name, exponent in inner.items():
                 powers[name] += exponent * (-power if position else power)
     return {symbol: power for symbol, power in powers.items() if power and symbol != "1"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from xilrl.measurements.units import product
 from xilrl.plants.catalogue import built_in_view
 from xilrl.protocol.signals import RewardTerm
 from xilrl.protocol.signature import Signature
@@ -36,5 +37,5 @@ def _from_signature(signature: Signature, weights: Mapping[str, float]) -> Plant
 
 
 def integral_of(term: RewardTerm) -> Quantity:
-    unit = term.unit.removesuffix("/s") if term.unit.endswith("/s") else f"{term.unit}·s" if term.unit else "s"
+    unit = product(term.unit or "1", "s")
     return Quantity(label=f"{term.name}, integrated", unit=unit, better="lower" if term.kind == "cost" else "higher")

@@ -6,13 +6,15 @@
 
 enum { FORCE, SPEED, MASS, TARGET, SEEN_TARGET, REALS };
 enum { HEALTHY, CRASH, HANG, ERROR, NOT_FINITE, STOP, CRASH_AT_START };
-typedef struct { double real[REALS]; int fault; bool stop; } Cart;
+typedef struct { double real[REALS]; int whole[2]; bool reverse, stop; } Cart;
+#define fault whole[0]
+#define gear whole[1]
 
-static Cart *create(void) { Cart *c = calloc(1, sizeof *c); c->real[MASS] = 2; return c; }
+static Cart *create(void) { Cart *c = calloc(1, sizeof *c); c->real[MASS] = 2; c->gear = 1; return c; }
 static int start(Cart *c) { if (c->fault == CRASH_AT_START) _Exit(9); return 0; }
 
 static int advance(Cart *c, double time, double step) {
-    c->real[SPEED] += step * c->real[FORCE] / c->real[MASS];
+    c->real[SPEED] += step * c->real[FORCE] * (c->reverse ? -c->gear : c->gear) / c->real[MASS];
     c->real[SEEN_TARGET] = c->real[TARGET];
     if (time < 0.25 || c->real[FORCE] <= 5) return 0;
     puts("the axle broke");
@@ -31,7 +33,8 @@ void fmi2FreeInstance(Cart *c) { free(c); }
 int fmi2ExitInitializationMode(Cart *c) { return start(c); }
 int fmi2GetReal(Cart *c, unsigned *r, size_t n, double *v) EACH(v[i] = c->real[r[i]])
 int fmi2SetReal(Cart *c, unsigned *r, size_t n, double *v) EACH(c->real[r[i]] = v[i])
-int fmi2SetInteger(Cart *c, unsigned *r, size_t n, int *v) EACH(c->fault = v[i])
+int fmi2SetInteger(Cart *c, unsigned *r, size_t n, int *v) EACH(c->whole[r[i] - REALS] = v[i])
+int fmi2SetBoolean(Cart *c, unsigned *r, size_t n, int *v) EACH(c->reverse = v[i])
 int fmi2DoStep(Cart *c, double t, double h) { int status = advance(c, t, h); return c->stop ? 2 : status; }
 int fmi2GetBooleanStatus(Cart *c, int kind, int *v) { *v = c->stop; return 0; }
 #else
@@ -40,7 +43,8 @@ void fmi3FreeInstance(Cart *c) { free(c); }
 int fmi3ExitInitializationMode(Cart *c) { return start(c); }
 int fmi3GetFloat64(Cart *c, unsigned *r, size_t n, double *v) EACH(v[i] = c->real[r[i]])
 int fmi3SetFloat64(Cart *c, unsigned *r, size_t n, double *v) EACH(c->real[r[i]] = v[i])
-int fmi3SetInt32(Cart *c, unsigned *r, size_t n, int *v) EACH(c->fault = v[i])
+int fmi3SetInt32(Cart *c, unsigned *r, size_t n, int *v) EACH(c->whole[r[i] - REALS] = v[i])
+int fmi3SetBoolean(Cart *c, unsigned *r, size_t n, bool *v) EACH(c->reverse = v[i])
 int fmi3DoStep(Cart *c, double t, double h, bool keep, bool *event, bool *stop) {
     int status = advance(c, t, h);
     *stop = c->stop;

@@ -13,13 +13,16 @@ VARIABLES = [
     ("target", 'causality="input"', 'unit="m/s" start="0"'),
     ("seen_target", 'causality="output"', 'unit="m/s"'),
     ("fault", 'causality="parameter" variability="fixed"', 'start="0"'),
+    ("gear", 'causality="input" variability="discrete"', 'start="1" min="1" max="500"'),
+    ("reverse", 'causality="input" variability="discrete"', 'start="false"'),
 ]
 
 
 def model_description(version):
     lines = []
     for reference, (name, role, typed) in enumerate(VARIABLES):
-        kind = {2: ("Real", "Integer"), 3: ("Float64", "Int32")}[version][name == "fault"]
+        kind = {2: ("Real", "Integer"), 3: ("Float64", "Int32")}[version][name in ("fault", "gear")]
+        kind = "Boolean" if name == "reverse" else kind
         head = f'name="{name}" valueReference="{reference}" {role}'
         nested = f"<ScalarVariable {head}><{kind} {typed}/></ScalarVariable>"
         lines.append(nested if version == 2 else f"<{kind} {head} {typed}/>")

@@ -9,8 +9,9 @@ import psutil
 import pytest
 import tomli_w
 
+from tests.samples import constant_policy, job
 from xilrl.errors import XilrlError
-from xilrl.measurements.units import same_unit
+from xilrl.measurements.units import product, same_unit
 from xilrl.minion.rollout import run_job
 from xilrl.plants.fmu.plant import FmuPlant
 from xilrl.protocol.drive import Drive
@@ -18,6 +19,8 @@ from xilrl.protocol.job import Job, Scenario
 
 CRASH, HANG, ERROR, NOT_FINITE, STOP, CRASH_AT_START = range(1, 7)
 FORCE = {"name": "force", "low": -10, "high": 10}
+GEAR = {"name": "gear", "low": 1, "high": 3}
+REVERSE = {"name": "reverse", "low": 0, "high": 1}
 CART = {
     "fmu": "cart.fmu",
     "sample_time_s": 0.1,
@@ -59,6 +62,42 @@ def test_steps_follow_newton(make, version):
     assert plant.metrics() == pytest.approx({"duration_s": 0.5, "integral": 0.15, "max": 0.5})
     assert plant.signature.actions[0].unit == "N"
     assert not plant.has_reference
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_discrete_actions_reach_real_integer_and_boolean_inputs(make, version):
+    plant = make(version, actions=[FORCE | {"discrete": True}, GEAR, REVERSE])
+    assert [action.levels for action in plant.signature.actions] == [21, 3, 2]
+    plant.reset(Scenario())
+    speeds = [plant.step(np.array(action, float)).observations[0] for action in ([2, 3, 0], [4, 2, 1])]
+    assert speeds == pytest.approx([0.3, -0.1])
+
+
+def test_an_integer_with_many_values_is_rounded(make):
+    plant = make(actions=[FORCE, GEAR | {"high": 500, "discrete": False}])
+    plant.reset(Scenario())
+    assert plant.step(np.array([2, 299.7])).observations == pytest.approx([30])
+
+
+def test_memory_and_derived_terms_have_their_units_and_a_correction_adds_to_the_reference(make):
+    derived = {
+        "lack": {"operation": "difference", "of": [1, "speed"]},
+        "lag": {"operation": "integral", "of": ["lack", "force"], "limit": 5},
+        "last": {"operation": "previous", "of": ["force"]},
+        "smooth": {"operation": "low_pass", "of": ["last"], "time_constant_s": 1},
+        "impulse": {"operation": "integral", "of": ["last"], "limit": 5},
+    }
+    terms = [("square", {"of": "lack"}), ("magnitude", {"of": "force"}), ("travel", {})]
+    plant = make(
+        observations=CART["observations"] + [{"name": name, "derived": rule} for name, rule in derived.items()],
+        actions=[FORCE | {"reference": 2}],
+        rewards=[{"name": source, "source": source, **keys} for source, keys in terms],
+    )
+    signature = plant.signature
+    assert [signal.unit for signal in signature.observations] == ["m/s", "m/s", "m", "N", "N", "N·s"]
+    assert [term.unit for term in signature.rewards] == ["m^2/s^2", "N", "%"]
+    episode = run_job(plant, job(constant_policy(signature.with_residual(0.1), 20), 2))
+    np.testing.assert_allclose(episode.terms, [[0.64, 4, 0], [0.36, 4, 0]])
 
 
 def test_a_seed_gives_one_episode(make):
@@ -117,7 +156,7 @@ def test_all_problems_are_listed_at_once(make):
             actions=[FORCE | {"variable": "seen_target"}],
             bounds=[{"action": "forse", "side": "upper", "offset": 1}],
         )
-    for part in ("'cart.speed'", "m/s, not km/h", "real-valued input", "from 0.1", "whole number", "'force'?"):
+    for part in ("'cart.speed'", "m/s, not km/h", "use an input", "from 0.1", "whole number", "'force'?"):
         assert part in str(error.value)
 
 
@@ -130,6 +169,16 @@ def test_all_problems_are_listed_at_once(make):
         ({"failures": [{"signal": "force", "above": 1, "below": -1}]}, "two failures"),
         ({"scenario": [{"variable": "force", "value": 1}]}, "already set"),
         ({"scenario": [{"name": "slope", "drive": "grade"}]}, "needs a unit"),
+        ({"scenario": [{"variable": "gear", "drive": "speed"}]}, "use a real-valued input"),
+        ({"actions": [GEAR | {"high": 2.5}]}, "'gear' takes a whole number from 1 to 500, not 2.5"),
+        ({"actions": [GEAR | {"readback": 0}]}, "from 1 to 500, not 0"),
+        ({"actions": [GEAR | {"high": 500}]}, "may have 256; with discrete = false"),
+        ({"actions": [REVERSE | {"high": 2}]}, "'reverse' takes a whole number from 0 to 1, not 2"),
+        ({"actions": [FORCE | {"low": "-1"}]}, "valid number"),
+        ({"actions": [FORCE | {"base": "speed"}]}, "'base' is xilrl's own: .*algorithm.residual"),
+        ({"observations": [{"name": "target", "added": True}]}, "'added' is xilrl's own"),
+        ({"rewards": [{"name": "a", "source": "travel", "added": False}]}, "'added' is xilrl's own"),
+        ({"rewards": [{"name": "a", "source": "square", "of": "sped"}]}, "did you mean 'speed'"),
     ],
 )
 def test_mistakes_are_named(make, changes, message):
@@ -146,6 +195,12 @@ def test_without_fmpy(make, monkeypatch):
 def test_spellings_of_units():
     assert all(same_unit(*pair) for pair in [("m/s^2", "m.s-2"), ("Nm", "N.m"), ("rpm", "rev/min")])
     assert not any(same_unit(*pair) for pair in [("km/h", "m/s"), ("ms", "m.s"), ("K", "degC"), ("%", "1")])
+
+
+def test_products_of_units():
+    units = ["m.s-2", "km/h", "1/s", "-", "rpm", "deg C", ""]
+    assert [product(unit, "s") for unit in units] == ["m/s", "km·s/h", "1", "s", "rpm·s", "degC·s", ""]
+    assert same_unit(product("kg/(m.s)", "kg/(m.s)"), "kg2.m-2.s-2")
 
 
 def test_close_leaves_nothing(make, tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
@@ -15,10 +15,23 @@ Value = bool | int | float | str
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 Form = Literal["value", "absolute", "square", "positive", "negative"]
 
+_OWN_KEYS = {
+    "added": "remove it",
+    "base": "for a correction, give each action a `reference` and set algorithm.residual in the config",
+}
 
-class ObservationEntry(Observation):
-    model_config = ConfigDict(strict=True)
 
+class _SignalEntry(Settings):
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_own_keys(cls, data: Any) -> Any:
+        for key, instead in _OWN_KEYS.items():
+            if isinstance(data, dict) and key in data:
+                raise ValueError(f"the key '{key}' is xilrl's own: {instead}")
+        return data
+
+
+class ObservationEntry(Observation, _SignalEntry):
     unit: str = ""
     """The FMU's, if left out."""
     variable: str | None = None
@@ -31,9 +44,7 @@ class ObservationEntry(Observation):
         return self
 
 
-class ActionEntry(Action):
-    model_config = ConfigDict(strict=True)
-
+class ActionEntry(Action, _SignalEntry):
     unit: str = ""
     variable: str | None = None
     reference: str | float | None = None
@@ -51,15 +62,13 @@ class Formula(Settings):
     scale: float = 1.0
 
 
-class RewardEntry(RewardTerm, Formula):
-    model_config = ConfigDict(strict=True)
-
+class RewardEntry(RewardTerm, Formula, _SignalEntry):
     unit: str = ""
 
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         if self.source == "plant" and self.variable is None:
-            raise ValueError(f"'{self.name}' needs a variable, or the source 'failure' or 'correction'")
+            raise ValueError(f"'{self.name}' needs a variable, or a `source` other than 'plant'")
         if self.source != "plant" and self.model_fields_set & set(Formula.model_fields):
             raise ValueError(f"'{self.name}' has the source '{self.source}', so it takes no formula")
         return self

@@ -7,6 +7,8 @@ from typing import Any
 from fmpy import calloc, fmi2, fmi3, free
 from fmpy.fmi1 import FMICallException
 
+from xilrl.plants.fmu.model import REAL_TYPES
+
 _WARNING, _DISCARD = 1, 2
 
 
@@ -21,6 +23,7 @@ class Instance:
         else:
             fmu.instantiate(logMessage=lambda _, status, category, text: _log(status, text))
         self._setters = self._by_type("set", plan["inputs"])
+        self._rounded = [place for place, (kind, _) in enumerate(plan["inputs"]) if kind not in REAL_TYPES]
         self._getters = self._by_type("get", plan["outputs"])
         self._steps = 0
 
@@ -37,6 +40,10 @@ class Instance:
 
     def step(self, inputs: Sequence[float]) -> bool:
         """Hold the inputs for one sample time. False if the FMU asks to stop."""
+        if self._rounded:
+            inputs = list(inputs)
+            for place in self._rounded:
+                inputs[place] = round(inputs[place])
         for setter, references, places in self._setters:
             setter(references, [inputs[place] for place in places])
         start_s, step_s = self._plan["start_time_s"], self._plan["step_s"]

@@ -15,7 +15,7 @@ from xilrl.plants.cycles.library import BUILT_IN_CYCLES, load_cycle
 from xilrl.plants.fmu import pipe
 from xilrl.plants.fmu.description import Value, read_description
 from xilrl.plants.fmu.formulas import Total
-from xilrl.plants.fmu.model import Variable, read_model
+from xilrl.plants.fmu.model import REAL_TYPES, Variable, read_model
 from xilrl.plants.fmu.process import FmuProcess, WorkerLostError
 from xilrl.plants.fmu.scenario import draw, sample_drive
 from xilrl.plants.fmu.wiring import Wiring
@@ -55,7 +55,8 @@ class FmuPlant(Plant):
         start = {variable: draw(entry, variable, random) for entry, variable in wiring.drawn}
         start |= wiring.parameters
         for variable, entry in zip(wiring.actions, self._description.actions, strict=True):
-            start[variable] = entry.readback if isinstance(entry.readback, float) else entry.rest
+            position = entry.readback if isinstance(entry.readback, float) else entry.rest
+            start[variable] = position if variable.type in REAL_TYPES else round(position)
         if self.default_cycle:
             drive = scenario.drive or load_cycle(self.default_cycle)
             signals = [(signal, conversion) for _, signal, conversion in wiring.driven]

@@ -10,8 +10,8 @@ from typing import Any, Literal, TypeVar
 from pydantic import ValidationError
 
 from xilrl.errors import XilrlError
-from xilrl.measurements.units import same_unit
-from xilrl.plants.fmu.description import ActionEntry, Description, Formula, ScenarioEntry, Value
+from xilrl.measurements.units import product, same_unit
+from xilrl.plants.fmu.description import ActionEntry, Description, Formula, RewardEntry, ScenarioEntry, Value
 from xilrl.plants.fmu.formulas import Compute, compile_formula
 from xilrl.plants.fmu.model import REAL_TYPES, Model, Variable
 from xilrl.plants.fmu.scenario import Conversion, drive_conversion
@@ -29,6 +29,8 @@ class Wiring:
         self._problems: list[str] = []
         self._variables = dict(model.variables)
         self._setters: dict[object, str] = {}
+        self._units: dict[str, str] = {}
+        """Of the actions and observations."""
         self.read: list[Variable] = []
         self.drawn: list[tuple[ScenarioEntry, Variable]] = []
         self.driven: list[tuple[Variable, str, Conversion]] = []
@@ -53,7 +55,7 @@ class Wiring:
                 sample_time_s=description.sample_time_s,
                 observations=tuple(observations),
                 actions=tuple(actions),
-                rewards=tuple(_plain(RewardTerm, term, term.unit) for term in description.rewards),
+                rewards=tuple(map(self._term, description.rewards)),
                 bounds=tuple(description.bounds),
             )
         except ValidationError as error:
@@ -68,7 +70,7 @@ class Wiring:
             return
         if entry.name:
             self._variables[entry.name] = Variable(entry.name, unit=entry.unit)
-        if (variable := self._settable(entry.key, where, "steps" if entry.drive else "start")) is None:
+        if (variable := self._settable(entry.key, where, "drive" if entry.drive else "start")) is None:
             return
         unit = self._unit(variable, entry.unit, where)
         self._variables[variable.name] = variable = variable._replace(unit=unit)
@@ -88,14 +90,25 @@ class Wiring:
             self._problems.append(f"{where}: a drive's {entry.drive} needs a unit such as {units}, and it has {has}")
 
     def _add_action(self, entry: ActionEntry) -> Action:
-        where, unit = f"action '{entry.name}'", entry.unit
-        if variable := self._settable(entry.variable or entry.name, where, "steps"):
-            unit = self._unit(variable, unit, where)
+        where, action = f"action '{entry.name}'", _plain(Action, entry, entry.unit)
+        if variable := self._settable(entry.variable or entry.name, where, "action"):
+            action = action.replace(unit=self._unit(variable, entry.unit, where))
             self.actions.append(variable)
-            if variable.type in REAL_TYPES:
-                self._check_value(variable, entry.low, where)
-                self._check_value(variable, entry.high, where)
-        return _plain(Action, entry, unit)
+            readback = [entry.readback] if isinstance(entry.readback, float) else []
+            fits = all(self._check_position(variable, value, where) for value in (entry.low, entry.high, *readback))
+            if fits and variable.type not in REAL_TYPES and "discrete" not in entry.model_fields_set:
+                try:
+                    action = action.replace(discrete=True)
+                except ValidationError as error:
+                    self._problems.append(f"{where}: {describe(error)}; with discrete = false it is rounded instead")
+        self._units[action.name] = action.unit
+        return action
+
+    def _check_position(self, variable: Variable, value: float, where: str) -> bool:
+        """An action's values are real numbers, whatever the type of its variable."""
+        if variable.type == "Boolean":
+            variable = variable._replace(type="Integer", low=0, high=1)
+        return self._check_value(variable, value if variable.type in REAL_TYPES or value % 1 else int(value), where)
 
     def _add_parameter(self, name: str, value: Any) -> None:
         where = "plant.parameters"
@@ -105,18 +118,23 @@ class Wiring:
             self.parameters[variable] = value
 
     def _add_observations(self, description: Description) -> Iterator[Observation]:
-        units: dict[str, str] = {}
+        units = self._units
         for entry in description.observations:
             where, units[entry.name] = f"observation '{entry.name}'", entry.unit
             if entry.derived is None and (variable := self._find(entry.variable or entry.name, where)):
                 units[entry.name] = self._unit(variable, entry.unit, where)
                 self.observations.append(self._place(variable.name, where))
         for entry in description.observations:
-            if entry.derived:
-                operands = [units.get(name, "") for name in entry.derived.names]
-                self._check_alike(operands[0], operands[-1], f"observation '{entry.name}'")
-                units[entry.name] = entry.unit or operands[0]
+            if rule := entry.derived:
+                first, *others = (units.get(name, "") for name in rule.names)
+                if rule.operation == "difference" and others:
+                    self._check_alike(first, others[0], f"observation '{entry.name}'")
+                units[entry.name] = entry.unit or (product(first, "s") if rule.operation == "integral" else first)
             yield _plain(Observation, entry, units[entry.name])
+
+    def _term(self, entry: RewardEntry) -> RewardTerm:
+        unit = self._units.get(entry.of, "") if entry.of else "%" * (entry.source == "travel")
+        return _plain(RewardTerm, entry, entry.unit or (product(unit, unit) if entry.source == "square" else unit))
 
     def _per_action(self, description: Description, key: Literal["reference", "readback"]) -> list[Compute]:
         computed = []
@@ -181,13 +199,15 @@ class Wiring:
             self.read.append(variable)
         return self.read.index(variable)
 
-    def _settable(self, name: str, where: str, when: Literal["start", "steps"]) -> Variable | None:
+    def _settable(self, name: str, where: str, when: Literal["start", "drive", "action"]) -> Variable | None:
         if (variable := self._find(name, where)) is None:
             return None
         # Aliases are one variable under several names.
         key = name if variable.causality == "scenario" else (variable.type, variable.reference)
-        if when == "steps" and not (variable.takes_steps and variable.type in REAL_TYPES):
-            problem = f"({variable.type} {variable.causality}) cannot follow a signal; use a real-valued input"
+        fits = variable.type in REAL_TYPES if when == "drive" else variable.type != "String"
+        if when != "start" and not (variable.takes_steps and fits):
+            wanted = "a real-valued input" if when == "drive" else "an input that is a number or a Boolean"
+            problem = f"({variable.type} {variable.causality}) cannot follow a signal; use {wanted}"
         elif not variable.takes_start:
             problem = f"({variable.causality}) cannot be set; use a parameter, an input or a state's start"
         elif key in self._setters:
