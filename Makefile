@@ -7,7 +7,7 @@ PIP := bin/python -m pip install --quiet --constraint constraints.txt
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install demo test lint docs bench
+.PHONY: install demo test lint docs bench suite
 
 install: .venv/master-installed
 
@@ -34,6 +34,12 @@ bench: .venv/dev-installed .venv/peers/installed
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.sweep
 
+# The peers take about nine hours of one core, unless benchmarks/suite/peers.csv has their results.
+# `make suite SUITE=--unseen` adds the two plants that are kept for final defaults.
+suite: .venv/peers/suite-installed
+	.venv/peers/bin/python -m benchmarks.suite.peers
+	.venv/peers/bin/python -m benchmarks.suite runs/suite $(SUITE)
+
 # $(call install-into,FOLDER,REQUIREMENTS)
 define install-into
 	$(PYTHON) -m venv $1
@@ -50,6 +56,11 @@ endef
 
 .venv/peers/installed: pyproject.toml constraints.txt benchmarks/peers.txt
 	$(call install-into,.venv/peers,--requirement benchmarks/peers.txt)
+
+.venv/peers/suite-installed: .venv/peers/installed benchmarks/suite.txt benchmarks/suite-models.txt
+	.venv/peers/$(PIP) --requirement benchmarks/suite.txt
+	.venv/peers/$(PIP) --no-deps --requirement benchmarks/suite-models.txt
+	touch $@
 
 .venv/dev-installed: .venv/master-installed
 	.venv/$(PIP) --editable '.[dev]'
