@@ -10,6 +10,7 @@ import pytest
 from xilrl.deploy.compiler import build_library, find_compiler
 from xilrl.deploy.export import export_policy
 from xilrl.deploy.precision import state_size
+from xilrl.policies.controller import act, plan_controller, plan_decisions
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wconversion", "-Wshadow", "-Wdouble-promotion"]
 
@@ -139,6 +140,21 @@ class LiteRt(GraphRuntime):
 
 
 RUNTIMES = [FrozenC, Fmu, OnnxRuntime, TfliteMicro, LiteRt]
+
+
+def shadow(policy, measured, applied, noise=None, **start):
+    """`replay` with the last actions taken from `applied`, so that their feedback amplifies no rounding."""
+    controller = plan_controller(policy.signature, policy, **start)
+    decisions = plan_decisions(policy, np.zeros(applied.shape) if noise is None else noise)
+    for step, row in enumerate(np.array(measured, float)):
+        act(controller, row, decisions, step)
+        controller.action[:] = applied[step]
+    return decisions
+
+
+def assert_same_actions(policy, actions, expected):
+    for action, errors in zip(policy.signature.actions, np.abs(actions - expected).T, strict=True):
+        assert errors.max() <= (0 if action.discrete else 1e-5 * (action.high - action.low)), action.name
 
 
 def run(runtime, rows):

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from xilrl.plants.egr.signature import SIGNATURE as EGR
-from xilrl.protocol.policy import Layer, Policy
+from xilrl.protocol.policy import Layer, Policy, output_count
 from xilrl.protocol.signals import Action, Bound, Condition, Derivation, Observation, RewardTerm
 from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import ActuatorLimits
@@ -80,10 +80,21 @@ ODD = Signature(
 )
 
 
+GEARBOX = Signature(
+    sample_time_s=0.1,
+    observations=(
+        Observation(name="speed", unit="m/s", low=0, high=40),
+        derived("last_gear", "previous", "gear", span=6),
+    ),
+    actions=(Action(name="gear", unit="", low=1, high=6, discrete=True),),
+    rewards=(RewardTerm(name="shifts", unit="", source="travel"),),
+)
+
+
 def make_policy(signature, hidden, activation="tanh", noise_std=None, seed=0):
     """Weights that amplify as trained ones do, and spread the actions over their range."""
     random = np.random.default_rng(seed)
-    outputs = len(signature.actions) * (2 if noise_std is None else 1)
+    outputs = output_count(signature, learned_std=noise_std is None)
     gain = 1.5 if activation == "tanh" else 1.1
     layers = tuple(
         Layer(weight=random.normal(0, gain / inputs**0.5, (width, inputs)), bias=random.normal(0, 0.2, width))

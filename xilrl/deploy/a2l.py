@@ -72,7 +72,7 @@ def _objects(policy: Policy, address: int, capacity: int) -> Iterator[str]:
             for index, (name, signal) in enumerate(zip(names, signals[member.name], strict=True)):
                 # Each part of a dotted name must start with a letter or an underscore.
                 part = f"_{name}" if name[0].isdigit() else name
-                element = Variable(f"{member.name}.{part}", member.dtype, (), summary(signal))
+                element = Variable(f"{member.name}.{part}", member.dtype, (), summary(signal, signature))
                 yield describe_variable(
                     SYMBOL, element, start + _WORD_BYTES * index, f'"{symbol}[{index}]" 0', signal.unit
                 )

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from xilrl.deploy.precision import round_network, state_size
 from xilrl.policies.controller import Decisions
-from xilrl.protocol.policy import Policy
+from xilrl.policies.conversion import output_rows
+from xilrl.protocol.policy import Policy, output_count
 from xilrl.protocol.record import Floats, Floats32
 
 CAPACITY = 10_000
@@ -89,7 +90,7 @@ def hash_words(policy: Policy) -> tuple[int, int]:
 
 def calibration(policy: Policy) -> NDArray[np.uint32]:
     """The words to write into the block's `calibration`."""
-    network = round_network(policy, 2 * len(policy.signature.actions))
+    network = round_network(policy, with_std=True)
     head = [layout_id(policy), *hash_words(policy), policy.activation == "relu", policy.noise_std is None]
     values = np.concatenate([[policy.noise_std or 0], network.centre, network.scale, network.weights])
     words = np.concatenate([np.array(head, np.uint32), values.astype(np.float32).view(np.uint32)])
@@ -140,7 +141,7 @@ def read_recording(policy: Policy, rows: Floats32) -> Recording:
     """Split the rows of one episode. The last row only adds the final observation and reward terms."""
     columns = np.split(rows.astype(np.float64), np.cumsum(_column_widths(policy))[:-1], axis=1)
     observations, rewards, noise, distribution, sampled, wanted, applied = columns
-    distribution = distribution[:, : len(policy.layers[-1].bias)]
+    distribution = distribution[:, np.array(output_rows(policy, policy.signature, learned_std=True)) >= 0]
     tables = (table[:-1].copy() for table in (noise, distribution, sampled, wanted, applied))
     return Recording(observations.copy(), rewards[1:].copy(), Decisions(*tables))
 
@@ -151,7 +152,8 @@ def row_size(policy: Policy) -> int:
 
 def _column_widths(policy: Policy) -> list[int]:
     signature, actions = policy.signature, len(policy.signature.actions)
-    return [len(signature.measured), len(signature.plant_rewards), actions, 2 * actions, *[actions] * 3]
+    outputs = output_count(signature, learned_std=True)
+    return [len(signature.measured), len(signature.plant_rewards), actions, outputs, *[actions] * 3]
 
 
 def _legend(codes: type[IntEnum] | type[IntFlag]) -> str:

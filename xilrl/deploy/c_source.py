@@ -8,28 +8,64 @@ from itertools import pairwise
 import numpy as np
 
 from xilrl.deploy.block import CAPACITY, calibration, layout_id
-from xilrl.deploy.precision import Network32, round_limits, round_network, state_size
+from xilrl.deploy.precision import (
+    Network32,
+    keeps_remainders,
+    round_limits,
+    round_network,
+    round_rules,
+    state_parts,
+    state_size,
+)
 from xilrl.deploy.text import ascii_text, identifiers, summary
 from xilrl.policies.exploration import LARGEST_NOISE, RIG_SHARE, SMOOTHING
-from xilrl.policies.inputs import CHANGE, DIFFERENCE, POSITIVE, plan_inputs
-from xilrl.protocol.policy import LOG_STD_LIMIT, Policy
+from xilrl.policies.inputs import (
+    AFFINE,
+    CHANGE,
+    DIFFERENCE,
+    INTEGRAL,
+    LAST_ACTION,
+    LOW_PASS,
+    POSITIVE,
+    PREVIOUS,
+    WINDUP_BAND,
+    plan_inputs,
+)
+from xilrl.protocol.policy import LOG_STD_LIMIT, Policy, heads
 from xilrl.protocol.record import HUGE
 from xilrl.protocol.signals import Bound
-from xilrl.protocol.signature import Signature
+from xilrl.protocol.signature import WHOLE, Signature
 
-_OPERATIONS = {DIFFERENCE: "DIFFERENCE", CHANGE: "CHANGE", POSITIVE: "POSITIVE"}
+_OPTIONAL = {
+    AFFINE: "AFFINE",
+    PREVIOUS: "PREVIOUS",
+    LAST_ACTION: "LAST_ACTION",
+    LOW_PASS: "LOW_PASS",
+    INTEGRAL: "INTEGRAL",
+}
+_OPERATIONS = {DIFFERENCE: "DIFFERENCE", CHANGE: "CHANGE", POSITIVE: "POSITIVE"} | _OPTIONAL
+_STATE = {
+    "flag": "1 after a step, -1 after a take-over, 0 after a reset or a fault",
+    "actions": "the last actions",
+    "action_remainders": "what rounding took from their rate limits",
+    "observations": "the last step's inputs and derived signals",
+    "observation_remainders": "what rounding took from those, so that no filter or integral stalls or drifts",
+}
+_NO_ROWS = ["{0}"]  # C has no empty arrays.
 _CONSTANTS = {
     "TOO_LARGE": HUGE,
     "LOG_STD_LIMIT": LOG_STD_LIMIT,
     "RIG_SHARE": RIG_SHARE,
     "SMOOTHING": SMOOTHING,
     "LARGEST_NOISE": LARGEST_NOISE,
+    "WINDUP_BAND": WINDUP_BAND,
+    "WHOLE": WHOLE,
 }
 
 
 def block_sources(policy: Policy, trainable: bool) -> dict[str, bytes]:
     # A frozen controller never explores, so it leaves out the standard deviations.
-    network = round_network(policy, len(policy.signature.actions) * (2 if trainable else 1))
+    network = round_network(policy, with_std=trainable)
     return {
         "xilrl_policy.h": _policy_header(policy, network, trainable).encode(),
         "xilrl_tables.h": _tables(policy, network, trainable).encode(),
@@ -58,12 +94,19 @@ def _policy_header(policy: Policy, network: Network32, trainable: bool) -> str:
     signature = policy.signature
     widths = [len(signature.observations), *(len(layer.bias) for layer in network.layers)]
     hidden = " ".join(f"LAYER({inputs}, {outputs})" for inputs, outputs in pairwise(widths[:-1]))
-    derived = [summary(signal) for signal in signature.observations if signal.derived]
+    parts = state_parts(signature)
+    derived = [
+        f"state[{place}]: {summary(signal, signature)}"
+        for place, signal in zip(parts["observations"], signature.observations, strict=True)
+        if signal.derived
+    ]
+    memory = [f"From state[{places.start}], {len(places)} value(s): {_STATE[name]}" for name, places in parts.items()]
     sections = [
-        _indices("Inputs", "MEASURED", "IN", {s.name: summary(s) for s in signature.measured}),
-        _indices("Outputs", "ACTION", "OUT", {s.name: summary(s) for s in signature.actions}),
+        _indices("Inputs", "MEASURED", "IN", {s.name: summary(s, signature) for s in signature.measured}),
+        _indices("Outputs", "ACTION", "OUT", {s.name: summary(s, signature) for s in signature.actions}),
         _remark("The block derives these signals itself:", derived),
         _remark("The block keeps these bounds:", [_sentence(bound) for bound in signature.bounds]),
+        _remark("The state is all that the block remembers. A take-over, a reset and a fault clear it.", memory),
     ]
     if trainable:
         terms = {term.name: f"{term.name} [{term.unit or '-'}]" for term in signature.plant_rewards}
@@ -87,6 +130,9 @@ def _policy_header(policy: Policy, network: Network32, trainable: bool) -> str:
 
 {signals}
 #define XILRL_STATE_SIZE {state_size(signature)}
+#define XILRL_STATE_ACTIONS {parts["actions"].start}
+#define XILRL_STATE_OBSERVATIONS {parts["observations"].start}
+#define XILRL_KEEPS_REMAINDERS {keeps_remainders(signature):d}
 #define XILRL_OBSERVATION_COUNT {widths[0]}
 #define XILRL_HIDDEN_LAYERS(LAYER) {hidden}
 #define XILRL_LAST_WIDTH {widths[-2]}
@@ -137,29 +183,53 @@ def _tables(policy: Policy, network: Network32, trainable: bool) -> str:
         weights = table("xilrl_parameters PARAMETERS", members)
     head = f"/* The constants of policy {policy.hash}. Only xilrl_block.c includes this file. */\n"
     limits = "".join(f"#define {name} {literal(value)}\n" for name, value in _CONSTANTS.items())
-    return "\n".join([head, limits, *_signature_tables(policy.signature), weights])
+    signature = policy.signature
+    parts = [*_input_tables(signature), *_output_tables(signature, trainable), *_limit_tables(signature)]
+    return "\n".join([head, limits, *parts, weights])
 
 
-def _signature_tables(signature: Signature) -> list[str]:
-    inputs, limits = plan_inputs(signature), round_limits(signature)
-    columns = limits[:7]  # In the order of `action_limits`.
-    derived = [
-        f"{{{to}, {_OPERATIONS[kind]}, {left}, {max(right, 0)}}}"
-        for to, kind, left, right, *_ in inputs.derived.tolist()
+def _input_tables(signature: Signature) -> list[str]:
+    rules, with_numbers = round_rules(signature), keeps_remainders(signature)
+    rows = [
+        f"{{{rule.target}, RULE_{_OPERATIONS[rule.operation]}, {rule.left}, {rule.right}"
+        + f", {literal(rule.gain)}, {braces([rule.constant, rule.remainder])}" * with_numbers
+        + "}"
+        for rule in rules
     ]
+    used = {rule.operation for rule in rules}
+    switches = "".join(f"#define USES_{name} {operation in used:d}\n" for operation, name in _OPTIONAL.items())
+    return [
+        f"#define DERIVED_COUNT {len(rules)}\n{switches}",
+        table("uint16_t MEASURED_INDEX[]", [_wrapped(map(str, plan_inputs(signature).measured[:, 0]))]),
+        table("derivation DERIVED[]", rows or _NO_ROWS),
+    ]
+
+
+def _output_tables(signature: Signature, trainable: bool) -> list[str]:
+    actions, places = signature.actions, {signal.name: index for index, signal in enumerate(signature.observations)}
+    discrete, corrected = sum(action.discrete for action in actions), sum(bool(action.base) for action in actions)
+    parts = [f"#define DISCRETE_COUNT {discrete}\n#define CORRECTED_COUNT {corrected}\n"]
+    if discrete:
+        rows = (f"{{{head.first}, {head.levels}}}" for head in heads(signature, learned_std=trainable))
+        parts.append(table("head HEADS[]", rows))
+    if corrected:
+        parts.append(table("int16_t BASES[]", (str(places[action.base] if action.base else -1) for action in actions)))
+    return parts
+
+
+def _limit_tables(signature: Signature) -> list[str]:
+    limits = round_limits(signature)
+    columns = limits[:7]  # In the order of `action_limits`.
     bounds = [f"{{{index}, {upper:d}, {end}, {literal(at)}}}" for index, upper, at, end in limits.bounds.tolist()]
     operands = [
         f"{{{signal}, {', '.join(map(literal, (limits.pivots[signal], *values)))}}}"
         for signal, *values in limits.operands.tolist()
     ]
     return [
-        f"#define DERIVED_COUNT {len(derived)}\n#define BOUND_COUNT {len(bounds)}\n",
-        table("uint16_t MEASURED_INDEX[]", [_wrapped(map(str, inputs.measured[:, 0]))]),
+        f"#define BOUND_COUNT {len(bounds)}\n",
         table("action_limits ACTIONS[]", map(braces, zip(*columns, strict=True))),
-        # C has no empty arrays.
-        table("derivation DERIVED[]", derived or ["{0}"]),
-        table("bound BOUNDS[]", bounds or ["{0}"]),
-        table("bound_operand OPERANDS[]", operands or ["{0}"]),
+        table("bound BOUNDS[]", bounds or _NO_ROWS),
+        table("bound_operand OPERANDS[]", operands or _NO_ROWS),
     ]
 
 

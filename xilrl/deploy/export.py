@@ -21,6 +21,8 @@ def export_policy(policy: Policy, format: Format, folder: Path, *, trainable: bo
         raise XilrlError(f"unknown export format '{format}': {suggest(format, FORMATS)}")
     if trainable and format != "c":
         raise XilrlError(f"only the format 'c' can be trainable: export '{format}' without that option")
+    if not policy.signature.measured:
+        raise XilrlError("the policy measures nothing, and an export needs at least one input")
     files = _render(policy, format, trainable)
     return _write({folder / name: content for name, content in files.items()}, folder)
 

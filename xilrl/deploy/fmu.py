@@ -110,7 +110,7 @@ def _variables(signature: Signature) -> list[fmi.ModelVariable]:
             continue
         # No min and max: importers would enforce them, and an input may leave its range.
         kind = _OUTPUT if len(signature.measured) <= index < first_present else {"start": repr(start)}
-        description, unit = xml_text(summary(signal)), xml_text(signal.unit) or None
+        description, unit = xml_text(summary(signal, signature)), xml_text(signal.unit) or None
         variables.append(_variable(name, index, "Real", description=description, unit=unit, **kind))
     if len(variables) > first_present:
         variables.append(

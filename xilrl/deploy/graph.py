@@ -106,7 +106,7 @@ def step_graph(policy: Policy) -> Graph:
     carry = graph.gather(state, range(1 + actions, 1 + 2 * actions))
 
     observed = _observe(graph, signature, measured, state, started)
-    network = round_network(policy, actions)
+    network = round_network(policy, with_std=False)
     centred = graph.apply("sub", observed, network.centre)
     means = forward(graph, policy, graph.apply("mul", centred, network.scale))
     wanted = graph.apply("add", graph.apply("mul", graph.apply("tanh", means), limits.half_range), limits.middle)
@@ -131,7 +131,7 @@ def step_graph(policy: Policy) -> Graph:
 
 def forward(graph: Graph, policy: Policy, scaled: Tensor) -> Tensor:
     """The network alone, up to the means."""
-    *hidden, last = round_network(policy, len(policy.signature.actions)).layers
+    *hidden, last = round_network(policy, with_std=False).layers
     for layer in hidden:
         scaled = graph.apply(policy.activation, graph.dense(scaled, layer.weight, layer.bias))
     return graph.dense(scaled, last.weight, last.bias)

@@ -1,12 +1,14 @@
 """A policy's constants in single precision, rounded so that every export decides as the minion does."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from xilrl.errors import XilrlError
-from xilrl.policies.inputs import plan_inputs
+from xilrl.policies.conversion import output_rows
+from xilrl.policies.inputs import AFFINE, INTEGRAL, LOW_PASS, derivation_rules, plan_inputs
 from xilrl.policies.limits import plan_limits
 from xilrl.protocol.policy import Layer, Policy
 from xilrl.protocol.record import HUGE, Floats, Floats32
@@ -14,6 +16,8 @@ from xilrl.protocol.signature import Signature
 
 TOLERANCE = 1e-5
 """How far an export's actions may lie from the minion's, as a share of their range."""
+
+_LARGEST_WHOLE = 2**22  # Up to here, single precision holds a discrete action and the halves between its values.
 
 
 class Network32(NamedTuple):
@@ -27,6 +31,18 @@ class Network32(NamedTuple):
     def weights(self) -> Floats32:
         """Layer by layer: the biases, then for each input its weights to all outputs."""
         return np.concatenate([part for layer in self.layers for part in (layer.bias, layer.weight.T.ravel())])
+
+
+class Rule32(NamedTuple):
+    """`policies.inputs.Rule`, where the constant is `constant + remainder`."""
+
+    target: int
+    operation: int
+    left: int
+    right: int
+    gain: float
+    constant: float
+    remainder: float
 
 
 class Limits32(NamedTuple):
@@ -45,28 +61,37 @@ class Limits32(NamedTuple):
     """One for each observation."""
 
 
-def round_network(policy: Policy, outputs: int) -> Network32:
-    """The network with its last layer cut, or filled up with zeros, to `outputs`."""
+def round_network(policy: Policy, *, with_std: bool) -> Network32:
+    """The network without standard deviations, or with them as PPO lays them out: zeros where it has none."""
     inputs, centre = plan_inputs(policy.signature), _centres(policy.signature)
     layers = list(policy.layers)
     # A narrow range far from zero has no centre in single precision. The biases make up for what is lost.
     lost = (centre - inputs.centre) / inputs.half_range
     layers[0] = layers[0].replace(bias=layers[0].bias + layers[0].weight @ lost)
-    weight, bias = layers[-1].weight[:outputs], layers[-1].bias[:outputs]
-    missing = (0, outputs - len(bias))
-    layers[-1] = Layer(weight=np.pad(weight, (missing, (0, 0))), bias=np.pad(bias, missing))
+    rows = output_rows(policy, policy.signature, learned_std=with_std)  # Where that is -1, it finds the padding.
+    weight, bias = np.pad(layers[-1].weight, ((0, 1), (0, 0))), np.pad(layers[-1].bias, (0, 1))
+    layers[-1] = Layer(weight=weight[rows], bias=bias[rows])
     names = [signal.name for signal in policy.signature.observations]
     return Network32(centre, _single(1 / inputs.half_range, "range", names), tuple(layers))
+
+
+def round_rules(signature: Signature) -> list[Rule32]:
+    rules = derivation_rules(signature)
+    names = [signature.observations[rule.target].name for rule in rules]
+    gains, constants = np.array([(rule.gain, rule.constant) for rule in rules]).reshape(-1, 2).T
+    rounded = _single(constants, "derivation", names)
+    numbers = np.array([_single(gains, "derivation", names), rounded, constants - rounded], np.float32)
+    return [Rule32(*rule[:4], *row) for rule, row in zip(rules, numbers.T.tolist(), strict=True)]
 
 
 def round_limits(signature: Signature) -> Limits32:
     limits, pivots = plan_limits(signature), _centres(signature)
     names = [action.name for action in signature.actions]
     half_range, middle = (_single(values, "range", names) for values in (limits.half_range, limits.middle))
-    widest_change = 2 * _single(limits.high - limits.low, "range", names)
     # Inwards, so that no action leaves the declared range by a rounding error.
     low, high = at_least(limits.low), at_most(limits.high)
-    _refuse(low >= high, "range", names)
+    largest = np.maximum(np.abs(limits.low), np.abs(limits.high))
+    _refuse((low >= high) | (largest >= np.where(limits.discrete, _LARGEST_WHOLE, HUGE)), "range", names)
 
     bounds, operands = limits.bounds, limits.operands
     bounded = [bound.action for bound in signature.bounds]
@@ -82,7 +107,7 @@ def round_limits(signature: Signature) -> Limits32:
         high=high,
         middle=middle,
         half_range=half_range,
-        largest_change=np.minimum(limits.largest_change, widest_change).astype(np.float32),
+        largest_change=np.minimum(limits.largest_change, HUGE).astype(np.float32),
         hard_change=at_most(np.minimum(limits.hard_change, HUGE)),
         fallback=np.clip(np.array([action.rest for action in signature.actions], np.float32), low, high),
         bounds=bounds,
@@ -96,9 +121,26 @@ def operand_owners(bounds: NDArray[np.void]) -> NDArray[np.int64]:
     return np.repeat(np.arange(len(bounds)), np.diff(bounds["end"], prepend=0))
 
 
+def keeps_remainders(signature: Signature) -> bool:
+    """Whether each observation comes with what rounding took from it, which doubles its digits.
+
+    Without that, a slow filter would stall, and an integral would drift by the rounding of its sum or its set point.
+    """
+    return any(rule.operation in (AFFINE, LOW_PASS, INTEGRAL) for rule in derivation_rules(signature))
+
+
+def state_parts(signature: Signature) -> dict[str, range]:
+    """Where a state holds what. The flag is 1 after a step, -1 after a take-over and 0 after a reset."""
+    actions, observations = len(signature.actions), len(signature.observations)
+    widths = {"flag": 1, "actions": actions, "action_remainders": actions, "observations": observations}
+    if keeps_remainders(signature):
+        widths["observation_remainders"] = observations
+    ends = accumulate(widths.values())
+    return {name: range(end - width, end) for (name, width), end in zip(widths.items(), ends, strict=True)}
+
+
 def state_size(signature: Signature) -> int:
-    """1 after a step, -1 after a take-over; the last actions; what rounding took from them; the last observations."""
-    return 1 + 2 * len(signature.actions) + len(signature.observations)
+    return sum(map(len, state_parts(signature).values()))
 
 
 def _centres(signature: Signature) -> Floats32:

@@ -4,11 +4,19 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from xilrl.protocol.signals import Action, Observation
+from xilrl.protocol.signals import Action, Derivation, Observation
+from xilrl.protocol.signature import Signature
 
 Signal = Observation | Action
 
-_OPERATIONS = {"difference": "{} - {}", "change": "change of {}", "positive": "positive part of {}"}
+_OPERATIONS = {
+    "difference": "{} - {}",
+    "change": "change of {}",
+    "positive": "positive part of {}",
+    "previous": "{} one step ago",
+    "low_pass": "{} through a low-pass with a time constant of {rule.time_constant_s:.9g} s",
+    "integral": "integral of {} over time, within +-{rule.limit:.9g}",
+}
 # C99 promises to tell 63 characters apart, and prefixes and numbers need some of them.
 _IDENTIFIER_LENGTH = 40
 
@@ -43,16 +51,30 @@ def xml_text(text: str) -> str:
     return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", _code_point, text)
 
 
-def summary(signal: Signal) -> str:
+def summary(signal: Signal, signature: Signature) -> str:
     """A signal in one line. It still needs `ascii_text` or `xml_text`."""
-    low, high = signal.range if isinstance(signal, Observation) else (signal.low, signal.high)
-    text = f"{signal.name} [{signal.unit or '-'}], {low:.9g} to {high:.9g}"
+    name = f"{signal.name} [{signal.unit or '-'}]"
     if isinstance(signal, Action):
-        rate = f", changes by at most {signal.rate_limit:.9g} per second" if signal.rate_limit else ""
-        hard = f", by {signal.hard_rate_limit:.9g} under a bound" if signal.hard_rate_limit else ""
-        return f"{text}, fallback {signal.rest:.9g}{rate}{hard}"
-    rule = signal.derived
-    return f"{text}: {_OPERATIONS[rule.operation].format(*rule.of)}" if rule else text
+        return f"{name}, {_values(signal)}"
+    text = f"{name}, {signal.range[0]:.9g} to {signal.range[1]:.9g}"
+    if corrected := [action.name for action in signature.actions if action.base == signal.name]:
+        return f"{text}: the present controller's output for {' and '.join(corrected)}"
+    return f"{text}: {_formula(signal.derived)}" if signal.derived else text
+
+
+def _values(action: Action) -> str:
+    whole = "a whole number from " if action.discrete else ""
+    rate = f", changes by at most {action.rate_limit:.9g} per second" if action.rate_limit else ""
+    hard = f", by {action.hard_rate_limit:.9g} under a bound" if action.hard_rate_limit else ""
+    least, most = action.reach
+    correction = f": {action.base} plus a correction of {least:.9g} to {most:.9g}" if action.base else ""
+    return f"{whole}{action.low:.9g} to {action.high:.9g}, fallback {action.rest:.9g}{rate}{hard}{correction}"
+
+
+def _formula(rule: Derivation) -> str:
+    operands = [operand if isinstance(operand, str) else f"{operand:.9g}" for operand in rule.of]
+    held = f", held at the ends of {operands[1]}" if rule.operation == "integral" and operands[1:] else ""
+    return _OPERATIONS[rule.operation].format(*operands, rule=rule) + held
 
 
 def _code_point(match: re.Match[str]) -> str:

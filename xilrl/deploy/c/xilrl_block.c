@@ -15,13 +15,39 @@
 #define SPECIALISED static inline
 #endif
 
-typedef enum { DIFFERENCE, CHANGE, POSITIVE } operation;
+/* A value, and what rounding took from it. */
+typedef struct {
+    float value;
+    float remainder;
+} pair;
+
+typedef enum {
+    RULE_DIFFERENCE,
+    RULE_CHANGE,
+    RULE_POSITIVE,
+    RULE_AFFINE,
+    RULE_PREVIOUS,
+    RULE_LAST_ACTION,
+    RULE_LOW_PASS,
+    RULE_INTEGRAL
+} operation;
 
 typedef struct {
     uint16_t target;
     operation kind;
-    uint16_t left, right;
+    uint16_t left;
+    int16_t right; /* The subtrahend of a difference, or the action that holds an integral, or -1. */
+#if XILRL_KEEPS_REMAINDERS
+    float gain;    /* The sign in gain * left + constant; the share of the way that a filter goes; the sample time. */
+    pair constant; /* That constant, or an integral's limit. */
+#endif
 } derivation;
+
+/* Where an action's mean or its logits stand among the network's outputs. A continuous action has 0 levels. */
+typedef struct {
+    int32_t first;
+    int32_t levels;
+} head;
 
 typedef struct {
     float low, high, middle, half_range, largest_change, hard_change, fallback;
@@ -41,8 +67,20 @@ typedef struct {
 
 #include "xilrl_tables.h"
 
+#if XILRL_KEEPS_REMAINDERS && defined(__ASSOCIATIVE_MATH__)
+#error "Associative math removes the remainders that keep filters and integrals from stalling. Compile without it."
+#endif
+
 /* Where things stand in a state. STARTED is 1 after a step, -1 after a take-over, and otherwise 0. */
-enum { STARTED, LAST_ACTION, CARRY = 1 + XILRL_ACTION_COUNT, PREVIOUS = CARRY + XILRL_ACTION_COUNT };
+enum {
+    STARTED = 0,
+    LAST_ACTION = XILRL_STATE_ACTIONS,
+    CARRY = XILRL_STATE_ACTIONS + XILRL_ACTION_COUNT,
+    PREVIOUS = XILRL_STATE_OBSERVATIONS
+};
+
+/* A step's observations, and then their remainders if those are kept. */
+#define OBSERVED_SIZE (XILRL_STATE_SIZE - XILRL_STATE_OBSERVATIONS)
 
 typedef struct {
     float noise[XILRL_ACTION_COUNT]; /* To explore with, in standard deviations; or zeros. */
@@ -81,6 +119,83 @@ SPECIALISED float rational_tanh(float x)
 }
 
 SPECIALISED float squash(float x) { return rational_tanh(clamp(x, -TANH_REACH, TANH_REACH)); }
+
+/* ---- Observations with remainders ----
+ *
+ * A slow filter or an integral may grow by less than its last bit in a step. As a pair it has twice the bits.
+ */
+
+SPECIALISED pair exactly(float value)
+{
+    const pair result = {value, 0.0f};
+    return result;
+}
+
+SPECIALISED pair negated(pair term)
+{
+    const pair result = {-term.value, -term.remainder};
+    return result;
+}
+
+/* Knuth's two-sum. The order of the operations is what makes it exact. */
+SPECIALISED pair add(pair a, pair b)
+{
+    const float rounded = a.value + b.value;
+    pair result = exactly(rounded);
+#if XILRL_KEEPS_REMAINDERS
+    const float of_b = rounded - a.value;
+    const float of_a = rounded - of_b;
+    const float lost = ((a.value - of_a) + (b.value - of_b)) + (a.remainder + b.remainder);
+    result.value = rounded + lost;
+    result.remainder = lost - (result.value - rounded);
+#endif
+    return result;
+}
+
+SPECIALISED pair fetch(const float *observed, int index)
+{
+    pair result = exactly(observed[index]);
+#if XILRL_KEEPS_REMAINDERS
+    result.remainder = observed[XILRL_OBSERVATION_COUNT + index];
+#endif
+    return result;
+}
+
+SPECIALISED void store(float *observed, int index, pair term)
+{
+    observed[index] = term.value;
+#if XILRL_KEEPS_REMAINDERS
+    observed[XILRL_OBSERVATION_COUNT + index] = term.remainder;
+#endif
+}
+
+SPECIALISED float excess(pair term, float level)
+{
+    float result = term.value - level;
+#if XILRL_KEEPS_REMAINDERS
+    result += term.remainder;
+#endif
+    return result;
+}
+
+/* ---- Whole numbers. These leave a continuous action's values as they are. ---- */
+
+SPECIALISED float rounded_down(int action, float value, float allowance)
+{
+#if DISCRETE_COUNT > 0
+    return (HEADS[action].levels > 0) ? floorf(value + allowance) : value;
+#else
+    (void)action;
+    (void)allowance;
+    return value;
+#endif
+}
+
+SPECIALISED float nearest(int action, float value) { return rounded_down(action, value, 0.5f); }
+
+SPECIALISED float as_upper_limit(int action, float value) { return rounded_down(action, value, WHOLE); }
+
+SPECIALISED float as_lower_limit(int action, float value) { return -rounded_down(action, -value, WHOLE); }
 
 /* ---- The network ---- */
 
@@ -133,7 +248,7 @@ SPECIALISED void forward(const xilrl_parameters *policy, const float *observed, 
     const float *layer = policy->weights;
     float neurons[XILRL_WIDEST];
     for (int i = 0; i < XILRL_OBSERVATION_COUNT; i++) {
-        neurons[i] = (observed[i] - policy->centre[i]) * policy->scale[i];
+        neurons[i] = excess(fetch(observed, i), policy->centre[i]) * policy->scale[i];
     }
 #define HIDDEN_LAYER(inputs, outputs)                   \
     {                                                   \
@@ -148,42 +263,198 @@ SPECIALISED void forward(const xilrl_parameters *policy, const float *observed, 
 
 /* ---- One control step: observe, decide, limit ---- */
 
+SPECIALISED float last_action(const float *state, int action)
+{
+    return (fabsf(state[STARTED]) > 0.5f) ? state[LAST_ACTION + action] : ACTIONS[action].fallback;
+}
+
+#if USES_LOW_PASS
+SPECIALISED pair low_pass(const derivation *rule, pair input, pair before)
+{
+    const float lag = excess(input, before.value) - before.remainder;
+    return add(before, exactly(rule->gain * lag));
+}
+#endif
+
+#if USES_INTEGRAL
+SPECIALISED pair integral(const derivation *rule, const float *state, float input, pair before)
+{
+    float admitted = input;
+    pair total;
+    if (rule->right >= 0) {
+        const action_limits *const range = &ACTIONS[rule->right];
+        const float last = last_action(state, (int)rule->right);
+        const float room = (input > 0.0f) ? (range->high - last) : (last - range->low);
+        admitted *= clamp(room / (WINDUP_BAND * (range->high - range->low)), 0.0f, 1.0f);
+    }
+    total = add(before, exactly(rule->gain * admitted));
+    if (excess(total, rule->constant.value) > rule->constant.remainder) {
+        total = rule->constant;
+    }
+    if (excess(negated(total), rule->constant.value) > rule->constant.remainder) {
+        total = negated(rule->constant);
+    }
+    return total;
+}
+#endif
+
+SPECIALISED pair derive(const derivation *rule, const float *state, const float *observed)
+{
+    const float *const before = &state[PREVIOUS];
+    const int left = (int)rule->left;
+    pair result = exactly(0.0f);
+    switch (rule->kind) {
+    case RULE_DIFFERENCE:
+        result = add(fetch(observed, left), negated(fetch(observed, (int)rule->right)));
+        break;
+    case RULE_CHANGE:
+        if (state[STARTED] > 0.5f) {
+            result = add(fetch(observed, left), negated(fetch(before, left)));
+        }
+        break;
+#if USES_AFFINE
+    case RULE_AFFINE:
+        result = fetch(observed, left);
+        result = add((rule->gain < 0.0f) ? negated(result) : result, rule->constant);
+        break;
+#endif
+#if USES_PREVIOUS
+    case RULE_PREVIOUS:
+        result = fetch((state[STARTED] > 0.5f) ? before : observed, left);
+        break;
+#endif
+#if USES_LAST_ACTION
+    case RULE_LAST_ACTION:
+        result = exactly(last_action(state, left));
+        break;
+#endif
+#if USES_LOW_PASS
+    case RULE_LOW_PASS:
+        result = fetch(observed, left);
+        if (state[STARTED] > 0.5f) {
+            result = low_pass(rule, result, fetch(before, (int)rule->target));
+        }
+        break;
+#endif
+#if USES_INTEGRAL
+    case RULE_INTEGRAL:
+        if (state[STARTED] > 0.5f) {
+            result = fetch(before, (int)rule->target);
+        }
+        result = integral(rule, state, observed[left], result);
+        break;
+#endif
+    default: /* RULE_POSITIVE, which lets a NaN through to the next check. */
+        if (!(observed[left] < 0.0f)) {
+            result = fetch(observed, left);
+        }
+        break;
+    }
+    return result;
+}
+
 SPECIALISED void observe(const float *state, const float *measured, float *observed)
 {
-    for (int i = 0; i < XILRL_MEASURED_COUNT; i++) observed[MEASURED_INDEX[i]] = measured[i];
+    for (int i = 0; i < XILRL_MEASURED_COUNT; i++) {
+        store(observed, (int)MEASURED_INDEX[i], exactly(measured[i]));
+    }
     for (int i = 0; i < DERIVED_COUNT; i++) {
-        const derivation *const rule = &DERIVED[i];
-        const float left = observed[rule->left];
-        if (rule->kind == DIFFERENCE) {
-            observed[rule->target] = left - observed[rule->right];
-        } else if (rule->kind == CHANGE) {
-            observed[rule->target] = state[STARTED] > 0.5f ? left - state[PREVIOUS + rule->left] : 0.0f;
-        } else {
-            observed[rule->target] = left < 0.0f ? 0.0f : left;
-        }
+        store(observed, (int)DERIVED[i].target, derive(&DERIVED[i], state, observed));
     }
 }
+
+/* A continuous action, or the correction of one. Its mean is output `first`. */
+SPECIALISED float draw_value(const xilrl_parameters *policy, int i, int first, decision *choice)
+{
+    const float mean = choice->distribution[first];
+    float share = squash(mean);
+#if XILRL_TRAINABLE
+    const float room = choice->room[i] / ACTIONS[i].half_range;
+    const float least = share - room;
+    const float most = share + room;
+    if (policy->learned_std != 0u) {
+        float *const log_std = &choice->distribution[(XILRL_ACTION_COUNT - DISCRETE_COUNT) + first];
+        *log_std = clamp(*log_std, -LOG_STD_LIMIT, LOG_STD_LIMIT);
+        choice->sampled[i] = mean + (expf(*log_std) * choice->noise[i]);
+        share = clamp(squash(choice->sampled[i]), least, most);
+    } else {
+        share = clamp(clamp(share + (policy->noise_std * choice->noise[i]), -1.0f, 1.0f), least, most);
+        choice->sampled[i] = share;
+    }
+#else
+    (void)policy;
+#endif
+    return ACTIONS[i].middle + (share * ACTIONS[i].half_range);
+}
+
+#if DISCRETE_COUNT > 0
+
+#if XILRL_TRAINABLE
+/* The level whose share of the odds holds the noise's quantile. */
+static int32_t quantile(const float *logits, int32_t levels, float largest, float noise)
+{
+    float remaining = 0.0f;
+    int32_t level = 0;
+    for (int32_t i = 0; i < levels; i++) {
+        remaining += expf(logits[i] - largest);
+    }
+    remaining *= 0.5f * erfcf(-0.70710678f * noise);
+    while (level < (levels - 1)) {
+        remaining -= expf(logits[level] - largest);
+        if (remaining < 0.0f) {
+            break;
+        }
+        level++;
+    }
+    return level;
+}
+#endif
+
+/* A discrete action: the likeliest value, and the lowest of those in a tie. Noise may move it within its room. */
+SPECIALISED float draw_level(int i, decision *choice)
+{
+    const float *const logits = &choice->distribution[HEADS[i].first];
+    int32_t likeliest = 0;
+    float level;
+    for (int32_t other = 1; other < HEADS[i].levels; other++) {
+        if (logits[other] > logits[likeliest]) {
+            likeliest = other;
+        }
+    }
+    level = (float)likeliest;
+#if XILRL_TRAINABLE
+    choice->sampled[i] = level;
+    if (fabsf(choice->noise[i]) > 0.0f) {
+        const int32_t sample = quantile(logits, HEADS[i].levels, logits[likeliest], choice->noise[i]);
+        const float room = floorf(choice->room[i]);
+        choice->sampled[i] = (float)sample;
+        level = clamp(choice->sampled[i], level - room, level + room);
+    }
+#endif
+    return (ACTIONS[i].middle - ACTIONS[i].half_range) + level;
+}
+
+#endif
 
 SPECIALISED int decide(const xilrl_parameters *policy, const float *observed, decision *choice)
 {
     forward(policy, observed, choice->distribution);
     if (!all_usable(choice->distribution, XILRL_OUTPUT_COUNT)) return 0;
     for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
-        const float mean = choice->distribution[i];
-        float share = squash(mean);
-#if XILRL_TRAINABLE
-        const float room = choice->room[i] / ACTIONS[i].half_range, least = share - room, most = share + room;
-        if (policy->learned_std) {
-            float *const log_std = &choice->distribution[XILRL_ACTION_COUNT + i];
-            *log_std = clamp(*log_std, -LOG_STD_LIMIT, LOG_STD_LIMIT);
-            choice->sampled[i] = mean + expf(*log_std) * choice->noise[i];
-            share = clamp(squash(choice->sampled[i]), least, most);
+#if DISCRETE_COUNT > 0
+        if (HEADS[i].levels > 0) {
+            choice->wanted[i] = draw_level(i, choice);
         } else {
-            share = clamp(clamp(share + policy->noise_std * choice->noise[i], -1.0f, 1.0f), least, most);
-            choice->sampled[i] = share;
+            choice->wanted[i] = draw_value(policy, i, (int)HEADS[i].first, choice);
+        }
+#else
+        choice->wanted[i] = draw_value(policy, i, i, choice);
+#endif
+#if CORRECTED_COUNT > 0
+        if (BASES[i] >= 0) {
+            choice->wanted[i] += clamp(observed[BASES[i]], ACTIONS[i].low, ACTIONS[i].high);
         }
 #endif
-        choice->wanted[i] = ACTIONS[i].middle + share * ACTIONS[i].half_range;
     }
     return 1;
 }
@@ -196,7 +467,7 @@ SPECIALISED int limit(float *state, const float *observed, const float *wanted)
     float before[XILRL_ACTION_COUNT];
     int sound = 1;
     for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
-        const float last = before[i] = fabsf(state[STARTED]) > 0.5f ? action[i] : ACTIONS[i].fallback;
+        const float last = before[i] = nearest(i, last_action(state, i));
         /* What rounding takes from a step goes into the next, or a slow ramp would drift. */
         const float down = carry[i] - ACTIONS[i].largest_change, up = carry[i] + ACTIONS[i].largest_change;
         sound &= usable(last) & usable(carry[i]);
@@ -209,10 +480,12 @@ SPECIALISED int limit(float *state, const float *observed, const float *wanted)
         int active = 1;
         for (; operand < OPERANDS + rule->end; operand++) {
             const float signal = observed[operand->signal];
-            value += operand->gain * (signal - operand->pivot);
+            value += operand->gain * excess(fetch(observed, (int)operand->signal), operand->pivot);
             active &= (operand->above < signal) & (signal < operand->below);
         }
         sound &= usable(value);
+        value = (rule->upper != 0u) ? as_upper_limit((int)rule->action, value)
+                                    : as_lower_limit((int)rule->action, value);
         if (active && (rule->upper ? action[rule->action] > value : action[rule->action] < value)) {
             action[rule->action] = value;
         }
@@ -246,15 +519,17 @@ static uint32_t fall_back(float *state, float *action, uint32_t flags)
 SPECIALISED uint32_t control(const xilrl_parameters *policy, float *state, const float *measured,
                              decision *choice, float *action)
 {
-    float observed[XILRL_OBSERVATION_COUNT];
+    /* A filter would hold a damaged value for long. The rest of a state is checked where it is used. */
+    const int checked = (XILRL_KEEPS_REMAINDERS != 0) ? XILRL_STATE_SIZE : (STARTED + 1);
+    float observed[OBSERVED_SIZE];
     if (!all_usable(measured, XILRL_MEASURED_COUNT)) return fall_back(state, action, XILRL_BAD_INPUT);
     observe(state, measured, observed);
-    if (!usable(state[STARTED]) || !decide(policy, observed, choice) ||
+    if (!all_usable(state, checked) || !decide(policy, observed, choice) ||
         !limit(state, observed, choice->wanted)) {
         return fall_back(state, action, XILRL_BAD_RESULT);
     }
     state[STARTED] = 1.0f;
-    for (int i = 0; i < XILRL_OBSERVATION_COUNT; i++) state[PREVIOUS + i] = observed[i];
+    for (int i = 0; i < OBSERVED_SIZE; i++) state[PREVIOUS + i] = observed[i];
     for (int i = 0; i < XILRL_ACTION_COUNT; i++) action[i] = state[LAST_ACTION + i];
     return 0u;
 }
@@ -347,8 +622,11 @@ static int take_limits(xilrl_block *block)
     int sound = (smoothing >= 0.0f) & (smoothing < 1.0f);
     take_over(block->internal.state, block->present);
     for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
-        const xilrl_guard guard = {block->low[i], block->high[i], block->largest_change[i], block->explore_std[i]};
-        const float present = block->internal.state[LAST_ACTION + i];
+        const float low = as_lower_limit(i, block->low[i]);
+        const float high = as_upper_limit(i, block->high[i]);
+        const float change = as_upper_limit(i, block->largest_change[i]);
+        const xilrl_guard guard = {low, high, change, block->explore_std[i]};
+        const float present = nearest(i, block->internal.state[LAST_ACTION + i]);
         sound &= usable(present) & (guard.low <= guard.high);
         sound &= (guard.low - guard.largest_change <= present) & (present <= guard.high + guard.largest_change);
         sound &= (guard.largest_change > 0.0f) & (guard.explore >= 0.0f) & usable(guard.explore);
@@ -419,7 +697,9 @@ static uint32_t guarded_control(xilrl_block *block, const float *measured, decis
 {
     float *const state = block->internal.state, last[XILRL_ACTION_COUNT];
     uint32_t flags;
-    for (int i = 0; i < XILRL_ACTION_COUNT; i++) last[i] = state[LAST_ACTION + i];
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
+        last[i] = nearest(i, state[LAST_ACTION + i]);
+    }
     flags = control(&active_bank(block)->content.parameters, state, measured, choice, action);
     for (int i = 0; !flags && i < XILRL_ACTION_COUNT; i++) {
         const xilrl_guard *const guard = &block->internal.guards[i];

@@ -30,13 +30,14 @@ typedef struct {
 
 #if !XILRL_TRAINABLE
 
-/* Prepare for a first step, with rate limits that start from where the actuators stand. */
+/* Prepare for a first step. This clears the memory, and takes where the actuators stand as the last actions. */
 void xilrl_take_over(float state[XILRL_STATE_SIZE], const float present[XILRL_ACTION_COUNT]);
 
 /* The same for actuators that stand at their fallback. A state of all zeros, such as a static array, says so too. */
 void xilrl_reset(float state[XILRL_STATE_SIZE]);
 
-/* Call this every XILRL_SAMPLE_TIME_S. After a step that returns a flag, the next is a first step. */
+/* Call this every XILRL_SAMPLE_TIME_S. A step that returns a flag gives the fallback actions, also in place of
+ * corrected ones, and acts as xilrl_reset. */
 uint32_t xilrl_step(float state[XILRL_STATE_SIZE], const float measured[XILRL_MEASURED_COUNT],
                     float action[XILRL_ACTION_COUNT]);
 
@@ -58,7 +59,7 @@ uint32_t xilrl_step(float state[XILRL_STATE_SIZE], const float measured[XILRL_ME
 #define XILRL_OUT_OF_LIMITS 7u
 
 #define XILRL_CALIBRATION_WORDS (7 + 2 * XILRL_OBSERVATION_COUNT + XILRL_WEIGHT_COUNT)
-#define XILRL_ROW_SIZE (XILRL_MEASURED_COUNT + XILRL_REWARD_COUNT + 6 * XILRL_ACTION_COUNT)
+#define XILRL_ROW_SIZE (XILRL_MEASURED_COUNT + XILRL_REWARD_COUNT + 4 * XILRL_ACTION_COUNT + XILRL_OUTPUT_COUNT)
 
 typedef union {
     uint32_t words[XILRL_CALIBRATION_WORDS];
@@ -70,7 +71,7 @@ typedef union {
     } content;
 } xilrl_bank;
 
-/* What the rig tolerates of one action, in that action's unit. */
+/* What the rig tolerates of one action, in that action's unit. A discrete action's limits are rounded inwards. */
 typedef struct {
     float low, high, largest_change, explore;
 } xilrl_guard;
@@ -128,7 +129,8 @@ typedef struct {
 void xilrl_block_init(xilrl_block *block);
 
 /* Call this every XILRL_SAMPLE_TIME_S, and apply the actions only if it returns 0 and the watchdog agrees.
- * rewards holds the plant's XILRL_REWARD_COUNT terms for the sample time that has just ended. */
+ * rewards holds the plant's XILRL_REWARD_COUNT terms for the sample time that has just ended. It may be NULL
+ * if there are none. */
 uint32_t xilrl_block_step(xilrl_block *block, const float measured[XILRL_MEASURED_COUNT],
                           const float *rewards, float action[XILRL_ACTION_COUNT]);
 
