@@ -34,6 +34,7 @@ from xilrl.workflows.plants import check as check
 from xilrl.workflows.plants import make_env as make_env
 from xilrl.workflows.plants import simulate as simulate
 from xilrl.workflows.pretraining import pretrain as pretrain
+from xilrl.workflows.reporting import diagnose as diagnose
 from xilrl.workflows.reporting import report as report
 from xilrl.workflows.rigs import check_rig as check_rig
 from xilrl.workflows.rigs import init_rig as init_rig

@@ -16,6 +16,7 @@ from xilrl.cli import display, sweep
 from xilrl.cli import options as o
 from xilrl.cli.comparison import show_comparison
 from xilrl.cli.console import printable, stdout_kept_clean
+from xilrl.cli.diagnosis import show_diagnosis
 from xilrl.cli.evaluate import evaluate
 from xilrl.cli.pretrain import pretrain
 from xilrl.cli.report import report
@@ -145,6 +146,7 @@ def status(run: o.RunArgument, as_json: o.Json = False) -> None:
         print(found.model_dump_json())
     else:
         display.show_status(found)
+        show_diagnosis(run)
 
 
 @app.command()

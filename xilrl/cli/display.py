@@ -14,6 +14,7 @@ from rich.table import Table
 
 from xilrl.cli.comparison import show_comparison
 from xilrl.cli.console import offer_resume, plain_console, printable
+from xilrl.cli.diagnosis import show_diagnosis
 
 if TYPE_CHECKING:
     from xilrl.runs.status import Incident, Status
@@ -143,7 +144,8 @@ class Training:
             show_comparison(Comparison(agent=progress.best, reference=progress.reference, cycle=progress.best_cycle))
             if progress.best_cycle == 0 < progress.cycle:
                 print("No validation beat the agent that this run started from, so that is still its best.")
-        else:
+            show_diagnosis(self._run)
+        elif not show_diagnosis(self._run):
             print(f"No validation ended without failure. `xilrl evaluate {self._run}@last` shows why.")
         if self._report.exists():
             print(f"Report: {self._report}")

@@ -8,9 +8,11 @@ import numpy as np
 from xilrl.errors import XilrlError
 from xilrl.measurements.traces import Signal
 from xilrl.protocol.record import Floats
+from xilrl.protocol.signals import Action
+from xilrl.protocol.signature import Signature
 from xilrl.protocol.view import Lane, OperatingMap, PlantView, Quantity
 from xilrl.reports import plots
-from xilrl.reports.blocks import Figure, Section, number
+from xilrl.reports.blocks import Figure, Section, counted, number
 from xilrl.reports.groups import Study
 from xilrl.reports.subject import Subject
 from xilrl.runs.drives import Driven
@@ -20,7 +22,8 @@ _TITLE = "Validation drive"
 _MOST_TABS, _MOST_GROUPS, _MOST_LANES = 6, 3, 16
 _MOST_SAMPLES = 470_000
 """Of all lines together. They take 2.5 MB of the page."""
-_MOST_DOTS = 4000
+_MOST_DOTS, _MOST_TICKS = 4000, 4
+_DOTTED = _TARGET, _BASE = "Target", "Before the correction"
 
 
 class _Pair(NamedTuple):
@@ -28,7 +31,15 @@ class _Pair(NamedTuple):
 
     agent: Mapping[str, Signal]
     reference: Mapping[str, Signal]
-    sample_time_s: float
+    signature: Signature
+
+    @property
+    def sample_time_s(self) -> float:
+        return self.signature.sample_time_s
+
+    def action(self, lane: Lane) -> Action | None:
+        """The one that this lane draws as it is."""
+        return next((a for a in self.signature.actions if a.name == lane.signal and not lane.balance_unit), None)
 
     @property
     def controllers(self) -> list[tuple[str, Mapping[str, Signal], str]]:
@@ -47,10 +58,14 @@ def drive_sections(study: Study, view: PlantView) -> list[Section]:
     if not (shown := dict(drawable[:_MOST_TABS])):
         return [Section(_TITLE, "It has none of the signals that the plant's view asks for.")]
     lanes = [lane for lane in view.lanes if any(_lane_signals(lane, pair) for pair in shown.values())]
-    samples = _MOST_SAMPLES // (len(shown) * (2 * len(lanes[:_MOST_LANES]) + 1))
+    signature = next(iter(shown.values())).signature
+    bases = {action.base for action in signature.actions if action.base}
+    samples = _MOST_SAMPLES // (len(shown) * (2 * len(lanes[:_MOST_LANES]) + min(len(bases), _MOST_LANES) + 1))
     notes = []
     if len(pairs) > len(shown) or len(lanes) > _MOST_LANES:
         notes.append("Not every drive or signal fits here.")
+    if added := {s.name for s in signature.observations if s.added} - bases - {lane.signal for lane in lanes}:
+        notes.append(f"Not drawn: {counted(len(added), 'input')} that xilrl has added for the agent.")
     if any(len(signal.values) > samples for pair in shown.values() for signal in pair.agent.values()):
         notes.append("Long drives are thinned to the lowest and highest value of each stretch.")
     notes.append("`xilrl evaluate RUN --traces DIR` saves every signal as CSV or MDF4.")
@@ -72,7 +87,7 @@ def _pairs(study: Study, view: PlantView) -> Iterator[tuple[str, _Pair]]:
             drive = agent.scenario.drive.name if agent.scenario.drive else "the first validation episode"
             name = f"{group.label.split()[0]}: {run.name} on {drive}" if study.compares else drive
             name += f", {run.place()}" * study.rigs_differ
-            yield name, _Pair(signals(run, agent), signals(run, reference), run.signature.sample_time_s)
+            yield name, _Pair(signals(run, agent), signals(run, reference), run.signature)
 
 
 def _introduction(study: Study, first_drive: str) -> str:
@@ -89,22 +104,28 @@ def _in_time(pair: _Pair, lanes: list[Lane], samples: int) -> Figure:
     panels = []
     for lane in lanes:
         if lines := _lane_signals(lane, pair):
-            traces = [_over_time(*line, pair.sample_time_s, samples, held=lane.held) for line in lines]
+            action = pair.action(lane)
+            discrete = bool(action and action.discrete)
+            traces = [_over_time(*line, pair.sample_time_s, samples, held=lane.held or discrete) for line in lines]
             axis: dict[str, object] = {"zeroline": bool(lane.balance_unit), "zerolinecolor": plots.REFERENCE}
             axis |= (
                 {"autorangeoptions": {"include": lane.full_scale}, "rangemode": "nonnegative"}
                 if lane.full_scale
                 else {}
             )
+            if action and discrete:
+                axis |= {"tick0": action.low, "dtick": -(-(action.high - action.low) // _MOST_TICKS)}
             title = Quantity(label=lane.label, unit=lines[-1][1].unit).title
-            panels.append(plots.Panel(title, traces, y=axis, remark=_travel(lines) if lane.actuator else ""))
+            remark = _travel(lines, discrete=discrete) if lane.actuator else ""
+            panels.append(plots.Panel(title, traces, y=axis, remark=remark))
     panels[-1] = panels[-1]._replace(x=plots.titled("Time [s]"))
     return plots.grid(panels, 1, 105, linked=True, hover="x unified")
 
 
-def _travel(lines: list[tuple[str, Signal, str]]) -> str:
-    totals = [f"{name.lower()} {number(np.abs(np.diff(signal.values)).sum(), 3)}" for name, signal, _ in lines]
-    return f"Total travel: {', '.join(reversed(totals))} {lines[0][1].unit}"
+def _travel(lines: list[tuple[str, Signal, str]], *, discrete: bool) -> str:
+    moves = {name.lower(): np.abs(np.diff(signal.values)) for name, signal, _ in lines[::-1] if name not in _DOTTED}
+    totals = ", ".join(f"{who} {number((own > 0 if discrete else own).sum(), 3)}" for who, own in moves.items())
+    return f"Switches: {totals}" if discrete else f"Total travel: {totals} {lines[-1][1].unit}"
 
 
 def _lane_signals(lane: Lane, pair: _Pair) -> list[tuple[str, Signal, str]]:
@@ -117,7 +138,10 @@ def _lane_signals(lane: Lane, pair: _Pair) -> list[tuple[str, Signal, str]]:
         balance = np.cumsum(agent.values[:steps] - reference.values[:steps]) * pair.sample_time_s
         return [("Agent", Signal(lane.balance_unit, balance, agent.first), plots.AGENT)]
     if lines and lane.target and lane.target in pair.agent:
-        lines.insert(0, ("Target", pair.agent[lane.target], plots.INK))
+        lines.insert(0, (_TARGET, pair.agent[lane.target], plots.INK))
+    if (action := pair.action(lane)) and action.base:
+        base = pair.agent[action.base]  # The correction is added to it within the action's range.
+        lines.insert(-1, (_BASE, Signal(base.unit, np.clip(base.values[:-1], action.low, action.high)), plots.BASE))
     return lines
 
 
@@ -128,7 +152,7 @@ def _over_time(
     if len(values) > samples:
         stretch = -(-2 * len(values) // samples)
         values, step_s = _extremes(values, stretch), sample_time_s * stretch / 2
-    style = {"width": 1.1, "dash": "dot" if name == "Target" else "solid", "shape": "hv" if held else "linear"}
+    style = {"width": 1.1, "dash": "dot" if name in _DOTTED else "solid", "shape": "hv" if held else "linear"}
     trace = plots.line(name, [], values, colour, **style)
     del trace["x"]
     return trace | {"x0": signal.first * sample_time_s, "dx": step_s, "legendrank": 1 if name == "Agent" else 2}

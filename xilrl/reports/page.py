@@ -11,6 +11,7 @@ from plotly.offline import get_plotlyjs
 from xilrl.disk import write_atomically
 from xilrl.errors import XilrlError
 from xilrl.protocol.view import PlantView
+from xilrl.reports.diagnosis.diagnose import diagnosis_of
 from xilrl.reports.drive import drive_sections
 from xilrl.reports.groups import Study
 from xilrl.reports.learning import learning_section
@@ -50,6 +51,8 @@ def render(study: Study, view: PlantView) -> str:
         written=f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z}",
         version=version("xilrl"),
         summary=summarise(study, view),
+        diagnosis=diagnosis_of(leader := study.groups[0].typical),
+        diagnosed=leader.name if len(study.runs) > 1 else "",
         sections=[section for section in sections if section],
         plotly=get_plotlyjs(),
     )

@@ -14,6 +14,8 @@ from xilrl.reports.blocks import Figure
 Trace = dict[str, Any]
 
 AGENT, REFERENCE, PARENT, INK = "#0b63c5", "#e07b16", "#7fa6a0", "#1c2430"
+BASE = "#009e73"
+"""For the reference's output that a correction is added to."""
 PALETTE = (AGENT, "#009e73", "#b5367f", "#7a5cd0", "#56b4e9", "#8a6d1d")
 CROWD = "#c3c9d2"
 """For the groups that the palette has no colour for."""

@@ -3,13 +3,16 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from xilrl.errors import XilrlError
+from xilrl.measurements.units import product
 from xilrl.protocol.record import Floats
+from xilrl.protocol.signals import RewardTerm
 from xilrl.protocol.timing import RigIdentity, RigTime
-from xilrl.protocol.view import term_signal
+from xilrl.protocol.view import Quantity, term_signal
 from xilrl.runs.checkpoint import Checkpoint, Progress
 from xilrl.runs.drives import Driven, DriveStore
 from xilrl.runs.folder import Run
@@ -95,7 +98,9 @@ class Subject:
         if score is None:
             return {}
         score = score.replace(factors=(leg or self.legs[-1]).reward)  # A stored score may not name its terms.
-        integrals = {term_signal(name): total * self.signature.sample_time_s for name, total in score.totals.items()}
+        step_s = self.signature.sample_time_s
+        factors = {term.name: total_of(term, step_s)[0] for term in self.signature.rewards}
+        integrals = {term_signal(name): total * factors.get(name, step_s) for name, total in score.totals.items()}
         return score.metrics | integrals | {RETURN: score.mean_return}
 
     def figure_by_cycle(self, leg: Leg, name: str) -> Floats:
@@ -103,7 +108,8 @@ class Subject:
         weights = {term.name: leg.reward.get(term.name, 0.0) for term in self.signature.rewards}
         for term, factor in zip(self.signature.rewards, self.signature.reward_factors(weights), strict=True):
             if name == term_signal(term.name) and factor:
-                return column(leg, f"validation_return_{term.name}") * float(self.signature.sample_time_s / factor)
+                sums = column(leg, f"validation_return_{term.name}") / float(factor)
+                return sums * total_of(term, self.signature.sample_time_s)[0]
         return column(leg, f"validation_{name}")
 
     def drives(self) -> list[tuple[Driven, Driven | None]]:
@@ -114,6 +120,14 @@ class Subject:
         agent, reference = store.read(self.progress.best_cycle), store.read(None)
         paired = len(reference) == len(agent) and not self.comparison.rigs_differ
         return list(zip(agent, reference if paired else [None] * len(agent), strict=True))
+
+
+def total_of(term: RewardTerm, sample_time_s: float) -> tuple[float, Quantity]:
+    """What turns a term's sum over an episode into a physical figure, and what that figure is."""
+    better: Literal["lower", "higher"] = "lower" if term.kind == "cost" else "higher"
+    if term.source == "travel":  # A distance in each step, not a rate.
+        return 1.0, Quantity(label=f"{term.name}, in all", unit=term.unit, better=better)
+    return sample_time_s, Quantity(label=f"{term.name}, integrated", unit=product(term.unit or "1", "s"), better=better)
 
 
 def rig_places(runs: Iterable[Subject]) -> str:

@@ -9,8 +9,7 @@ from xilrl.protocol.view import PlantView, Quantity, term_signal
 from xilrl.reports.blocks import Cell, Table, Tone, counted, number, percent, spread
 from xilrl.reports.caveats import caveats_of
 from xilrl.reports.groups import Group, Study, setting_text
-from xilrl.reports.subject import RETURN, Subject, finished, rig_places
-from xilrl.reports.view import integral_of
+from xilrl.reports.subject import RETURN, Subject, finished, rig_places, total_of
 from xilrl.runs.score import NEGLIGIBLE, distinct_name, relative_change
 
 _MOST_CARDS, _MOST_KEYS, _MOST_ROWS = 4, 5, 40
@@ -82,7 +81,8 @@ def headline_names(study: Study, view: PlantView) -> list[str]:
 
 def summarise(study: Study, view: PlantView) -> Summary:
     leader, headline = study.groups[0], headline_names(study, view)
-    terms = {term_signal(term.name): integral_of(term) for term in study.weighted_terms}
+    step_s = study.runs[0].signature.sample_time_s
+    terms = {term_signal(term.name): total_of(term, step_s)[1] for term in study.weighted_terms}
     listed = list(dict.fromkeys([*quantity_names(study, view)[:_MOST_ROWS], *terms]))
     view = view.replace(quantities={**terms, **view.quantities})
     outcomes = [_Outcome.of(leader, name, view) for name in (RETURN, *headline)]

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from xilrl.measurements.units import product
 from xilrl.plants.catalogue import built_in_view
-from xilrl.protocol.signals import RewardTerm
+from xilrl.protocol.signals import Action
 from xilrl.protocol.signature import Signature
-from xilrl.protocol.view import TARGET_SPEED, Lane, PlantView, Quantity, term_signal
+from xilrl.protocol.view import TARGET_SPEED, Lane, PlantView, term_signal
+from xilrl.reports.subject import total_of
 from xilrl.runs.folder import Run
 from xilrl.runs.view import stored_view
 
@@ -15,27 +15,32 @@ def view_of(run: Run) -> PlantView:
     """No user's plant is loaded for this: it may be missing here, be hardware, or come from a stranger."""
     config, signature = run.config(), run.info().signature
     own = stored_view(run) or built_in_view(config.plant.name, config.plant.parameters, signature) or PlantView()
-    return _from_signature(signature, config.reward).replace(**{name: part for name, part in own if part})
+    view = _from_signature(signature, config.reward).replace(**{name: part for name, part in own if part})
+    shown = {lane.signal for lane in view.lanes}
+    corrected = [_lane_of(action) for action in signature.actions if action.base and action.name not in shown]
+    return view.replace(lanes=[*view.lanes, *corrected])
+
+
+def _lane_of(action: Action) -> Lane:
+    return Lane(signal=action.name, label=f"Action: {action.name}", actuator=True, held=True)
 
 
 def _from_signature(signature: Signature, weights: Mapping[str, float]) -> PlantView:
-    terms = [term for term in signature.plant_rewards if weights.get(term.name, term.weight)]
+    """Without what xilrl has added for the controller, which would crowd out the plant's own signals."""
+    weighted = [term for term in signature.rewards if weights.get(term.name, term.weight)]
+    terms = [term for term in weighted if term.source not in ("correction", "failure") and not term.added]
+    drawn = [term for term in terms if term.source != "travel"]  # An action's lane tells its travel.
     corrections = [term_signal(term.name) for term in signature.rewards if term.source == "correction"]
-    integrals = {term_signal(term.name): integral_of(term) for term in terms}
+    integrals = {term_signal(term.name): total_of(term, signature.sample_time_s)[1] for term in terms}
     first, *others = [*integrals] or [""]
     return PlantView(
         quantities=integrals,
         lanes=(
-            *(Lane(signal=a.name, label=f"Action: {a.name}", actuator=True, held=True) for a in signature.actions),
-            *(Lane(signal=term_signal(term.name), label=f"Reward term: {term.name}") for term in terms),
+            *map(_lane_of, signature.actions),
+            *(Lane(signal=term_signal(term.name), label=f"Reward term: {term.name}") for term in drawn),
             *(Lane(signal=name, label="Correction by the limits", full_scale=1e-3) for name in corrections),
             Lane(signal=TARGET_SPEED, label="Speed of the drive cycle"),
-            *(Lane(signal=observation.name, label=observation.name) for observation in signature.observations),
+            *(Lane(signal=signal.name, label=signal.name) for signal in signature.observations if not signal.added),
         ),
         trade_off=(first, others[0]) if others else None,
     )
-
-
-def integral_of(term: RewardTerm) -> Quantity:
-    unit = product(term.unit or "1", "s")
-    return Quantity(label=f"{term.name}, integrated", unit=unit, better="lower" if term.kind == "cost" else "higher")

@@ -26,8 +26,9 @@ def signals_of(
 def _signals(
     signature: Signature, trace_units: Mapping[str, str], scenario: Scenario, episode: Episode
 ) -> Iterator[tuple[str, Signal]]:
-    for observation, seen in zip(signature.observations, all_observations(signature, episode).T, strict=True):
-        yield observation.name, Signal(observation.unit, seen)
+    """What xilrl has added for the controller comes last, so that the plant's own signals keep their places."""
+    observations = list(zip(signature.observations, all_observations(signature, episode).T, strict=True))
+    yield from ((signal.name, Signal(signal.unit, seen)) for signal, seen in observations if not signal.added)
     if episode.has_actions:
         for action, values in zip(signature.actions, episode.applied.T, strict=True):
             yield action.name, Signal(action.unit, values)
@@ -38,3 +39,4 @@ def _signals(
         yield TARGET_SPEED, Signal("km/h", np.interp(time_s, drive.time_s, drive.speed_kmh))
     for name, values in episode.traces.items():
         yield name, Signal(trace_units.get(name, ""), values)
+    yield from ((signal.name, Signal(signal.unit, seen)) for signal, seen in observations if signal.added)

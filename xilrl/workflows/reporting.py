@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from xilrl.errors import XilrlError
+from xilrl.reports.diagnosis.diagnose import diagnosis_of
+from xilrl.reports.diagnosis.findings import Diagnosis
+from xilrl.reports.subject import Subject
 from xilrl.reports.writer import page_writer
 from xilrl.runs.folder import Run
 
@@ -23,3 +26,8 @@ def report(runs: str | Path | Sequence[str | Path], *, out: str | Path | None = 
         raise XilrlError(f"--out {path}: name an HTML file, such as {path / 'report.html'}")
     page_writer(opened, path)()
     return path
+
+
+def diagnose(run: str | Path) -> Diagnosis | None:
+    """Why a run has ended behind its reference, or without a valid agent, and what to try. None for any other run."""
+    return diagnosis_of(Subject(Run.open(run), Path(run).name))
