@@ -49,8 +49,6 @@ def run_job(plant: Plant, job: Job, explore: Floats | None = None, signature: Si
     steps, status = loop(kernel, memory, course, readings, where.reference.start, controller, decisions)
     if status == INTERRUPTED:
         steps -= 1
-    elif status != RUNNING and source is not plant:  # A reference is not asked once its plant has ended.
-        readings[steps, where.reference] = readings[steps - 1, where.reference]
     readings, decisions = readings[: steps + 1], Decisions(*(table[:steps] for table in decisions))
     traces = dict(zip(source.trace_names, readings[:, where.traces].T, strict=True))
     return episode_of(
@@ -99,7 +97,7 @@ class _Interpreted:
     def __init__(self, plant: Plant, asks_reference: bool) -> None:
         self.columns = columns(plant.signature)
         self._plant = plant
-        self._asks_reference = asks_reference
+        self._asks_reference, self._reference = asks_reference, np.zeros(len(plant.signature.actions))
 
     def simulation(self, scenario: Scenario) -> Simulation:
         reading = np.zeros(self.columns.traces.stop)
@@ -121,5 +119,6 @@ class _Interpreted:
     def _read(self, observations: Values, reading: Floats, status: int = RUNNING) -> None:
         signature = self._plant.signature
         reading[self.columns.observations] = checked(observations, signature.measured, "observation")
-        if self._asks_reference and status == RUNNING:
-            reading[self.columns.reference] = checked(self._plant.reference(), signature.actions, "action")
+        if self._asks_reference and status == RUNNING:  # Once its plant has ended, its last output stays.
+            self._reference[:] = checked(self._plant.reference(), signature.actions, "action")
+        reading[self.columns.reference] = self._reference
