@@ -9,19 +9,22 @@ from xilrl.learning.layers import copy_actor
 from xilrl.learning.ppo import PpoLearner
 from xilrl.learning.rewards import weighted_rewards
 from xilrl.learning.twin.twin import Twin
-from xilrl.policies.conversion import WIDE_STD, with_exploration
+from xilrl.policies.conversion import exploring_widely, with_exploration, with_softer_odds
+from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
-from xilrl.protocol.record import Floats32
+from xilrl.protocol.record import Floats, Floats32
 
 _HALVINGS = 3  # Of the learning rate within a cycle, so that the policy for the plant is a settled one.
 _ROUNDS_PER_REHEARSAL = 10
+_LEAST_DEPARTURES = 0.1  # Of the steps: those in which a discrete action is not its likeliest value.
 
 
 class TwinPpoLearner(PpoLearner):
     """The twin is fitted anew to each batch, so a checkpoint needs nothing of it."""
 
     def explorer(self) -> Policy:
-        return with_exploration(self.policy(), self._config.twin.exploration or WIDE_STD)
+        std = self._config.twin.exploration
+        return with_exploration(self.policy(), std) if std else exploring_widely(self.policy())
 
     def learn(self, batch: Batch, cycle: int) -> dict[str, float]:
         """`batch` has the episodes of all cycles. The policy stays as it is unless the twin shows a better one."""
@@ -30,24 +33,35 @@ class TwinPpoLearner(PpoLearner):
         generator = torch.Generator().manual_seed(int(rng.integers(2**32)))
         twin = Twin(self._signature, self._config.twin, batch.episodes, batch.inherited, generator, self._config.reward)
 
-        def rehearsed() -> tuple[float, dict[str, Floats32]]:
-            episodes = twin.rehearsal(self.policy(), 2 * steps)
+        def scored(episodes: list[Episode]) -> tuple[float, dict[str, Floats32]]:
             rewards = weighted_rewards(episodes, self._factors, self._settings.gamma)
             return float(np.concatenate(rewards).sum()), self.state()
 
-        candidates = [rehearsed()]
-        self._start_afresh()
+        candidates = [scored(rehearsal := twin.rehearsal(self.policy(), 2 * steps))]
+        self._start_afresh(rehearsal)
         for number in range(1, rounds + 1):
             decay = self._settings.lr_decay(cycle) * 0.5 ** (_HALVINGS * (number - 1) / rounds)
             actor_learns = (cycle - 1) * rounds + number > self._critic_only_cycles
             statistics = self.update(twin.batch(self.policy(), steps, rng), rng, decay, actor_learns=actor_learns)
             if (rounds - number) % _ROUNDS_PER_REHEARSAL == 0 and 2 * number > rounds:
-                candidates.append(rehearsed())
+                candidates.append(scored(twin.rehearsal(self.policy(), 2 * steps)))
         self.restore(max(candidates, key=lambda candidate: candidate[0])[1])
         return statistics | {"twin_steps": twin.steps, "twin_unexplained": twin.unexplained}
 
-    def _start_afresh(self) -> None:
+    def _start_afresh(self, rehearsal: list[Episode]) -> None:
         """A settled agent explores too little to leave its habits, and its KL penalty has faded with its steps."""
-        copy_actor(with_exploration(self.policy(), self._settings.initial_std), self._signature, self._actor)
+        policy = with_exploration(self.policy(), self._settings.initial_std)
+        policy = with_softer_odds(policy, _softening(policy, np.concatenate([e.distribution for e in rehearsal])))
+        copy_actor(policy, self._signature, self._actor)
         self._load(Adam.start(self.rllib.flattened.vector()))
         self.rllib.kl_coeff.data.fill_(self._settings.kl_coeff)
+
+
+def _softening(policy: Policy, outputs: Floats) -> float:
+    """The largest power of two on the logits under which the discrete actions depart often enough from their habits."""
+    logits = [outputs[:, head.first : head.first + head.levels] for head in policy.heads if head.levels]
+    behind = [table - table.max(axis=1, keepdims=True) for table in logits]
+    factor = 1.0
+    while behind and np.mean([1 - 1 / np.exp(factor * table).sum(axis=1) for table in behind]) < _LEAST_DEPARTURES:
+        factor /= 2
+    return factor

@@ -53,6 +53,21 @@ def with_exploration(policy: Policy, std: float = WIDE_STD) -> Policy:
     return policy.replace(layers=(*policy.layers[:-1], Layer(weight=weight, bias=bias)))
 
 
+def with_softer_odds(policy: Policy, factor: float) -> Policy:
+    """With the logits times `factor`. A power of two leaves the likeliest values exactly as they are."""
+    last, scale = policy.layers[-1], np.ones(len(policy.layers[-1].bias), np.float32)
+    for head in policy.heads:
+        scale[head.first : head.first + head.levels] = factor
+    return policy.replace(
+        layers=(*policy.layers[:-1], Layer(weight=last.weight * scale[:, None], bias=last.bias * scale))
+    )
+
+
+def exploring_widely(policy: Policy) -> Policy:
+    """On a rig, the limit in each action's unit then decides alone."""
+    return with_softer_odds(with_exploration(policy), 2**-16)
+
+
 def _action_order(old: Signature, new: Signature) -> list[int]:
     places = {action.name: index for index, action in enumerate(old.actions)}
     return [places[action.name] for action in new.actions]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.room import Room, with_memory
 from tests.samples import constant_policy, job
 from xilrl import Action, Observation, Plant, RewardTerm, Signature, Step
 from xilrl.config.schema import TwinSettings
@@ -106,3 +107,32 @@ def test_inherited_episodes_of_another_plant_do_not_mislead(explored):
     twin = twin_of(explored, others, fit_updates=1000)
     assert twin.steps == 40 * STEPS
     assert totals(twin.rehearsal(steering(2), 20 * STEPS)) == pytest.approx(totals(drives(steering(2))), rel=0.2)
+
+
+def room_twin(signature, episodes, **settings):
+    torch.set_num_threads(1)
+    settings = TwinSettings(disturbances=["set_point"], fit_updates=400, horizon=40, caution=0.0).replace(**settings)
+    return Twin(signature, settings, episodes, [], torch.Generator().manual_seed(0))
+
+
+def test_a_correction_is_foretold_with_the_references_answer_to_it_and_doubted_beyond_the_data():
+    signature = with_memory(Room.signature).with_residual(0.25)
+
+    def in_the_room(mean, purpose):
+        policy = constant_policy(signature, mean, -1.0)
+        return [run_job(Room(), job(policy, 40, seed=seed, purpose=purpose)) for seed in range(20)]
+
+    recorded, truth, policy = in_the_room(0, "train"), in_the_room(0.3, "validate"), constant_policy(signature, 0.3)
+    foretold, wary = (room_twin(signature, recorded, caution=c).rehearsal(policy, 800) for c in (0.0, 2.0))
+    before, after, ours = (np.mean([e.observations[-1, 2] for e in some]) for some in (recorded, truth, foretold))
+    assert before - after > 5
+    assert ours == pytest.approx(after, abs=0.3 * (before - after))
+    assert totals(wary) > totals(foretold)
+
+
+def test_a_twin_needs_no_term_to_fit():
+    plant = Room()
+    plant.signature = Room.signature.replace(rewards=[RewardTerm(name="use", unit="%", source="magnitude", of="valve")])
+    recorded = [run_job(plant, job(constant_policy(plant.signature, 0), 40, purpose="train"))]
+    (episode,) = room_twin(plant.signature, recorded, fit_updates=1).rehearsal(constant_policy(plant.signature, 0), 40)
+    assert episode.terms.tolist() == [[50]] * 40

@@ -25,7 +25,7 @@ class Model(NamedTuple):
     high: Floats
     """What each observation has been seen to reach."""
     reward_heads: tuple[Network, ...]
-    """Each gives asinh(cost / typical cost) for each reward term, and then the logit of each way to end."""
+    """Each gives asinh(cost / typical cost) for each fitted reward term, and then the logit of each way to end."""
     typical_cost: Floats
     least_cost: Floats
     uncertainty_penalty: float
@@ -45,6 +45,8 @@ class Rollout(NamedTuple):
     uniform_draws: Floats
     """They decide whether the episode ends."""
     costs: Floats
+    penalties: Floats
+    """What each cost counts more where the plant is not known."""
 
 
 @kernel
@@ -76,7 +78,8 @@ def _price(model: Model, rollout: Rollout, step: int, window: Floats, sums: Floa
             sums[1, index] += value * value / count
     for index in range(terms):
         disagreement = math.sqrt(max(sums[1, index] - sums[0, index] ** 2, 0.0))
-        rollout.costs[step, index] = sums[0, index] + model.uncertainty_penalty * disagreement
+        rollout.costs[step, index] = sums[0, index]
+        rollout.penalties[step, index] = model.uncertainty_penalty * disagreement
     draw = rollout.uniform_draws[step]
     for index in range(terms, sums.shape[1]):
         draw -= sums[0, index]

@@ -46,7 +46,11 @@ class Twin:
         self._logs = [log_of(episode, history) for episode in own]
         self._own, self._observed = own, [all_observations(signature, episode) for episode in own]
         self._starts = np.cumsum([0, *(episode.steps for episode in own)])
-        self._signs = np.array([1.0 if term.kind == "cost" else -1.0 for term in signature.plant_rewards])
+        # A term of an observation follows from the predicted signals. Its fit only tells where those are in doubt.
+        signals = {signal.name for signal in signature.observations}
+        self._fitted = np.array([term.source == "plant" or term.of in signals for term in signature.rewards])
+        self._reported = np.array([term.source == "plant" for term in signature.rewards])[self._fitted]
+        self._signs = np.array([1.0 if term.kind == "cost" else -1.0 for term in signature.rewards])[self._fitted]
         self._endings: list[Ending] = sorted({episode.ending for episode in episodes if episode.terminal})
 
         logs = chain(self._logs, (log_of(episode, history) for episode in inherited))
@@ -56,8 +60,7 @@ class Twin:
         answers = features.shape[1] - 1 - len(signature.measured) + np.array(responses)
         questions = features.copy()
         questions[:, answers] = 0
-        reported = [term.source == "plant" for term in signature.rewards]
-        costs = np.concatenate([episode.terms[:, reported] for episode in episodes]) * self._signs
+        costs = np.concatenate([episode.terms[:, self._fitted] for episode in episodes]) * self._signs
         typical_cost = np.maximum(np.abs(costs).mean(axis=0), np.finfo(float).tiny)
         # Far above its typical size a cost is fitted by its logarithm, so that its residuals are factors.
         levels = np.arcsinh(costs / typical_cost).astype(np.float32)
@@ -78,7 +81,8 @@ class Twin:
             uncertainty_penalty=settings.caution,
         )
         self.steps = len(features)
-        self.unexplained = float(reward_heads.residuals.var(axis=1).mean() / max(levels.var(axis=0).mean(), 1e-12))
+        left, whole = reward_heads.residuals.var(axis=1).mean(axis=0).sum(), levels.var(axis=0).sum()
+        self.unexplained = float(left / max(whole, 1e-12))
         """The share of the reward terms' variance that the fit leaves."""
 
     def batch(self, policy: Policy, steps: int, rng: np.random.Generator) -> Batch:
@@ -113,6 +117,7 @@ class Twin:
             cost_residuals=self._cost_residuals[start:end],
             uniform_draws=rng.random(end - start),
             costs=np.empty((end - start, len(self._signs))),
+            penalties=np.empty((end - start, len(self._signs))),
         )
         decisions = plan_decisions(policy, explore * rng.standard_normal((end - start, len(controller.action))))
         sums = np.empty((2, len(self._signs) + len(self._endings)))
@@ -126,10 +131,10 @@ class Twin:
         steps, ended = drive_again(self._model, rollout, controller, decisions, sums)
         ending = "truncated" if ended == GOES_ON else self._endings[ended]
         decisions = Decisions(*(table[:steps] for table in decisions))
-        return episode_of(
+        episode = episode_of(
             self._signature,
             rollout.log[history - 1 : history + steps, : len(self._model.low)],
-            rollout.costs[:steps] * self._signs,
+            (rollout.costs[:steps] * self._signs)[:, self._reported],
             decisions,
             present=present,
             memory=memory,
@@ -137,6 +142,8 @@ class Twin:
             plant_s=0,
             wall_s=0,
         )
+        episode.terms[:, self._fitted] += rollout.penalties[:steps] * self._signs
+        return episode
 
     def _features(self, log: Floats, *, inherited: bool) -> Floats32:
         """The last column tells inherited steps apart. A rollout never writes it, so there it is 0."""
