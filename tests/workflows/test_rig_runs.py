@@ -5,7 +5,7 @@ import pytest
 
 import xilrl
 from tests.minion.rigs.bench import approve, edited
-from tests.samples import XILRL, column
+from tests.samples import ROOT, XILRL, column, slider_config
 from xilrl.runs.folder import Run
 
 SMALL = {"algorithm.steps_per_cycle": 200, "episodes.steps": 100, "episodes.drive_cycles": ["us06"], "stop.cycles": 1}
@@ -41,3 +41,20 @@ def test_from_the_automatic_virtual_rig_to_a_named_one(tmp_path, caplog):
 
     xilrl.invite("rig-1", "127.0.0.1:1", ticket)
     assert f'"--rig" "{rig}"' in xilrl.write_service(ticket, tmp_path, rig=rig, kind="systemd").read_text()
+
+
+@pytest.mark.parametrize(
+    ("plant", "settings"), [("Room", {"algorithm.residual": 0.25}), ("SteppedRoom", {})], ids=["correction", "discrete"]
+)
+def test_a_stage_with_the_twin_on_a_rig_that_was_made_for_the_plant_alone(tmp_path, plant, settings):
+    name, run = f"{ROOT / 'tests' / 'room.py'}:{plant}", tmp_path / "run"
+    config = slider_config(tmp_path, plant={"name": name}, stage="hil", validation={"episodes": 1}, stop={"cycles": 1})
+    settings = settings | {"algorithm.steps_per_cycle": 80, "twin.fit_updates": 20, "twin.rounds": 2}
+    with xilrl.virtual_rig(tmp_path / "rig", plant=name, paced=False, hidden=[8]) as rig:
+        status = xilrl.train(config, run, rig=approve(rig), overrides=settings)
+        ours = xilrl.evaluate(run, rig=rig, overrides={"reward.travel": 0.1})
+    simulated = xilrl.evaluate(run, overrides={"reward.travel": 0.1, "stage": "mil"})
+    assert (status.state, int(column(run, "twin_steps")[0]) >= 80) == ("finished", True)
+    assert ours.reference.recorded
+    for who, score in ours.scores.items():
+        assert score.parts == pytest.approx(simulated.scores[who].parts, rel=1e-3, abs=1e-3)

@@ -29,7 +29,7 @@ def show_comparison(comparison: Comparison) -> None:
     for name in dict.fromkeys(name for values in columns.values() for name in values):
         values = [column.get(name) for column in columns.values()]
         cells = ["" if value is None else f"{value:.5g}" for value in values]
-        if compares and (change := relative_change(*values)) is not None:
+        if compares and name not in _incomparable(comparison) and (change := relative_change(*values)) is not None:
             cells.append(_percent(change))
         table.add_row(printable(name), *cells)
     console = plain_console()
@@ -57,6 +57,7 @@ def show_matrix(matrix: Matrix) -> None:
         agent, reference, case = comparison.agent, comparison.reference, ", ".join(labels.values())
         ours = _figures(agent) if agent and not agent.problem else {}
         theirs = _figures(reference) if reference and comparison.compares else {}
+        theirs = {name: value for name, value in theirs.items() if name not in _incomparable(comparison)}
         changes = [relative_change(ours.get(name), theirs.get(name)) for name in names]
         cells = [f"{ours[name]:.5g}" if name in ours else "-" for name in names]
         cells = [cell if c is None else f"{cell}\n{_percent(c)}" for cell, c in zip(cells, changes, strict=True)]
@@ -82,7 +83,13 @@ def _figures(score: Score) -> dict[str, float]:
     return {"return": score.mean_return, **parts, **score.metrics}
 
 
+def _incomparable(comparison: Comparison) -> list[str]:
+    return ["return"] * bool(comparison.reference and comparison.reference.unscored)
+
+
 def _remarks(comparison: Comparison) -> Iterator[str]:
+    if comparison.reference and (omission := comparison.reference.omission):
+        yield omission
     if worse := comparison.worse_terms:
         yield f"the agent is worse than the reference in: {', '.join(worse)}"
     if comparison.rigs_differ:

@@ -16,11 +16,12 @@ from xilrl.policies.controller import Decisions
 from xilrl.policies.conversion import output_rows
 from xilrl.protocol.policy import Policy, output_count
 from xilrl.protocol.record import Floats, Floats32
+from xilrl.protocol.signature import Signature
 
 CAPACITY = 10_000
 """Rows in the experience buffer, unless the build sets another number. A WLTC at 0.2 s has 9,001."""
 
-_REVISION = 2  # Of the memory layout, so that a block from another release refuses our calibration.
+_REVISION = 3  # Of the memory layout, so that a block from another release refuses our calibration.
 
 
 class Flag(IntFlag):
@@ -83,6 +84,24 @@ def layout_id(policy: Policy) -> int:
     return zlib.crc32(json.dumps([_REVISION, built_in, rewards, widths], sort_keys=True).encode())
 
 
+def additions(signature: Signature) -> NDArray[np.uint32]:
+    """What a build has beyond its plant's signature, as JSON in words, so that a host needs only the plant's."""
+    added = [s.model_dump(exclude={"low", "high"}, exclude_defaults=True) for s in signature.observations if s.added]
+    text = json.dumps({"observations": added, "actions": [(a.base, a.span) for a in signature.actions]}).encode()
+    return np.frombuffer(text + b" " * (-len(text) % 4), "<u4")
+
+
+def with_additions(plant: Signature, words: NDArray[np.uint32]) -> Signature:
+    """Raises a `ValueError` unless `words` are `additions` to this plant."""
+    try:
+        found = json.loads(words.astype("<u4").tobytes())
+        pairs = zip(plant.actions, found["actions"], strict=True)
+        actions = [action.replace(base=base, span=span) for action, (base, span) in pairs]
+        return plant.replace(observations=[*plant.observations, *found["observations"]], actions=actions)
+    except (TypeError, KeyError, RecursionError) as error:
+        raise ValueError(f"these are no additions: {error!r}") from None
+
+
 def hash_words(policy: Policy) -> tuple[int, int]:
     """What the block's `policy_hash` reads once it has accepted `policy`."""
     return int(policy.hash[:8], 16), int(policy.hash[8:], 16)
@@ -115,6 +134,8 @@ def variables(policy: Policy, capacity: int = CAPACITY) -> list[Variable]:
         Variable("largest_change", "f4", (actions,), "What the rig tolerates in one step", writable=True),
         Variable("explore_std", "f4", (actions,), "The most that exploration may add", writable=True),
         Variable("smoothing", "f4", (), "The correlation of one step's noise with the next one's", writable=True),
+        Variable("base_low", "f4", (actions,), "The least plausible input for a correction", writable=True),
+        Variable("base_high", "f4", (actions,), "The most plausible input for a correction", writable=True),
         Variable("load_done", "u4", (), "The last load request that was answered"),
         Variable("load_result", "u4", (), _legend(Load)),
         Variable("policy_hash", "u4", (2,), "The policy in use, high word first"),
@@ -124,6 +145,7 @@ def variables(policy: Policy, capacity: int = CAPACITY) -> list[Variable]:
         Variable("swap_row", "u4", (), "The first row under the policy in use"),
         Variable("flags", "u4", (), f"The sum of {_legend(Flag)}"),
         Variable("ticks", "u4", (), "Counts the calls of the block"),
+        Variable("additions", "u4", additions(signature).shape, "What the build adds to the plant's signals, as JSON"),
         Variable("measured", "f4", (len(signature.measured),), "The last inputs"),
         Variable("action", "f4", (actions,), "The last outputs"),
         Variable("calibration", "u4", (words,), "The next policy, with its checksum", writable=True),
@@ -140,10 +162,15 @@ def memory_layout(policy: Policy, capacity: int = CAPACITY) -> np.dtype[np.void]
 def read_recording(policy: Policy, rows: Floats32) -> Recording:
     """Split the rows of one episode. The last row only adds the final observation and reward terms."""
     columns = np.split(rows.astype(np.float64), np.cumsum(_column_widths(policy))[:-1], axis=1)
-    observations, rewards, noise, distribution, sampled, wanted, applied = columns
+    observations, rewards, noise, distribution, sampled, wanted, applied, _ = columns
     distribution = distribution[:, np.array(output_rows(policy, policy.signature, learned_std=True)) >= 0]
     tables = (table[:-1].copy() for table in (noise, distribution, sampled, wanted, applied))
     return Recording(observations.copy(), rewards[1:].copy(), Decisions(*tables))
+
+
+def read_present(policy: Policy, rows: Floats) -> Floats:
+    """What the member `present` held at each of these rows."""
+    return rows[:, -len(policy.signature.actions) :]
 
 
 def row_size(policy: Policy) -> int:
@@ -153,7 +180,7 @@ def row_size(policy: Policy) -> int:
 def _column_widths(policy: Policy) -> list[int]:
     signature, actions = policy.signature, len(policy.signature.actions)
     outputs = output_count(signature, learned_std=True)
-    return [len(signature.measured), len(signature.plant_rewards), actions, outputs, *[actions] * 3]
+    return [len(signature.measured), len(signature.plant_rewards), actions, outputs, *[actions] * 4]
 
 
 def _legend(codes: type[IntEnum] | type[IntFlag]) -> str:

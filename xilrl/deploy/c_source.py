@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from xilrl.deploy.block import CAPACITY, calibration, layout_id
+from xilrl.deploy.block import CAPACITY, additions, calibration, layout_id
 from xilrl.deploy.precision import (
     Network32,
     keeps_remainders,
@@ -112,7 +112,8 @@ def _policy_header(policy: Policy, network: Network32, trainable: bool) -> str:
         terms = {term.name: f"{term.name} [{term.unit or '-'}]" for term in signature.plant_rewards}
         sections += [
             _indices("Reward terms", "REWARD", "TERM", terms),
-            f"#define XILRL_LAYOUT 0x{layout_id(policy):08X}u\n",
+            f"#define XILRL_LAYOUT 0x{layout_id(policy):08X}u\n"
+            f"#define XILRL_ADDITION_WORDS {len(additions(signature))}\n",
             f"#ifndef XILRL_CAPACITY\n#define XILRL_CAPACITY {CAPACITY}u /* Rows of experience. */\n#endif\n",
         ]
     signals = "\n".join(filter(None, sections))
@@ -175,6 +176,8 @@ def _tables(policy: Policy, network: Network32, trainable: bool) -> str:
     if trainable:
         words = _wrapped(f"0x{word:08X}u" for word in calibration(policy))
         weights = table("uint32_t FIRST_CALIBRATION[XILRL_CALIBRATION_WORDS]", [words])
+        words = _wrapped(f"0x{word:08X}u" for word in additions(policy.signature))
+        weights += "\n" + table("uint32_t ADDITIONS[XILRL_ADDITION_WORDS]", [words])
     else:
         members = [f".relu = {policy.activation == 'relu':d}u"] + [
             f".{name} = {{\n    {_wrapped(map(literal, getattr(network, name)))}}}"

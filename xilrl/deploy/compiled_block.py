@@ -36,8 +36,8 @@ class CompiledBlock:
         groups = signature.measured, signature.plant_rewards, signature.actions
         self._signals = [np.zeros(len(group), np.float32) for group in groups]
         self._pointers = [ctypes.c_void_p(array.ctypes.data) for array in (record, *self._signals)]
-        self.native = (self._step, self.memory, *self._signals)
-        """For compiled callers: the C function, and the arrays that are its arguments."""
+        self.native = (self._step, self.memory, *self._signals, self.variables["present"])
+        """For compiled callers: the C function, the arrays that are its arguments, and the member `present`."""
         library.xilrl_block_init(self._pointers[0])
 
     def step(self, measured: ArrayLike, rewards: ArrayLike) -> tuple[Floats, Flag]:

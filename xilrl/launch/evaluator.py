@@ -83,13 +83,15 @@ def on_rig(rig: str | Path, configs: Sequence[Config], checkpoint: Checkpoint, r
         raise XilrlError("the plant's settings do not reach a rig: set the conditions on the rig itself")
     terms = RigTerms.of(rig, configs[0])
     policy = carried_policy(checkpoint.policy, terms.signature, f"the checkpoint does not suit {rig}")
+    for config in configs:
+        policy = policy.replace(signature=policy.signature.priced_by(config.reward))
     specs = [RunSpec.of(config, policy.signature) for config in configs]
     for spec in specs:
         terms.require_usable(spec, trained=checkpoint.trained)
     task = Task(
         run="evaluation",
         stage="hil",
-        signature=checkpoint.policy.signature,
+        signature=policy.signature,
         plant=None,
         parameters=settled.parameters,
         trained=checkpoint.trained,
@@ -110,7 +112,7 @@ def _rig_evaluators(rig: str | Path, task: Task, specs: Sequence[RunSpec]) -> Ev
     """The rig is held from the first case to the last."""
     with closing(open_bridge(rig, task)) as bridge:
         for spec in specs:
-            yield Evaluator(spec._replace(signature=bridge.signature), bridge.has_reference, bridge.run)
+            yield Evaluator(spec, bridge.has_reference, bridge.run)
 
 
 def with_cycle(overrides: Overrides | None, cycle: str | Path | None, speed_unit: str | None) -> Overrides:

@@ -13,6 +13,7 @@ from xilrl.launch.spec import RunSpec
 from xilrl.master.schedule import Schedule
 from xilrl.plants.plant import Plant
 from xilrl.protocol.policy import Policy
+from xilrl.protocol.signals import Action
 from xilrl.runs.folder import RunInfo
 from xilrl.runs.score import episode_return
 
@@ -32,7 +33,7 @@ def plan_exploration(spec: RunSpec, model: Plant | None, policy: Policy) -> dict
     except XilrlError as error:
         log.warning("Exploration is as large as the rig allows, because it could not be tried in the model: %s", error)
         return {}
-    return {a.name: float(f"{share * (a.high - a.low):.2g}") for a in model.signature.actions}
+    return {action.name: float(f"{share * _width(action):.2g}") for action in model.signature.actions}
 
 
 def announce_exploration(info: RunInfo, rig: RigTerms | None) -> None:
@@ -48,14 +49,20 @@ def announce_exploration(info: RunInfo, rig: RigTerms | None) -> None:
         log.warning("%s A rig's `explore` may set another limit.", describe_exploration(info.signature, usual))
 
 
-def _affordable_share(plant: Plant, config: Config, policy: Policy, schedule: Schedule) -> float:
-    from xilrl.policies.conversion import with_exploration
+def _width(action: Action) -> float:
+    """What the shares are of. A discrete action needs a size near 1 to change at all, however few values it has."""
+    return max(action.high - action.low, action.discrete / _LARGEST_SHARE)
 
-    explorer = with_exploration(carried_policy(policy, plant.signature, "the model does not suit the agent"))
+
+def _affordable_share(plant: Plant, config: Config, policy: Policy, schedule: Schedule) -> float:
+    from xilrl.policies.conversion import exploring_widely
+
+    policy = policy.replace(signature=policy.signature.priced_by(config.reward))
+    explorer = exploring_widely(carried_policy(policy, plant.signature, "the model does not suit the agent"))
     count = min(max(_MOST_STEPS // schedule.episode_steps, 1), _EPISODES)
     jobs = [schedule.training_job(explorer, 0, number, schedule.episode_steps) for number in range(count)]
-    widths = np.array([action.high - action.low for action in plant.signature.actions])
-    factors = plant.signature.reward_factors(config.reward)
+    widths = np.array([_width(action) for action in plant.signature.actions])
+    factors = explorer.signature.reward_factors(config.reward)
 
     def outcome(share: float) -> tuple[float, int]:
         episodes = [drive(plant, job, share * widths) for job in jobs]

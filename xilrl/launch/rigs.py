@@ -26,23 +26,26 @@ class RigTerms(NamedTuple):
     described: RigFile | PlantRig
     signature: Signature
     limits: ActionLimits
+    has_reference: bool
 
     @classmethod
     def of(cls, rig: str | Path, config: Config) -> Self:
         if isinstance(described := describe_rig(rig), RigFile):
-            return cls(str(rig), described, described.signature, described.limits)
+            return cls(str(rig), described, described.signature, described.limits, described.settings.has_reference)
         with opened_plant(with_plant(config, rig)) as plant:
-            return cls(str(rig), described, plant.signature, described.limits(plant))
+            return cls(str(rig), described, plant.signature, described.limits(plant), plant.has_reference)
 
     def require_usable(self, spec: RunSpec, *, trained: bool) -> None:
         """Refuse now what would otherwise be refused after the first rig hour."""
         require_match(spec.signature, self.signature, f"{self.name} serves another signature")
         if isinstance(self.described, RigFile):
-            _require_fit(self.described, spec.config, spec.signature)
+            _require_fit(self.described.serving(spec.signature), spec.config)
+        else:
+            self.described.require_serves(spec.signature, has_reference=self.has_reference)
         Logbook(self.described).require_permission(trained=trained)
 
 
-def _require_fit(file: RigFile, config: Config, signature: Signature) -> None:
+def _require_fit(file: RigFile, config: Config) -> None:
     rig = file.path
     settings = file.settings
     for name in (*(config.episodes.drive_cycles or []), *(config.validation.drive_cycles or [])):
@@ -51,11 +54,6 @@ def _require_fit(file: RigFile, config: Config, signature: Signature) -> None:
         layers = " ".join(f"--hidden {width}" for width in config.algorithm.hidden)
         remedy = f"a new start with `{layers}`" if settings.handshake.virtual else "a new build"
         raise XilrlError(f"the RL block of {rig} needs algorithm.hidden = {settings.block.hidden}, or {remedy}")
-    if settings.policy_on == "target" and signature.actions != file.signature.actions:
-        raise XilrlError(
-            f"the agent was trained for other action ranges, and the RL block of {rig} has them built in: give the rig "
-            'file the agent\'s [signature] with its `span` and build the block anew, or use policy_on = "pc"'
-        )
 
 
 def require_passed(rig: Path) -> None:
@@ -69,7 +67,7 @@ def require_passed(rig: Path) -> None:
 @contextmanager
 def rehearsal_rig(folder: Path, spec: RunSpec) -> Iterator[str]:
     """The unpaced virtual rig, checked, for a HiL stage that was given no other."""
-    setup = virtual_setup(folder, spec.config, hidden=None, paced=False, speed=None, signature=spec.signature)
+    setup = virtual_setup(folder, spec.config, hidden=None, paced=False, speed=None)
     with launch.running(setup) as rig:
         require_passed(rig)
         yield str(rig.absolute())

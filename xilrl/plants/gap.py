@@ -75,6 +75,9 @@ class Gap(Settings):
                     yield f"{table}.{name} is not one of the plant's: {suggest(name, names)}"
                 if (entry.dead_time_s if isinstance(entry, ActionGap) else entry.delay_s) > longest_s:
                     yield f"{table}.{name} may be delayed by at most {longest_s:g} s"
+        for action in (action for action in signature.actions if action.discrete and action.name in self.actions):
+            for key in sorted(self.actions[action.name].model_dump(exclude_defaults=True).keys() - {"dead_time_s"}):
+                yield f"actions.{action.name} is discrete, so it can have a dead_time_s and no {key}"
         for signal in (fault.signal for fault in self.faults if fault.signal and fault.signal not in measured):
             yield f"a fault names the unknown signal '{signal}': {suggest(signal, measured)}"
 

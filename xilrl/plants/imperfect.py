@@ -1,5 +1,6 @@
 """Any plant with the imperfections of a gap file."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,7 +43,11 @@ class Imperfect(RigModel):
         self._model = plant if isinstance(plant, RigModel) else None
         self.rig_file = self._model.rig_file if self._model else {}
         signature, step_s = self.signature, self.signature.sample_time_s
-        self._actuators = _Channels([gap.actions.get(a.name, ActionGap()) for a in signature.actions], step_s)
+        self._discrete = np.array([action.discrete for action in signature.actions])
+        actuators = [gap.actions.get(action.name, ActionGap()) for action in signature.actions]
+        for index in np.flatnonzero(self._discrete):  # A part of a step would mix two values into a third.
+            actuators[index] = ActionGap(dead_time_s=math.floor(actuators[index].dead_time_s / step_s + 0.5) * step_s)
+        self._actuators = _Channels(actuators, step_s)
         self._sensors = _Sensors([gap.sensors.get(s.name, SensorGap()) for s in signature.measured], step_s)
         self._analysers = _Sensors([gap.rewards.get(t.name, SensorGap()) for t in signature.plant_rewards], step_s)
         self._low, self._high = np.array([(action.low, action.high) for action in signature.actions]).T
@@ -50,10 +55,11 @@ class Imperfect(RigModel):
     def reset(self, scenario: Scenario) -> Values:
         self._noise, self._idle_noise = (np.random.default_rng([scenario.seed, stream]) for stream in (4, 5))
         observations = checked(self._plant.reset(scenario), self.signature.measured, "observation")
-        told = self._plant.readback()
-        self._actuators.settle(
-            None if told is None else self._actuators.holding(checked(told, self.signature.actions, "readback"))
-        )
+        if (told := self._plant.readback()) is None:
+            self._actuators.settle(None)
+        else:
+            present = checked(told, self.signature.actions, "readback")
+            self._actuators.settle(self._actuators.holding(np.where(self._discrete, np.floor(present + 0.5), present)))
         self._sensors.settle(None)
         self._analysers.settle(None)
         return self._sensors.read(observations, self._noise)

@@ -29,6 +29,7 @@ class RigModel(Plant):
     def cruise(self, block: Any, periods: int, *, ours: bool) -> tuple[int, Step]:
         """If it `cruises`: up to `periods` steps with a `CompiledBlock.native` in the loop, and without Python.
 
-        Returns how many were taken and the last, which the block has not seen yet.
+        Returns how many were taken and the last, which the block has not seen yet. It keeps the block's `present` up
+        to date, and gives a block that corrects the reference that controller's output.
         """
         raise NotImplementedError

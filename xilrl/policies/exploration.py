@@ -19,10 +19,20 @@ LARGEST_NOISE = 3.0
 
 
 def describe_exploration(signature: Signature, sizes: Iterable[float]) -> str:
-    parts = [
-        f"{size:.3g} {a.unit}".rstrip() + f" to {a.name!r}" for a, size in zip(signature.actions, sizes, strict=True)
-    ]
-    return f"Exploration adds smooth noise with a standard deviation of at most {', '.join(parts)}."
+    pairs = list(zip(signature.actions, sizes, strict=True))
+    parts = [f"{size:.3g} {a.unit}".rstrip() + f" to {a.name!r}" for a, size in pairs if not a.discrete]
+    sentences = [f"Exploration adds smooth noise with a standard deviation of at most {', '.join(parts)}."] * bool(
+        parts
+    )
+    return " ".join([*sentences, *(_describe_discrete(a.name, size) for a, size in pairs if a.discrete)])
+
+
+def _describe_discrete(name: str, size: float) -> str:
+    """It takes another value only where its noise, times `size`, reaches a whole one."""
+    if size * LARGEST_NOISE < 1:
+        return f"The discrete {name!r} is NOT explored: its `explore` is {size:.3g}, and that takes 0.5 or so."
+    share = math.erfc(1 / size / math.sqrt(2))
+    return f"The discrete {name!r} tries another value in at most {100 * share:.2g} % of the steps."
 
 
 def white_noise(scenario: Scenario, steps: int, actions: int) -> Floats:

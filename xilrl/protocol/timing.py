@@ -56,6 +56,8 @@ class Timing(Record):
     rig: RigIdentity | None = None
     knows_reference: bool = False
     """Whether the rig can tell the actions of its own controller."""
+    shown: tuple[str, ...] = ()
+    """Otherwise, the actions that its variables showed. That is good enough for reward terms, not for learning."""
     unwatched: tuple[str, ...] = ()
     """The observations that would not have been found frozen."""
     limits: tuple[ActuatorLimits, ...] = ()

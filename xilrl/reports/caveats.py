@@ -43,6 +43,8 @@ def _about_the_figures(run: Subject, prefix: str) -> Iterator[str]:
         yield f"The reference controller did not finish its validation: {reference.problem}"
     if reference and run.comparison.rigs_differ:
         yield f"{prefix}The reference drove on {reference.rig}. The agent did not, so the two do not compare."
+    if reference and (omission := reference.omission):
+        yield f"{prefix}{omission[0].upper()}{omission[1:]}."
     if run.reference and run.reference.recorded:
         yield f"The reference was not driven in this run. It is a record of {run.reference.recorded}, {run.place()}."
     if (rig := run.rig()) and rig.virtual:

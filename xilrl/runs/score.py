@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import fmean, mean
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field, ValidationInfo, field_validator
 
 from xilrl.learning.outliers import require_rewards_below, reward_outliers
@@ -15,7 +16,7 @@ from xilrl.protocol.timing import ActuatorLimits, RigIdentity
 
 log = logging.getLogger(__name__)
 
-_OUR_NAMES = ("return", "problem", "terms", "rig", "outlier", "failed")
+_OUR_NAMES = ("return", "problem", "terms", "rig", "outlier", "failed", "unscored")
 """The keys of `--json`, and what follows `validation_` in `metrics.csv`."""
 NEGLIGIBLE = 0.0005
 """A change that rounds to 0.0 % is neither good nor bad."""
@@ -68,6 +69,8 @@ class Score(Record):
     limits: tuple[ActuatorLimits, ...] = ()
     unwatched: tuple[str, ...] = ()
     """Both as that rig has told them."""
+    unscored: tuple[str, ...] = ()
+    """The weighted terms that count as 0, because they follow from actions that the rig did not show."""
     outlier: str | None = None
     """The step, if any, that dwarfs all others. It happened, so it counts."""
 
@@ -80,6 +83,10 @@ class Score(Record):
     def of(cls, episodes: Sequence[Episode | None], factors: Floats, signature: Signature) -> Self:
         """None stands for an episode that could not be run."""
         run = [episode for episode in episodes if episode]
+        unscored = _of_unknown_actions(run, signature)
+        run = (
+            [episode.replace(terms=np.where(unscored, 0.0, episode.terms)) for episode in run] if any(unscored) else run
+        )
         require_rewards_below(run, signature, factors)
         problems = [
             f"{e.ending} after {e.steps * signature.sample_time_s:g} s: {e.cause or 'no cause given'}"
@@ -98,6 +105,9 @@ class Score(Record):
             rig=next((timing.rig for timing in timings if timing.rig), None),
             limits=timings[-1].limits if timings else (),
             unwatched=timings[-1].unwatched if timings else (),
+            unscored=tuple(
+                t.name for t, gone, f in zip(signature.rewards, unscored, factors, strict=True) if gone and f
+            ),
             problem=problems[0] if problems else None,
             outlier=_outlier(run, factors, signature),
         )
@@ -119,14 +129,26 @@ class Score(Record):
     @property
     def parts(self) -> dict[str, float]:
         """What each reward term that has a weight adds to the return."""
-        return {name: total * self.factors[name] + 0.0 for name, total in self.totals.items() if self.factors[name]}
+        scored = (pair for pair in self.totals.items() if pair[0] not in self.unscored)
+        return {name: total * self.factors[name] + 0.0 for name, total in scored if self.factors[name]}
+
+    @property
+    def omission(self) -> str | None:
+        """What has to be said of a reference whose return is incomplete."""
+        if not self.unscored:
+            return None
+        return (
+            f"the reference's return lacks {', '.join(self.unscored)} and does not compare with the agent's, because "
+            "the rig does not show what its own controller does: give each action a `reference` or a `readback`"
+        )
 
     def beats(self, other: "Score | None") -> bool:
         return self.problem is None and (other is None or self.mean_return > other.mean_return)
 
     def as_dict(self) -> dict[str, Any]:
         rig = self.rig and self.rig.model_dump()
-        more = {"terms": self.parts, "rig": rig, "outlier": self.outlier, "problem": self.problem}
+        more: dict[str, Any] = {"terms": self.parts, "rig": rig, "outlier": self.outlier, "problem": self.problem}
+        more["unscored"] = list(self.unscored)
         return self.metrics | {"return": self.mean_return} | {key: value for key, value in more.items() if value}
 
 
@@ -165,6 +187,16 @@ class Comparison(Record):
     def as_dict(self) -> dict[str, dict[str, Any]]:
         """What `--json` prints."""
         return {who: score.as_dict() for who, score in self.scores.items()}
+
+
+def _of_unknown_actions(episodes: Sequence[Episode], signature: Signature) -> list[bool]:
+    """For each reward term, whether it follows from an action of a rig's own controller that the rig did not show."""
+    shown = [episode.timing.shown for episode in episodes if episode.timing and not episode.has_actions]
+    unknown = {action.name for action in signature.actions for names in shown if action.name not in names}
+    for signal in signature.observations:
+        if signal.derived and unknown.intersection(signal.derived.names):
+            unknown.add(signal.name)
+    return [term.of in unknown if term.of else term.source == "travel" and bool(unknown) for term in signature.rewards]
 
 
 def _mean(values: Sequence[float]) -> float:

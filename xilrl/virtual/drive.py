@@ -22,8 +22,12 @@ class Drive:
         self._model, self._signature = model, model.signature
         self.observations = checked(model.reset(scenario), self._signature.measured, "observation")
         self.rewards = np.zeros(len(self._signature.plant_rewards))
-        self._reference: Floats | None = None
+        self.reference = np.array([action.rest for action in self._signature.actions])
+        """What the rig's own controller asks for now, whoever is in charge. NaN if it has failed."""
+        self._failure: Exception | None = None
+        self._ask_reference()
         self._controller = plan_controller(self._signature, None, present_action(model, self._wanted()))
+        self.present[:] = np.where(self._controller.limits.discrete, np.floor(self.present + 0.5), self.present)
         self._decisions, self._steps = plan_decisions(None, np.zeros((3, len(self._signature.actions)))), 0
 
     @property
@@ -33,6 +37,7 @@ class Drive:
 
     def step(self, command: Floats | None) -> Step:
         if command is None and (step := self._model.step_by_itself()):
+            self.present[:] = self.reference
             return self._take(step)
         row = (
             2 - self._steps % 2 if self._steps else 0
@@ -45,23 +50,34 @@ class Drive:
 
     def cruise(self, block: Any, periods: int, *, ours: bool) -> tuple[int, Step]:
         periods, step = self._model.cruise(block, periods, ours=ours)
+        self.present[:] = block[-1]
         return periods, self._take(step)
 
     def _wanted(self) -> Floats:
-        """The reference is asked once in a step, because asking twice may wind it up."""
-        actions = self._signature.actions
-        if self._reference is None:
-            wanted = self._model.reference() if self._model.has_reference else [action.rest for action in actions]
-            self._reference = checked(wanted, actions, "action")
-        return self._reference
+        if self._failure:
+            raise self._failure
+        return self.reference
+
+    def _ask_reference(self) -> None:
+        """Once in a step, because asking twice may wind it up. It need not cope with where an agent leads it."""
+        try:
+            if self._model.has_reference:
+                self.reference[:], self._failure = (
+                    checked(self._model.reference(), self._signature.actions, "action"),
+                    None,
+                )
+        except Exception as error:
+            self.reference[:], self._failure = np.nan, error
 
     def _take(self, step: Step) -> Step:
         if step.ending not in ENDINGS:
             raise XilrlError(f"the plant's step ended with {step.ending!r}, which is none of {ENDINGS}")
-        self._reference, self._steps = None, self._steps + 1
+        self._steps += 1
         if step.ending == "interrupted":
             self.observations = np.full(len(self.observations), np.nan)
         else:
             self.observations = checked(step.observations, self._signature.measured, "observation")
             self.rewards = checked(step.rewards, self._signature.plant_rewards, "reward")
+        if step.ending is None:
+            self._ask_reference()
         return step

@@ -46,7 +46,8 @@ class Faults:
 
     def corrupt(self, calibration: NDArray[np.uint32], ticks: int) -> None:
         """Flip a bit in the weights that have just been written."""
-        if self._weights is not None and len(changed := np.flatnonzero(calibration != self._weights)):
+        same_build = self._weights is not None and len(self._weights) == len(calibration)
+        if same_build and len(changed := np.flatnonzero(calibration != self._weights)):
             self._begin([f for f in self._pending if f.kind == "corrupt_weights" and f.reset == self.resets + 1], ticks)
             if self._lasting("corrupt_weights", ticks):
                 calibration[changed[0]] ^= 1 << 30

@@ -13,7 +13,7 @@ from xilrl.disk import write_atomically
 from xilrl.plants.gap import merged
 from xilrl.plants.rig_model import PLANT_FAILED
 from xilrl.protocol.record import HUGE
-from xilrl.virtual.layout import BLOCK_ADDRESS, RIG_ADDRESS, Layout
+from xilrl.virtual.layout import BLOCK_ADDRESS, REBUILD, REBUILD_ADDRESS, RIG_ADDRESS, Layout
 from xilrl.virtual.machine import CAPACITY, Machine
 from xilrl.virtual.responses import probes
 from xilrl.virtual.server import HOST
@@ -45,6 +45,7 @@ def write_files(folder: Path, machine: Machine, speed: float, ports: tuple[int, 
         texts[name] = _HEAD + tomli_w.dumps(merged(way | _variables(machine, spell), common))
     for name, text in texts.items():
         write_atomically(folder / name, text.encode(), durable=False)
+    machine.on_rebuild = lambda: write_atomically(folder / "rig.a2l", _a2l(machine).encode(), durable=False)
     return [folder / name for name in ways]
 
 
@@ -60,6 +61,9 @@ def _variables(machine: Machine, spell: Callable[[str], str]) -> dict[str, Any]:
         spelling = {"unit": unit} if _unit(unit) == unit else {"unit": _unit(unit), "factor": 1.0}
         return {"variable": spell(variable), **spelling, "low": -HUGE, "high": HUGE}
 
+    def reference(variable: str) -> dict[str, Any]:
+        return {"variable": spell(variable), "low": -HUGE, "high": HUGE}
+
     return {
         "handshake": own("counter", "control", "enable", "alive") | {"virtual": spell("gap")},
         "scenario": own(
@@ -71,6 +75,7 @@ def _variables(machine: Machine, spell: Callable[[str], str]) -> dict[str, Any]:
         "actions": {
             a.name: channel(layout.commands[a.name])
             | ({"readback": spell(layout.present[a.name])} if a.rate_limit else {})
+            | ({"reference": reference(layout.references[a.name])} if layout.references else {})
             for a in layout.signature.actions
         },
         "metrics": {name: spell(variable) for name, variable in layout.metrics.items()},
@@ -89,7 +94,10 @@ def _settings(folder: Path, machine: Machine, speed: float) -> dict[str, Any]:
         "speed": float(speed),
         "paced": machine.paced,
         "has_reference": model.has_reference,
-        "block": {"hidden": [len(layer.bias) for layer in machine.policy.layers[:-1]]},
+        "block": {
+            "hidden": [len(layer.bias) for layer in machine.policy.layers[:-1]],
+            "rebuild": f"rig.{REBUILD.name}",
+        },
         "safety": {"state_folder": str(folder.absolute() / "logbook")},
         "scenario": {
             "cycles": {name: number for number, name in enumerate(names)},
@@ -113,6 +121,7 @@ def _a2l(machine: Machine) -> str:
         describe_variable("rig", variable, RIG_ADDRESS + 4 * index, unit=_unit(layout.units.get(variable.name, "")))
         for index, variable in enumerate(layout.variables)
     ]
+    own.append(describe_variable("rig", REBUILD, REBUILD_ADDRESS))
     return describe_block(machine.policy, BLOCK_ADDRESS, CAPACITY, own, epk=epk(machine), epk_address=EPK_ADDRESS)
 
 

@@ -21,7 +21,6 @@ from xilrl.plants.catalogue import find_plant, users_code
 from xilrl.plants.cycles.library import BUILT_IN_CYCLES, load_cycle
 from xilrl.plants.rig_model import RigModel
 from xilrl.protocol.record import Record
-from xilrl.protocol.signature import Signature
 
 if TYPE_CHECKING:
     from xilrl.virtual.machine import Machine, Note
@@ -42,8 +41,6 @@ class Setup(Record):
     """Drive cycles to hold beside the plant's own and the built-in ones."""
     speed_unit: str | None
     hidden: Annotated[list[Annotated[int, Field(gt=0, le=2048)]], Field(min_length=1)]
-    signature: Signature | None = None
-    """To build the block for, where an agent was trained for other action ranges than the plant's."""
     paced: bool
     speed: PositiveFloat | None
     xcp_port: int = 0
@@ -58,7 +55,6 @@ def build_machine(setup: Setup, folder: Path, note: "Note") -> "Machine":
     if maker.stage != "mil":
         raise XilrlError(f"{setup.plant} is hardware, and the virtual rig needs a model")
     model = cast(RigModel, maker(setup.parameters, setup.gap))
-    model.signature = setup.signature or model.signature
     names = dict.fromkeys([model.default_cycle, *BUILT_IN_CYCLES, *setup.cycles] if model.default_cycle else [])
     cycles = [load_cycle(name, setup.speed_unit) for name in names]
     identity = [maker.fingerprint(), setup.parameters, {k: v for k, v in setup.gap.items() if k != "faults"}]

@@ -12,7 +12,8 @@ from xilrl.errors import XilrlError
 from xilrl.protocol.signals import Action
 from xilrl.protocol.signature import Signature
 
-RIG_ADDRESS, BLOCK_ADDRESS = 0x1000, 0x10000
+RIG_ADDRESS, REBUILD_ADDRESS, BLOCK_ADDRESS = 0x1000, 0x4000, 0x10000
+REBUILD = Variable("rebuild", "u4", (10_000,), "A count of words, then the additions of a new RL block", writable=True)
 MOST_VARIABLES = 500
 TICKS = 10
 """In each sample time. The watchdog runs in every one."""
@@ -49,12 +50,13 @@ class Frame(NamedTuple):
 class Layout:
     """Each of its dictionaries gives the variable for a name of the plant's."""
 
-    def __init__(self, signature: Signature, metrics: Sequence[str]) -> None:
+    def __init__(self, signature: Signature, metrics: Sequence[str], *, has_reference: bool) -> None:
         self.signature, actions = signature, [action.name for action in signature.actions]
         groups = (
             ([signal.name for signal in signature.measured], ""),
             ([term.name for term in signature.plant_rewards], "_term"),
             (actions, "_present"),
+            (actions * has_reference, "_reference"),
             (metrics, ""),
             (actions, ""),
         )
@@ -65,13 +67,13 @@ class Layout:
                 f"the virtual rig takes up to {MOST_VARIABLES} variables, and the plant needs {len(wanted)}"
             )
         free = islice(distinct([*fixed, *wanted]), len(fixed), None)
-        self.measured, self.rewards, self.present, self.metrics, self.commands = (
-            {name: next(free) for name in names} for names, _ in groups
-        )
+        self._tables = [{name: next(free) for name in names} for names, _ in groups]
+        self.measured, self.rewards, self.present, self.references, self.metrics, self.commands = self._tables
         self.units = {self.measured[signal.name]: signal.unit for signal in signature.measured}
         self.units |= {self.rewards[term.name]: term.unit for term in signature.plant_rewards}
-        self.units |= {table[a.name]: a.unit for table in (self.present, self.commands) for a in signature.actions}
-        self._values = [name for t in (self.measured, self.rewards, self.present, self.metrics) for name in t.values()]
+        for table in filter(None, (self.present, self.references, self.commands)):
+            self.units |= {table[action.name]: action.unit for action in signature.actions}
+        self._values = [name for table in self._tables[:-1] for name in table.values()]
         self.variables = [
             *_STATUS,
             *(Variable(name, "f4", (), "From the plant") for name in self._values),
@@ -86,12 +88,14 @@ class Layout:
         self.frames = list(self._frames())
 
     def floats(self, memory: np.ndarray[Any, Any]) -> list[np.ndarray[Any, Any]]:
-        """Live views of the observations, reward terms, present values, metrics and commands."""
-        lengths = [len(table) for table in (self.measured, self.rewards, self.present, self.metrics, self.commands)]
+        """Live views of the observations, reward terms, present values, references, metrics and commands."""
+        lengths = [len(table) for table in self._tables]
         return np.split(memory.view("<f4")[len(_STATUS) :], np.cumsum(lengths))[:-1]
 
     def _scaling(self, action: Action) -> tuple[float, float] | None:
         """None where 16 bits are too coarse for the action's rate limit."""
+        if action.discrete:
+            return (1.0, action.low) if action.high - action.low < 2**15 else None
         factor = (action.high - action.low) / _COMMAND_COUNTS
         coarse = action.rate_limit and 100 * factor > action.rate_limit * self.signature.sample_time_s
         return None if coarse else (factor, (action.high + action.low) / 2)

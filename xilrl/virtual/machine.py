@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from xilrl.deploy.block import Phase
+from xilrl.deploy.block import Phase, read_recording, with_additions
 from xilrl.deploy.compiled_block import CompiledBlock
 from xilrl.deploy.watchdog import CompiledWatchdog, Control, Enable
+from xilrl.errors import XilrlError
 from xilrl.minion.rigs.probe import blank_policy
 from xilrl.minion.rigs.wiring import Done
 from xilrl.minion.rollout import plant_metrics
@@ -24,9 +25,10 @@ from xilrl.plants.rig_model import RigModel
 from xilrl.protocol.drive import Drive as Cycle
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
+from xilrl.protocol.signature import Signature
 from xilrl.virtual.drive import Drive
 from xilrl.virtual.faults import Faults
-from xilrl.virtual.layout import BLOCK_ADDRESS, RIG_ADDRESS, TICKS, Layout
+from xilrl.virtual.layout import BLOCK_ADDRESS, REBUILD, REBUILD_ADDRESS, RIG_ADDRESS, TICKS, Layout
 from xilrl.virtual.responses import plan_check
 
 CAPACITY = 2000
@@ -56,16 +58,18 @@ class Machine:
         signature, reset_s = model.signature, model.gap.reset_s
         self.tick_s = signature.sample_time_s / TICKS
         self.reset_samples = _RESET_SAMPLES if reset_s is None else max(round(reset_s / signature.sample_time_s), 1)
-        self.policy = blank_policy(signature, hidden)
-        self.block = CompiledBlock(self.policy, folder, CAPACITY)
+        self._hidden, self._folder, self._rebuild = hidden, folder, np.zeros(REBUILD.shape, "<u4")
+        self._build_block(signature)
+        self.on_rebuild: Callable[[], None] = lambda: None
         self._watchdog = CompiledWatchdog(signature.sample_time_s, folder)
         self.check = {} if "actions" in model.rig_file else plan_check(model, cycles[0] if cycles else None)
-        self.layout = Layout(signature, self._warm_up())
+        self.layout = Layout(signature, self._warm_up(), has_reference=model.has_reference)
         record = np.zeros(1, self.layout.memory)
         self.variables: Any = record[0]
         self.variables["gap"] = checksum
         self._memory = record.view(np.uint8)
-        self._measured, self._rewards, self._present, self._metrics, self._from_pc = self.layout.floats(record)
+        views = self.layout.floats(record)
+        self._measured, self._rewards, self._present, self._references, self._metrics, self._from_pc = views
         self.faults = Faults(model.gap.faults, signature, self.tick_s, self._event)
         self.on_sample: Callable[[], None] = lambda: None
         self.ticks = 0
@@ -89,7 +93,8 @@ class Machine:
 
     def memory(self, address: int, length: int) -> NDArray[np.uint8] | None:
         """Live bytes, if they exist."""
-        for start, region in ((BLOCK_ADDRESS, self.block.memory), (RIG_ADDRESS, self._memory)):
+        regions = self.block.memory, self._memory, self._rebuild.view(np.uint8)
+        for start, region in zip((BLOCK_ADDRESS, RIG_ADDRESS, REBUILD_ADDRESS), regions, strict=True):
             if start <= address <= start + len(region) - length:
                 return region[address - start : address - start + length]
         return None
@@ -101,6 +106,8 @@ class Machine:
     def written(self) -> None:
         """Call after every write from outside."""
         v = self.variables
+        if self._rebuild[0]:
+            self._rebuild_block()
         self.faults.corrupt(self.block.variables["calibration"], self.ticks)
         fed, self._alive = v["alive"] != self._alive, int(v["alive"])
         if v["code"] == v["clear"]:
@@ -112,6 +119,27 @@ class Machine:
             self._event("reset_started")
         if not self.paced:
             self._hurry(fed)
+
+    def _build_block(self, signature: Signature) -> None:
+        policy, places = blank_policy(signature, self._hidden), {a.base: n for n, a in enumerate(signature.actions)}
+        self.block, self.policy = CompiledBlock(policy, self._folder, CAPACITY), policy
+        self._corrected = [places[signal.name] for signal in signature.measured if signal.name in places]
+
+    def _rebuild_block(self) -> None:
+        """What the owner of a real rig does by hand for a run with other additions: export, build and flash."""
+        count, self._rebuild[0] = int(self._rebuild[0]), 0
+        plant = self.model.signature
+        try:
+            signature = with_additions(plant, self._rebuild[1 : 1 + count])
+            if len(signature.measured) != len(plant.measured) + sum(bool(a.base) for a in signature.actions):
+                raise ValueError("it would have inputs that the rig does not measure")
+            self._build_block(signature)
+        except (ValueError, XilrlError) as error:
+            self._event("block_not_built", cause=str(error))
+            return
+        self._from_block = None
+        self.on_rebuild()
+        self._event("block_built")
 
     def _warm_up(self) -> list[str]:
         """Compile now, and not while a minion waits for an answer. Returns the metrics of a whole episode."""
@@ -160,8 +188,9 @@ class Machine:
         block, ours = self.block.variables, self._ours() is not None
         first = int(block["rows"])
         periods, step = self._drive.cruise(self.block.native, periods, ours=ours)
-        if ours:  # A row ends with the actions that were applied.
-            applied = block["experience"][np.arange(first - 1, block["rows"]) % CAPACITY, -len(self._from_pc) :]
+        if ours:  # Of the last row, a recording takes no decisions.
+            rows = block["experience"][np.arange(first - 1, block["rows"] + 1) % CAPACITY]
+            applied = read_recording(self.policy, rows).decisions.applied
             self._note_commands(applied.min(axis=0), applied.max(axis=0))
         self._drive_ticks, self.ticks = self._drive_ticks + periods * TICKS, self.ticks + periods * TICKS
         self._sample(step)
@@ -227,8 +256,12 @@ class Machine:
         self.faults.spoil(self._measured, self.ticks)
         self._rewards[:] = self._drive.rewards
         self._present[:] = block["present"] = self._drive.present
+        self._references[:] = self._drive.reference[: len(self._references)]
+        inputs = (
+            np.append(self._measured, self._drive.reference[self._corrected]) if self._corrected else self._measured
+        )
         was_running = block["phase"] == Phase.RUNNING.value
-        action, flags = self.block.step(self._measured, self._rewards)
+        action, flags = self.block.step(inputs, self._rewards)
         self._from_block = None if flags else action
         if was_running and flags:
             self._event("block_ended")

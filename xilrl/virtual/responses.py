@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from xilrl.minion.rigs.probe import fit_response, resting_policy
-from xilrl.minion.rigs.rig_file import FEWEST_CHECK_STEPS, LONGEST_DELAY_STEPS, Check
+from xilrl.minion.rigs.rig_file import FEWEST_CHECK_STEPS, LEAST_DISCRETE_PROBE, LONGEST_DELAY_STEPS, Check
 from xilrl.minion.rollout import run_job
 from xilrl.plants.handover import present_action
 from xilrl.plants.rig_model import RigModel
@@ -21,7 +21,7 @@ _MARGIN = 0.5  # What shows under this share of the probing is sure to show in t
 
 
 def probes(signature: Signature) -> Floats:
-    return np.array([RIG_SHARE * (action.high - action.low) for action in signature.actions])
+    return np.array([max(RIG_SHARE * (a.high - a.low), LEAST_DISCRETE_PROBE * a.discrete) for a in signature.actions])
 
 
 def plan_check(model: RigModel, cycle: Drive | None) -> dict[str, Any]:

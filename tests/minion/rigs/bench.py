@@ -108,9 +108,9 @@ class Bench:
         findings = check_rig(RigFile.read(self.path), actuate=actuate, clock=self.clock, connect=self.connect)
         return {finding.subject: finding for finding in findings}
 
-    def bridge(self, trained=True, approved=True, stop=None):
+    def bridge(self, trained=True, approved=True, stop=None, run=None):
         file = RigFile.read(approve(self.path) if approved else self.path)
-        return WiredBridge(file, trained=trained, clock=self.clock, connect=self.connect, stop=stop)
+        return WiredBridge(file, run, trained=trained, clock=self.clock, connect=self.connect, stop=stop)
 
     def connect(self, file):
         return _Direct(self, file.path.parent)

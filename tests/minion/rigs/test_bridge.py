@@ -4,7 +4,7 @@ from threading import Event
 import numpy as np
 import pytest
 
-from tests.minion.rigs.bench import POLICY, Killed, edited, rig_job, used_s
+from tests.minion.rigs.bench import POLICY, Killed, approve, edited, rig_job, used_s
 from tests.samples import random_policy, slider_task
 from xilrl import XilrlError, release_rig
 from xilrl.deploy.watchdog import Control
@@ -212,6 +212,7 @@ def test_nothing_is_written_without_permission(bench):
             bridge.run(rig_job(policy=random_policy(SIGNATURE, [5])))
         with pytest.raises(XilrlError, match="trained for other action ranges"):
             bridge.run(rig_job(policy=POLICY.replace(signature=wider.carried_to(SIGNATURE))))
+    approve(edited(rig.path, {"handshake.virtual": None}))
     with (rig.path.parent / "rig.a2l").open("a") as a2l:
         a2l.write("/* another build */")
     with pytest.raises(XilrlError, match="--actuate"):

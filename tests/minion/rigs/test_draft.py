@@ -6,6 +6,7 @@ import tomli_w
 
 import xilrl
 from tests.deploy.specimens import BUSY, ODD
+from tests.room import Room
 from tests.samples import SLIDER
 from xilrl.minion.rigs.draft import draft_files
 from xilrl.minion.rigs.rig_file import RigFile
@@ -41,3 +42,10 @@ def test_it_takes_a_plant_or_a_config_and_invents_no_fallback(tmp_path, plant, a
     assert tomllib.loads(rig.read_text())["actions"][action].get("fallback") == fallback
     with pytest.raises(xilrl.XilrlError, match="already exists"):
         xilrl.init_rig(plant, tmp_path / "lab")
+
+
+def test_a_draft_for_a_correction_lists_the_references_and_has_the_plants_signature():
+    plain, correcting = (draft_files("room", s) for s in (Room.signature, Room.signature.with_residual(0.2)))
+    assert "valve_reference" in correcting["rig-variables.txt"]
+    assert "valve_reference" not in plain["rig-variables.txt"]
+    assert plain["rig.toml"].replace("# reference =", "reference =") == correcting["rig.toml"]

@@ -24,8 +24,14 @@ TICKS = 4
 
 class ToyRig(Rig):
     def __init__(self, folder, signature, policy_on, start, sense, actions=None, resolution=0.0, **tables):
-        """`sense(sample, actuators)` gives the observations. `actions` has each one's keys for the rig file."""
+        """`sense(sample, actuators)` gives the observations. `actions` has each one's keys for the rig file.
+
+        The block is built for `signature`, and the rig file knows only the plant's part of that.
+        """
+        self.run, signature = signature, signature.of_plant
         self.signature, self.sense, self.resolution = signature, sense, resolution
+        self.reference = lambda measured: self.start
+        self.shows_present, self.age_s = True, {}
         self.start, self.actuators = np.array(start, float), np.array(start, float)
         self.moves = []
         """From and to, for each command that was applied."""
@@ -33,7 +39,7 @@ class ToyRig(Rig):
         self.own_controller = lambda actuators: actuators
         self.clock = Clock(lambda: self.time_s, self.sleep)
         self._watchdog = CompiledWatchdog(signature.sample_time_s, folder / "build")
-        self.block = CompiledBlock(blank_policy(signature, HIDDEN), folder / "build") if policy_on == "target" else None
+        self.block = CompiledBlock(blank_policy(self.run, HIDDEN), folder / "build") if policy_on == "target" else None
         self.values = dict.fromkeys(["counter", "control", "enable", "alive", "request", "ready", "code", "clear"], 0)
         self.values |= {f"term {term.name}": 0.0 for term in signature.plant_rewards}
         self.values |= {f"command {action.name}": 0.0 for action in signature.actions}
@@ -49,8 +55,13 @@ class ToyRig(Rig):
         def channel(variable, signal):
             return {"variable": variable, "unit": signal.unit, "low": -1e9, "high": 1e9}
 
+        def actuator(a):
+            usual = {"readback": f"present {a.name}", "response": signature.measured[0].name, "probe": 1.0}
+            usual |= {"low": a.low, "high": a.high, "fallback": a.rest}
+            usual |= {"reference": f"reference {a.name}"} if self.run.is_residual else {}
+            return channel(f"command {a.name}", a) | usual | actions.get(a.name, {})
+
         signature = self.signature
-        usual = {"response": signature.measured[0].name, "probe": 1.0}
         return {
             "name": "toy",
             "policy_on": policy_on,
@@ -64,10 +75,7 @@ class ToyRig(Rig):
             "observations": {signal.name: channel(signal.name, signal) for signal in signature.measured},
             "rewards": {term.name: channel(f"term {term.name}", term) for term in signature.plant_rewards},
             "actions": {
-                a.name: channel(f"command {a.name}", a)
-                | {"readback": f"present {a.name}", "low": a.low, "high": a.high, "fallback": a.rest}
-                | usual
-                | actions.get(a.name, {})
+                a.name: {key: value for key, value in actuator(a).items() if value is not None}
                 for a in signature.actions
             },
         }
@@ -76,7 +84,7 @@ class ToyRig(Rig):
         file = RigFile.read(self.path)
         if approved:
             Logbook(file).note_check(passed=True)
-        return WiredBridge(file, trained=True, clock=self.clock, connect=lambda _: self, **options)
+        return WiredBridge(file, self.run, trained=True, clock=self.clock, connect=lambda _: self, **options)
 
     def check(self):
         findings = check_rig(RigFile.read(self.path), actuate=True, clock=self.clock, connect=lambda _: self)
@@ -108,10 +116,14 @@ class ToyRig(Rig):
             mishap(self)
         measured = self.sense(v["counter"], self.actuators)
         v |= dict(zip((signal.name for signal in signature.measured), measured, strict=True))
+        references = self.reference(measured)
+        v |= {f"reference {a.name}": value for a, value in zip(signature.actions, references, strict=True)}
         flags = 1
         if self.block:
-            self.block.variables["present"] = self.actuators
-            action, flags = self.block.step(measured, np.zeros(len(signature.plant_rewards)))
+            if self.shows_present:
+                self.block.variables["present"] = self.actuators
+            inputs = [*measured, *references] if self.run.is_residual else measured
+            action, flags = self.block.step(inputs, np.zeros(len(signature.plant_rewards)))
         if v["control"] == Control.ENGAGED and v["enable"] == Enable.FROM_BLOCK and not flags:
             self._apply(action)
         elif v["control"] != Control.ENGAGED or v["enable"] == Enable.FROM_BLOCK:
@@ -129,13 +141,16 @@ class ToyRig(Rig):
             raise LinkError("the toy rig does not answer")
 
     def describe(self, name):
+        if name == "xilrl.additions":
+            return Variable(False, size=len(self._member(name)))
         if name not in self.values:
             raise XilrlError(f"there is no {name}")
         return Variable(True, resolution=self.resolution * name.startswith("command"), offset=0.3 * self.resolution)
 
     def read(self, names):
         self._reach()
-        return Reading(np.array([self.values[n] if n in self.values else self._member(n)[0] for n in names], float))
+        values = [self.values[name] if name in self.values else self._member(name)[0] for name in names]
+        return Reading(np.array(values, float), max(self.age_s.get(name, 0.0) for name in names))
 
     def write(self, values):
         self._reach()

@@ -667,7 +667,8 @@ static void record(xilrl_block *block, const float *measured, const float *rewar
     row = append(row, choice->distribution, XILRL_OUTPUT_COUNT);
     row = append(row, choice->sampled, XILRL_ACTION_COUNT);
     row = append(row, choice->wanted, XILRL_ACTION_COUNT);
-    append(row, action, XILRL_ACTION_COUNT);
+    row = append(row, action, XILRL_ACTION_COUNT);
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) row[i] = block->present[i];
     block->rows = number + 1u;
 }
 
@@ -728,6 +729,24 @@ static uint32_t run(xilrl_block *block, int stop, const float *measured, const f
     return flags;
 }
 
+static int bases_plausible(const xilrl_block *block, const float *measured)
+{
+    int all = 1;
+#if CORRECTED_COUNT > 0
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
+        for (int j = 0; j < XILRL_MEASURED_COUNT; j++) {
+            if ((int)MEASURED_INDEX[j] == BASES[i]) {
+                all &= (block->base_low[i] <= measured[j]) & (measured[j] <= block->base_high[i]);
+            }
+        }
+    }
+#else
+    (void)block;
+    (void)measured;
+#endif
+    return all;
+}
+
 void xilrl_block_init(xilrl_block *block)
 {
     volatile unsigned char *const bytes = (volatile unsigned char *)block;
@@ -742,7 +761,10 @@ void xilrl_block_init(xilrl_block *block)
         block->high[i] = ACTIONS[i].high;
         block->largest_change[i] = TOO_LARGE;
         block->explore_std[i] = RIG_SHARE * (ACTIONS[i].high - ACTIONS[i].low);
+        block->base_low[i] = -TOO_LARGE;
+        block->base_high[i] = TOO_LARGE;
     }
+    for (int i = 0; i < XILRL_ADDITION_WORDS; i++) block->additions[i] = ADDITIONS[i];
     for (int i = 0; i < XILRL_CALIBRATION_WORDS; i++) block->calibration[i] = FIRST_CALIBRATION[i];
     load(block);
 }
@@ -753,7 +775,8 @@ uint32_t xilrl_block_step(xilrl_block *block, const float measured[XILRL_MEASURE
     /* In this order, a load that was requested before an episode is never seen after it. */
     const uint32_t episode_request = block->episode_request;
     const uint32_t load_request = block->load_request;
-    const int sound = all_usable(measured, XILRL_MEASURED_COUNT) && all_usable(rewards, XILRL_REWARD_COUNT);
+    const int sound = all_usable(measured, XILRL_MEASURED_COUNT) && all_usable(rewards, XILRL_REWARD_COUNT) &&
+                      bases_plausible(block, measured);
     uint32_t flags;
     if (load_request != block->load_done) {
         load(block);

@@ -59,7 +59,7 @@ uint32_t xilrl_step(float state[XILRL_STATE_SIZE], const float measured[XILRL_ME
 #define XILRL_OUT_OF_LIMITS 7u
 
 #define XILRL_CALIBRATION_WORDS (7 + 2 * XILRL_OBSERVATION_COUNT + XILRL_WEIGHT_COUNT)
-#define XILRL_ROW_SIZE (XILRL_MEASURED_COUNT + XILRL_REWARD_COUNT + 4 * XILRL_ACTION_COUNT + XILRL_OUTPUT_COUNT)
+#define XILRL_ROW_SIZE (XILRL_MEASURED_COUNT + XILRL_REWARD_COUNT + 5 * XILRL_ACTION_COUNT + XILRL_OUTPUT_COUNT)
 
 typedef union {
     uint32_t words[XILRL_CALIBRATION_WORDS];
@@ -97,6 +97,10 @@ typedef struct {
     volatile float explore_std[XILRL_ACTION_COUNT];    /* The most that exploration may add. */
     volatile float smoothing; /* The correlation of one step's noise with the next one's. */
 
+    /* For a corrected action, an output of the present controller beyond these is a bad input. */
+    volatile float base_low[XILRL_ACTION_COUNT];
+    volatile float base_high[XILRL_ACTION_COUNT];
+
     /* The block writes these, and an answer after the values that belong to it. */
     volatile uint32_t load_done;
     volatile uint32_t load_result;
@@ -107,6 +111,7 @@ typedef struct {
     volatile uint32_t swap_row;
     volatile uint32_t flags;
     volatile uint32_t ticks;
+    volatile uint32_t additions[XILRL_ADDITION_WORDS]; /* What this build adds to the plant's signals, as JSON. */
     volatile float measured[XILRL_MEASURED_COUNT];
     volatile float action[XILRL_ACTION_COUNT];
 

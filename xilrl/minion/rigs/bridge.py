@@ -12,7 +12,7 @@ from xilrl.minion.rigs.attempt import Attempt, Meter
 from xilrl.minion.rigs.clock import Clock
 from xilrl.minion.rigs.logbook import Logbook
 from xilrl.minion.rigs.safety import ActionLimits
-from xilrl.minion.rigs.watch import Watch
+from xilrl.minion.rigs.watch import Watch, sources
 from xilrl.policies.controller import Decisions
 from xilrl.policies.terms import episode_of
 from xilrl.protocol.episode import Episode
@@ -28,6 +28,7 @@ class Bridge(ABC):
     """The guards that all hardware has, whether a rig file describes it or a plant class drives it."""
 
     signature: Signature
+    """The plant's."""
     has_reference: bool
     identity: RigIdentity
     _logbook: Logbook
@@ -36,11 +37,14 @@ class Bridge(ABC):
     _knows_reference = False
     """Whether the reference controller's actions pass through here."""
 
-    def __init__(self, trained: bool, explore: Mapping[str, float], stop: Event | None, clock: Clock) -> None:
-        """`trained` says whether the policies to come have proved themselves before they meet this rig.
+    def __init__(
+        self, run: Signature | None, trained: bool, explore: Mapping[str, float], stop: Event | None, clock: Clock
+    ) -> None:
+        """`run` is the run's signature. `trained` says whether its policies have proved themselves elsewhere.
 
-        `explore` is how much the run asks for, by action. Nothing is written to the rig yet.
+        `explore` is how much the run asks for, by action. Nothing moves yet.
         """
+        self._run = run
         self._trained, self._explore, self._stop, self._clock = trained, explore, stop or Event(), clock
         self._held: ExitStack | None = None
         self._hold()
@@ -50,6 +54,11 @@ class Bridge(ABC):
         """The rig's, with less exploration where the run asks for less."""
         asked = [self._explore.get(action.name, np.inf) for action in self.signature.actions]
         return self._limits._replace(explore=np.minimum(self._limits.explore, asked))
+
+    @property
+    def served(self) -> Signature:
+        """The run's signature. A run of another plant is refused by its master, which is told `signature`."""
+        return self.signature if self._run is None or self._run.mismatches(self.signature) else self._run
 
     def make_ready(self) -> None:
         """Raises a `RigUnavailableError` unless the rig can take a job now."""
@@ -101,6 +110,8 @@ class Bridge(ABC):
         """A job that does not suit the rig is refused before it can count as a trip."""
         if job.policy and (mismatches := job.policy.signature.mismatches(self.signature)):
             raise XilrlError(f"the policy does not suit {self._logbook.source}: {'; '.join(mismatches[:10])}")
+        if job.policy and sources(job.policy.signature) != sources(self.served):
+            raise XilrlError("the policy and its run disagree about whether it corrects the rig's own controller")
 
     def _hold(self) -> None:
         self._logbook.require_permission(trained=self._trained)
@@ -126,16 +137,17 @@ class Bridge(ABC):
         """Fill its take. However that ends, the actuators are no longer the policy's afterwards."""
 
     def _episode(self, attempt: Attempt, spent: RigTime, wall_s: float) -> Episode:
-        take = attempt.take
-        steps, measured = max(take.rows - 1, 0), len(self.signature.measured)
+        take, signature = attempt.take, attempt.job.policy.signature if attempt.job.policy else self.served
+        steps, measured = max(take.rows - 1, 0), len(signature.measured)
         signals = take.signals[: steps + 1] if take.rows else np.zeros_like(take.signals[:1])
         decisions = Decisions(*(table[:steps] for table in take.decisions))
         lateness_s = np.array(take.lateness_s)
         return episode_of(
-            self.signature,
+            signature,
             signals[:, :measured],
             signals[1:, measured:],
             decisions,
+            present=take.present,
             ending=take.ending,
             cause=take.cause,
             metrics=take.metrics | ({"trouble_code": take.code} if take.code else {}),
@@ -146,8 +158,9 @@ class Bridge(ABC):
                 upkeep_s=attempt.upkeep_s,
                 rig=self.identity,
                 knows_reference=self._knows_reference,
+                shown=take.shown,
                 limits=self._limits.imposed(self.signature.sample_time_s),
-                unwatched=take.watch.unwatched(self.signature),
+                unwatched=take.watch.unwatched(signature),
                 overruns=int((lateness_s > OVERRUN * self.signature.sample_time_s / self._speed).sum()),
                 lateness_s=lateness_s,
                 sample_age_s=np.array(take.sample_age_s),

@@ -34,14 +34,16 @@ def open_bridge(source: str | Path, task: Task, stop: Event | None = None) -> "B
     from xilrl.minion.rigs.wired_bridge import WiredBridge
 
     if isinstance(rig := describe_rig(source), RigFile):
-        return WiredBridge(rig, trained=task.trained, explore=task.explore, stop=stop)
+        return WiredBridge(rig, task.signature, trained=task.trained, explore=task.explore, stop=stop)
     maker, file = find_plant(rig.source), plant_file(rig.source)
     as_saved = lru_cache(1)(lambda _: cast(PlantRig, describe_rig(rig.source)))  # Reading a class runs its file.
 
     def describe() -> PlantRig:
         return as_saved(file.read_bytes() if file and file.is_file() else None)
 
-    return PlantBridge(lambda: maker(task.parameters), describe, trained=task.trained, explore=task.explore, stop=stop)
+    return PlantBridge(
+        lambda: maker(task.parameters), describe, task.signature, trained=task.trained, explore=task.explore, stop=stop
+    )
 
 
 def require_ready(source: str | Path) -> None:

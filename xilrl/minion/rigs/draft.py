@@ -53,10 +53,13 @@ most_trips = 3   # Episodes in a row that may end badly before the rig is locked
 
 
 def draft_files(name: str, signature: Signature) -> dict[str, str]:
+    """`signature` may be a run's. The file has the plant's, and names the variables that the run needs too."""
+    corrects, signature = signature.is_residual, signature.of_plant
     variables = [*_HANDSHAKE.values(), *_SCENARIO.values()]
     wanted = [*identifiers(signal.name for signal in signature.measured)]
     wanted += [f"{word}_term" for word in identifiers(term.name for term in signature.plant_rewards)]
-    wanted += [f"{w}_{end}" for w in identifiers(a.name for a in signature.actions) for end in ("command", "present")]
+    ends = "command", "present", "reference"
+    wanted += [f"{word}_{end}" for word in identifiers(action.name for action in signature.actions) for end in ends]
     names = iter(distinct([*(variable.name for variable in variables), *wanted])[len(variables) :])
 
     def variable(access: str, unit: str, meaning: str) -> str:
@@ -79,7 +82,10 @@ def draft_files(name: str, signature: Signature) -> dict[str, str]:
         )
         readback = variable("read", action.unit, f"The {action.name} that is applied now, whoever commands it")
         channel = {"variable": command, "readback": readback, "unit": action.unit}
-        parts.append(tomli_w.dumps({"actions": {action.name: channel}}) + "".join(_actuator_limits(action)))
+        meaning = f"What the rig's own controller asks of {action.name}, also while xilrl is in charge"
+        reference = f'reference = "{variable("read", action.unit, meaning) if corrects else next(names)}"'
+        reference = f"{'# ' * (not corrects)}{reference}   # The output of the rig's own controller, for a correction\n"
+        parts.append(tomli_w.dumps({"actions": {action.name: channel}}) + reference + "".join(_actuator_limits(action)))
     parts.append("# The plant's signature, so that the rig's PC needs no copy of the plant.")
     parts.append(tomli_w.dumps({"signature": signature.model_dump(mode="json", exclude_defaults=True)}))
     return {"rig.toml": "\n".join(parts), "rig-variables.txt": _listing(variables, signature.sample_time_s)}
@@ -104,7 +110,11 @@ def _actuator_limits(action: Action) -> Iterator[str]:
     yield f"{stated}   # The value at which this actuator is safe\n"
     small = f"{RIG_SHARE * (action.high - action.low):.3g}"
     yield f"explore = {small}   # The most that exploration may add, as a standard deviation\n"
-    yield f"probe = {small}   # The same for `xilrl rig check --actuate`\n"
+    if action.discrete:
+        yield "# It is discrete. With explore = 0.5 up to 5 % of the steps try another value, and with 1 up to 32 %.\n"
+        yield "# TODO probe = 1   # The same for `xilrl rig check --actuate`, which has to change it at random\n"
+    else:
+        yield f"probe = {small}   # The same for `xilrl rig check --actuate`\n"
     yield '# TODO response = ""   # The observation that shows this action first\n'
     yield "response_sign = 1   # -1 if more of the action lowers it\n"
 

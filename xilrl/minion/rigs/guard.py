@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from xilrl.jit import entry_point
 from xilrl.minion.rigs.safety import ActionLimits
 from xilrl.minion.rigs.take import InterruptionError
-from xilrl.policies.controller import Decisions, act, plan_controller
+from xilrl.policies.controller import Decisions, act, plan_controller, plan_decisions
+from xilrl.policies.limits import Limits, limit
+from xilrl.policies.terms import episode_of
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
@@ -32,7 +35,7 @@ class Guard:
 
     def __init__(self, signature: Signature, limits: ActionLimits, present: Floats, grid: Grid | None = None) -> None:
         """`present` is where the actuators stand."""
-        self.limits, self._grid = limits, grid
+        self.limits, self._grid, present = limits, grid, limits.rounded(present)
         # A sensor at an end stop reads a little beyond it.
         reach = np.maximum(limits.largest_change - (grid.resolution if grid else 0), 0)
         reachable = (limits.low - reach <= present) & (present <= limits.high + reach) & np.isfinite(present)
@@ -47,23 +50,43 @@ class Guard:
         limits = self.limits
         low = np.maximum(limits.low, self.last - limits.largest_change)
         high = np.minimum(limits.high, self.last + limits.largest_change)
-        allowed = wanted.clip(low, high)
+        allowed = limits.rounded(wanted).clip(low, high)
         self.last = self._grid.nearest(allowed, low, high) if self._grid else allowed
         return allowed
 
 
 class GuardedController:
-    """Without a policy, the caller fills in `decisions.wanted`."""
+    """Without a policy, the caller fills in `decisions.wanted`.
+
+    It remembers its actions as they were sent, which is how the episode has them. Only its rate limits count from
+    the value before the link's rounding, or a ramp that is slower than the resolution would never move.
+    """
 
     def __init__(self, signature: Signature, policy: Policy | None, guard: Guard) -> None:
         self._controller, self._guard = plan_controller(signature, policy, guard.last, guard.limits.explore), guard
+        self._unrounded = guard.last.copy()
 
     def command(self, measured: Floats, decisions: Decisions, step: int) -> Floats:
         """Fill row `step` of `decisions`, and return what to send."""
-        act(self._controller, measured, decisions, step)
-        if not (np.isfinite(decisions.distribution[step]).all() and np.isfinite(decisions.applied[step]).all()):
+        controller, guard = self._controller, self._guard
+        act(controller, measured, decisions, step)
+        _limit(controller.limits, controller.observed[step % 2], decisions.wanted[step], self._unrounded)
+        if not (np.isfinite(decisions.distribution[step]).all() and np.isfinite(self._unrounded).all()):
             raise InterruptionError("the policy's action is not finite, so it was not applied")
-        self._controller.action[:] = allowed = self._guard.admit(decisions.applied[step])
-        decisions.applied[step] = self._guard.last
-        decisions.wanted[step] += self._guard.last - allowed  # Rounding is no correction.
-        return self._guard.last
+        self._unrounded[:] = guard.admit(self._unrounded)
+        decisions.applied[step] = controller.action[:] = guard.last
+        decisions.wanted[step] += guard.last - self._unrounded  # Rounding is no correction.
+        return guard.last
+
+
+def warm_up(signature: Signature, limits: ActionLimits) -> None:
+    """Compile now all that an episode needs, so that no rig waits for it."""
+    decisions, measured = plan_decisions(None, np.zeros((1, len(limits.low)))), np.zeros((2, len(signature.measured)))
+    GuardedController(signature, None, Guard(signature, limits, limits.fallback)).command(measured[0], decisions, 0)
+    reported = np.zeros((1, len(signature.plant_rewards)))
+    episode_of(signature, measured, reported, decisions, ending="truncated", plant_s=0, wall_s=0)
+
+
+@entry_point("policies/limits.py")
+def _limit(limits: Limits, observed: Floats, wanted: Floats, action: Floats) -> None:
+    limit(limits, observed, wanted, action)

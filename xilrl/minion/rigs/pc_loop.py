@@ -42,9 +42,12 @@ class _Metronome:
         self._require_time("the deadline was missed")
         if taken != 1:
             raise InterruptionError(f"the rig's counter jumped by {taken} samples")
-        if sample.age_s > _GAP * self._period:
-            raise InterruptionError(f"a signal is stale: it arrived {sample.age_s:.3g} s ago")
+        self.require_fresh()
         return sample
+
+    def require_fresh(self) -> None:
+        if self._wiring.is_stale(self.sample.age_s):
+            raise InterruptionError(f"a signal is stale: it arrived {self.sample.age_s:.3g} s ago")
 
     def await_deadline(self) -> None:
         self._clock.sleep_until(self._deadline)
@@ -72,12 +75,16 @@ def run_on_pc(wiring: Wiring, attempt: Attempt) -> None:
         metronome, controller = _Metronome(wiring, take), None
         wiring.start_drive()
         if policy:
-            controller = GuardedController(policy.signature, policy, _engage(wiring, metronome, policy, attempt))
+            guard = _engage(wiring, metronome, policy, attempt)
+            controller, take.present = GuardedController(policy.signature, policy, guard), guard.last.copy()
         else:
             metronome.next_sample()
         for step in range(take.steps + 1):
             if controller:
                 metronome.sample.require_control()
+            else:
+                take.references[step] = wiring.references()
+                take.readbacks[step, wiring.has_readback] = metronome.sample.present[wiring.has_readback]
             take.add(metronome.sample.signals[None])
             take.heed_code(metronome.sample.code)
             if ending := metronome.sample.ending:
@@ -99,9 +106,10 @@ def _engage(wiring: Wiring, metronome: _Metronome, policy: Policy, attempt: Atte
     One that cannot be read back has no rate limit, and goes straight to where the policy wants it.
     """
     sample = metronome.sample
+    metronome.require_fresh()
     guard, measured = wiring.guard(attempt.limits, sample), sample.signals[None, : len(policy.signature.measured)]
     attempt.take.require_sound(sample.signals)
-    hold = np.where(wiring.has_readback, sample.present, replay(policy, measured).applied[0])
+    hold = np.where(wiring.has_readback, sample.present, replay(policy, measured, present=guard.last).applied[0])
     if not np.isfinite(hold).all():
         raise InterruptionError("the policy's action is not finite, so it was not applied")
     for _ in range(_LEAD_IN_STEPS):

@@ -11,19 +11,20 @@ from xilrl.errors import RigUnavailableError, XilrlError
 from xilrl.minion.rigs.attempt import Attempt
 from xilrl.minion.rigs.bridge import Bridge
 from xilrl.minion.rigs.clock import WALL_CLOCK, Clock
-from xilrl.minion.rigs.guard import GuardedController
+from xilrl.minion.rigs.guard import GuardedController, warm_up
 from xilrl.minion.rigs.logbook import Logbook
 from xilrl.minion.rigs.plant_rig import PlantRig
 from xilrl.minion.rigs.plant_session import Count, PlantSession
 from xilrl.minion.rigs.take import InterruptionError, Take, TripError
-from xilrl.minion.rigs.watch import NOISE_SAMPLES, Watch, measure_noise
-from xilrl.minion.rollout import plant_metrics, warm_up_controller
+from xilrl.minion.rigs.watch import NOISE_SAMPLES, Watch, measure_noise, sources
+from xilrl.minion.rollout import plant_metrics
 from xilrl.plants.catalogue import users_traceback
-from xilrl.plants.plant import Plant, Step, Values
+from xilrl.plants.plant import Plant, Step
 from xilrl.plants.values import checked
 from xilrl.policies.controller import plan_decisions
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
+from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import RigIdentity
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ class PlantBridge(Bridge):
         self,
         build: Callable[[], Plant],
         describe: Callable[[], PlantRig],
+        run: Signature | None = None,
         *,
         trained: bool,
         explore: Mapping[str, float] = {},
@@ -51,8 +53,8 @@ class PlantBridge(Bridge):
         self._recovery = 0.0
         """The samples that coming back from an outage has taken. The next job books them."""
         self._has_tried_to_arm = False
-        super().__init__(trained, explore, stop, clock)
-        warm_up_controller(self.signature)
+        super().__init__(run, trained, explore, stop, clock)
+        warm_up(self._columns, self._limits)
 
     def make_ready(self) -> None:
         """Edited `guards` count from the next job on."""
@@ -75,6 +77,11 @@ class PlantBridge(Bridge):
             raise (RigUnavailableError(str(error)) if self._outage else error) from None
         stack.callback(plant.close)
         self.signature, self.has_reference, self._limits = plant.signature, plant.has_reference, self._rig.limits(plant)
+        self._rig.require_serves(self.served, has_reference=self.has_reference)
+        self._columns = self.signature.with_additions_of(self.served)
+        places = {action.name: index for index, action in enumerate(self.signature.actions)}
+        self._corrected = {name: places[name] for name in sources(self._columns) if name in places}
+        self._reference = self._limits.fallback
         self.identity = RigIdentity(name=self._rig.name, serial=self._logbook.serial())
         self._session = PlantSession(plant, self._clock)
         stack.enter_context(suppress(InterruptionError))
@@ -102,12 +109,13 @@ class PlantBridge(Bridge):
         self._recovery += samples
 
     def _watch(self) -> Watch:
-        return self._rig.watch(self.signature, self._logbook.armed() or {})
+        return self._rig.watch(self._columns, self._logbook.armed() or {})
 
     def _drive(self, attempt: Attempt) -> None:
         take = attempt.take
         try:
-            if self._logbook.armed() is None and not self._has_tried_to_arm:
+            armed = self._logbook.armed()
+            if (armed is None or self._corrected.keys() - armed.keys()) and not self._has_tried_to_arm:
                 self._arm(attempt)
                 attempt.upkeep_s = attempt.spent.reset_s
             self._episode_steps(attempt)
@@ -123,16 +131,16 @@ class PlantBridge(Bridge):
                 self._outage = attempt.job.scenario
 
     def _episode_steps(self, attempt: Attempt) -> None:
-        job, take, signature = attempt.job, attempt.take, self.signature
+        job, take, signature = attempt.job, attempt.take, self._columns
         first, guard = self._session.reset(job.scenario, attempt.limits, attempt.count_reset)
         recovery, self._recovery = self._recovery, 0.0
         attempt.count_reset(recovery)
         controller = GuardedController(job.policy.signature if job.policy else signature, job.policy, guard)
-        no_rewards_yet = take.watch.harmless[len(signature.measured) :]
-        take.add(self._sample(first, no_rewards_yet))
+        take.present = guard.last.copy()
+        self._record(Step(first, take.watch.harmless[len(signature.measured) :]), take)  # There are no rewards yet.
         for step in range(take.steps):
             if job.policy is None:
-                take.decisions.wanted[step] = checked(self._session.plant.reference(), signature.actions, "action")
+                take.decisions.wanted[step] = self._reference if self._corrected else self._ask_reference()
             self._heed_stop()
             command = controller.command(take.signals[step, : len(signature.measured)], take.decisions, step)
             if ending := self._record(self._session.step(command), take).ending:
@@ -156,12 +164,12 @@ class PlantBridge(Bridge):
             if step.ending:
                 self._has_tried_to_arm = True
                 return
-        noises = measure_noise(self.signature, np.array(samples))
-        self._logbook.note_check(passed=True, armed={name: noise.frozen_after for name, noise in noises.items()})
+        armed = {name: noise.frozen_after for name, noise in measure_noise(self._columns, np.array(samples)).items()}
+        self._logbook.note_check(passed=True, armed=dict.fromkeys(self._corrected, 0) | armed)
         attempt.take.watch = self._watch()
 
     def _record(self, step: Step, take: Take) -> Step:
-        take.add(self._sample(step.observations, step.rewards))
+        take.add(self._sample(step))
         if step.ending == "failed":
             raise TripError(step.cause)
         return step
@@ -170,13 +178,19 @@ class PlantBridge(Bridge):
         if self._stop.is_set():
             raise InterruptionError("the minion was stopped")
 
-    def _sample(self, observations: Values, rewards: Values) -> Floats:
+    def _sample(self, step: Step) -> Floats:
+        """For a correction the reference is asked here, and only here: asking twice in a step may wind it up."""
         try:
-            measured = checked(observations, self.signature.measured, "observation")
-            terms = checked(rewards, self.signature.plant_rewards, "reward")
+            measured = checked(step.observations, self.signature.measured, "observation")
+            terms = checked(step.rewards, self.signature.plant_rewards, "reward")
+            if self._corrected and not step.ending:
+                self._reference = self._ask_reference()
         except XilrlError as error:
             raise InterruptionError(str(error)) from None
-        return np.concatenate([measured, terms])[None]
+        return np.concatenate([measured, self._reference[[*self._corrected.values()]], terms])[None]
+
+    def _ask_reference(self) -> Floats:
+        return checked(self._session.reference(), self.signature.actions, "reference action").copy()
 
     def _fall_back(self, count: Count) -> None:
         """A class that breaks on the way locks the rig."""

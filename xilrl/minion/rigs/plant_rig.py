@@ -47,16 +47,7 @@ class PlantRig(NamedTuple):
         return self.guards.safety
 
     def limits(self, plant: Plant) -> ActionLimits:
-        """Where `guards` are silent, the signature's range and rate are the hardware's."""
-        signature, guards = plant.signature, self.guards
-        actuators = {
-            action.name: ActuatorGuard.parse(
-                action.model_dump(include={"low", "high", "rate_limit"}) | guards.actions.get(action.name, {}),
-                self.source,
-                within=f"guards.actions.{action.name}",
-            )
-            for action in signature.actions
-        }
+        signature, actuators = plant.signature, self._actuators(plant.signature)
         problems = [f"guards: {problem}" for problem in self._problems(signature, actuators)]
         if any(guard.rate_limit for guard in actuators.values()) and type(plant).readback is Plant.readback:
             problems.append("it has a rate limit, and no method `readback` that says where the actuators stand")
@@ -64,9 +55,27 @@ class PlantRig(NamedTuple):
             raise XilrlError("\n  ".join([f"{self.source} is hardware, and cannot be driven safely:", *problems]))
         return ActionLimits.of(signature, actuators)
 
+    def require_serves(self, run: Signature, *, has_reference: bool) -> None:
+        if run.is_residual and not has_reference:
+            raise XilrlError(f"the policy corrects the present controller, so {self.source} needs a method `reference`")
+
     def watch(self, signature: Signature, armed: Mapping[str, int]) -> Watch:
-        observations, rewards = (defaultdict(SensorGuard, g) for g in (self.guards.observations, self.guards.rewards))
-        return Watch.of(signature, labelled(signature, observations, rewards), armed)
+        references = {name: guard.reference_guard for name, guard in self._actuators(signature).items()}
+        inputs, rewards = (
+            defaultdict(SensorGuard, g) for g in (self.guards.observations | references, self.guards.rewards)
+        )
+        return Watch.of(signature, labelled(signature, inputs, rewards), armed)
+
+    def _actuators(self, signature: Signature) -> dict[str, ActuatorGuard]:
+        """Where `guards` are silent, the signature's range and rate are the hardware's."""
+        return {
+            action.name: ActuatorGuard.parse(
+                action.model_dump(include={"low", "high", "rate_limit"}) | self.guards.actions.get(action.name, {}),
+                self.source,
+                within=f"guards.actions.{action.name}",
+            )
+            for action in signature.actions
+        }
 
     def _problems(self, signature: Signature, actuators: Mapping[str, ActuatorGuard]) -> Iterator[str]:
         yield from unknown_names("observations", self.guards.observations, [s.name for s in signature.measured])

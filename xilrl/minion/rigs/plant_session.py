@@ -52,6 +52,10 @@ class PlantSession:
         self._answered = True
         return step
 
+    def reference(self) -> Values:
+        with _outages():
+            return self.plant.reference()
+
     def fall_back(self, count: Count) -> None:
         """As fast as the rate limits allow. A step may fail in its sensors alone, so go on while anything moves."""
         if (guard := self.guard) is None:
@@ -78,7 +82,7 @@ class PlantSession:
             told = checked(self.plant.readback(), self._signature.actions, "readback")  # type: ignore[arg-type]
         except Exception:
             return np.where(np.isfinite(limits.largest_change), guard.last, limits.fallback)
-        guard.last = told.clip(guard.last - limits.largest_change, guard.last + limits.largest_change)
+        guard.last = limits.rounded(told).clip(guard.last - limits.largest_change, guard.last + limits.largest_change)
         return limits.fallback
 
 

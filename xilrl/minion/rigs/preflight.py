@@ -17,11 +17,14 @@ from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.session import Connect, Session
 from xilrl.minion.rigs.take import InterruptionError, Take, TripError
 from xilrl.minion.rigs.target import engage
-from xilrl.minion.rigs.watch import NOISE_SAMPLES, Noise, measure_noise
+from xilrl.minion.rigs.watch import NOISE_SAMPLES, Noise, measure_noise, references_in, sources
 from xilrl.minion.rigs.wiring import Sample, Wiring
 from xilrl.policies.controller import plan_decisions
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.job import Job, Scenario
+from xilrl.protocol.record import Floats
+from xilrl.protocol.signals import Observation
+from xilrl.protocol.signature import Signature
 
 _TAKEOVER_SAMPLES = 3
 _RATE_TOLERANCE = 0.1
@@ -39,10 +42,11 @@ def check_rig(
 ) -> list[Finding]:
     """Writes nothing to the rig unless told to `actuate`, and then only if the rest has passed."""
     with closing(Session(file, connect, clock, Event())) as session:
-        samples, arrivals = _listen(session.wiring)
-        noises = measure_noise(file.signature, np.array([sample.signals for sample in samples]))
+        whole = _with_references(file)
+        samples, arrivals = _listen(Wiring(whole, session.wiring.rig, clock, Event()))
+        noises = measure_noise(whole.signature, np.array([sample.signals for sample in samples]))
         findings = [Finding("variables", True, "all present, with the right units and ranges")]
-        findings += [*_judge(file, samples, arrivals), _frozen_sensors(file, noises)]
+        findings += [*_judge(whole, samples, arrivals), _frozen_sensors(whole, noises)]
         if not actuate:
             return findings
         logbook = Logbook(file)
@@ -50,10 +54,24 @@ def check_rig(
             logbook.require_released()
             logbook.note_check(passed=False)
             if all(finding.passed for finding in findings):
+                if session.wiring.file.signature.is_residual:  # Without a correction, the actuators can be held.
+                    session.rebuild_block()
                 findings += _actuate(session, logbook)
             armed = {name: noise.frozen_after for name, noise in noises.items()}
             logbook.note_check(passed=all(finding.passed for finding in findings), armed=armed)
         return findings
+
+
+def _with_references(file: RigFile) -> RigFile:
+    """Its samples have every input that a correction may need."""
+    signature, bases, actions = file.signature, [], []
+    for action, actuator in zip(signature.actions, file.actuators, strict=True):
+        if actuator.reference and not action.discrete:
+            name = f"reference of {action.name}"[:200]
+            bases.append(Observation(name=name, unit=action.unit, low=action.low, high=action.high, added=True))
+            action = action.replace(base=name)
+        actions.append(action)
+    return file._replace(signature=signature.replace(observations=[*signature.observations, *bases], actions=actions))
 
 
 def _listen(wiring: Wiring) -> tuple[list[Sample], list[float]]:
@@ -68,10 +86,10 @@ def _listen(wiring: Wiring) -> tuple[list[Sample], list[float]]:
 def _frozen_sensors(file: RigFile, noises: Mapping[str, Noise]) -> Finding:
     repeats = file.watch({name: noise.frozen_after for name, noise in noises.items()}).frozen_after
     watched, others = [], []
-    for signal, count in zip(file.signature.measured, repeats, strict=False):
+    for signal, source, count in zip(file.signature.measured, sources(file.signature), repeats, strict=False):
         if count == np.inf:
             others.append(signal.name)
-        elif noise := noises.get(signal.name):
+        elif noise := noises.get(source):
             watched.append(f"'{signal.name}' after {count:g} repeats (noise {noise.std:.2g} {signal.unit or 'units'})")
         else:
             watched.append(f"'{signal.name}' after {count:g} repeats")
@@ -134,11 +152,12 @@ def _actuate(session: Session, logbook: Logbook) -> Iterator[Finding]:
         yield Finding("probing", False, f"{take.ending} after {max(take.rows - 1, 0)} steps: {take.cause}")
         return
     measured = [signal.name for signal in file.signature.measured]
+    inputs = _probed_inputs(file.signature, take)
     for index, (action, actuator) in enumerate(zip(file.signature.actions, file.actuators, strict=True)):
         if not actuator.response:
             continue
         signal = take.signals[: take.rows, measured.index(actuator.response)]
-        response = fit_response(take.decisions.applied[: take.rows - 1], index, signal)
+        response = fit_response(inputs, index, signal)
         if response is None:
             text = f"'{actuator.response}' does not respond: check the wiring, or raise probe or check.steps"
             yield Finding(action.name, False, text)
@@ -147,6 +166,16 @@ def _actuate(session: Session, logbook: Logbook) -> Iterator[Finding]:
         text = f"moves '{actuator.response}' {'the right way' if right else 'the WRONG way: the sign is swapped'}"
         text += f"; delay {response.delay_steps} steps" + ("" if prompt else ", more than most_delay_steps")
         yield Finding(action.name, right and prompt, text)
+
+
+def _probed_inputs(signature: Signature, take: Take) -> Floats:
+    """What the check has added to each action, and then the outputs of the rig's controller that it added that to.
+
+    That controller answers the signals, so its part must not be taken for their cause.
+    """
+    outputs = references_in(signature, take.signals[: take.rows - 1])
+    corrected = [bool(action.base) for action in signature.actions]
+    return np.hstack([take.decisions.applied[: take.rows - 1] - np.nan_to_num(outputs), outputs[:, corrected]])
 
 
 def _takeover(session: Session, attempt: Attempt) -> Finding:

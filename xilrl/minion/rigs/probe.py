@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xilrl.protocol.policy import Layer, Policy
+from xilrl.protocol.policy import Layer, Policy, output_count
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 
@@ -22,17 +22,27 @@ class Response(NamedTuple):
 
 
 def blank_policy(signature: Signature, hidden: Sequence[int]) -> Policy:
-    widths = [len(signature.observations), *hidden, 2 * len(signature.actions)]
+    widths = [len(signature.observations), *hidden, output_count(signature, learned_std=True)]
     layers = [Layer(weight=np.zeros((after, before)), bias=np.zeros(after)) for before, after in pairwise(widths)]
     return Policy(signature=signature, layers=tuple(layers), activation="tanh")
 
 
 def resting_policy(signature: Signature, hidden: Sequence[int], rest: Floats, probes: Floats) -> Policy:
-    """Holds the actions at `rest`, and explores around that by the standard deviations `probes`."""
-    low, high = np.array([action.reach for action in signature.actions]).T
-    share = np.clip(2 * (rest - low) / (high - low) - 1, -0.9, 0.9)  # At an end of the range, tanh leaves no room.
-    std = probes / ((high - low) / 2 * (1 - share**2))
-    blank, bias = blank_policy(signature, hidden), np.concatenate([np.arctanh(share), np.log(std)])
+    """Holds the actions at `rest`, and explores around that by the standard deviations `probes`.
+
+    A corrected action rests at the present controller's output instead.
+    """
+    blank = blank_policy(signature, hidden)
+    bias = np.zeros(len(blank.layers[-1].bias))
+    for action, head, at, probe in zip(signature.actions, blank.heads, rest, probes, strict=True):
+        low, high = action.reach
+        if action.discrete:
+            distances = low + np.arange(head.levels) - np.floor(at + 0.5).clip(low, high)
+            bias[head.first : head.first + head.levels] = -0.5 * (distances / probe) ** 2
+            continue
+        # At an end of the range, tanh leaves no room.
+        share = 0.0 if action.base else np.clip(2 * (at - low) / (high - low) - 1, -0.9, 0.9)
+        bias[head.first], bias[head.log_std] = np.arctanh(share), np.log(probe / ((high - low) / 2 * (1 - share**2)))
     return blank.replace(layers=(*blank.layers[:-1], blank.layers[-1].replace(bias=bias)))
 
 

@@ -7,12 +7,20 @@ from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from xilrl.disk import read_toml
 from xilrl.errors import XilrlError, suggest
 from xilrl.measurements.units import same_unit
-from xilrl.minion.rigs.safety import ActionLimits, ActuatorGuard, Safety, SensorGuard, actuator_problems, unknown_names
+from xilrl.minion.rigs.safety import (
+    ActionLimits,
+    ActuatorGuard,
+    ReferenceGuard,
+    Safety,
+    SensorGuard,
+    actuator_problems,
+    unknown_names,
+)
 from xilrl.minion.rigs.watch import Watch, labelled
 from xilrl.plants.catalogue import find_plant
 from xilrl.protocol.job import Id
@@ -22,6 +30,8 @@ from xilrl.protocol.signature import Signature
 
 FEWEST_CHECK_STEPS = 30
 LONGEST_DELAY_STEPS = 4
+LEAST_DISCRETE_PROBE = 1.0
+"""Less than this changes a discrete action too rarely for its response to be found."""
 _VIRTUAL_SAFETY = Safety(allow_untrained=True, most_trips=100)  # An untrained policy fails most of its episodes.
 
 
@@ -43,7 +53,18 @@ class Sensor(Channel, SensorGuard):
     pass
 
 
+class Reference(ReferenceGuard):
+    variable: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, data: Any) -> Any:
+        return {"variable": data} if isinstance(data, str) else data
+
+
 class Actuator(Channel, ActuatorGuard):
+    reference: Reference | None = None
+    """The variable with the output of the rig's own controller, whoever is in charge. It has the command's unit."""
     readback: str | None = None
     """The variable that shows where the actuator stands, whoever commands it. It has the command's unit."""
     response: str | None = None
@@ -52,6 +73,12 @@ class Actuator(Channel, ActuatorGuard):
     probe: PositiveFloat
     """The standard deviation with which `rig check --actuate` moves it."""
     most_delay_steps: Annotated[int, Field(ge=0, le=LONGEST_DELAY_STEPS)] = 2
+
+    @property
+    def reference_sensor(self) -> Sensor:
+        assert self.reference
+        variable, guard = self.reference.variable, dict(self.reference_guard)
+        return Sensor(variable=variable, unit=self.unit, factor=self.factor, offset=self.offset, **guard)
 
 
 class Handshake(Settings):
@@ -88,6 +115,8 @@ class TroubleCodes(Settings):
 class Block(Settings):
     hidden: list[PositiveInt]
     prefix: str = "xilrl."
+    rebuild: str | None = None
+    """A variable that only a virtual rig has. It takes a run's additions, and builds the block for them."""
 
 
 class Check(Settings):
@@ -125,6 +154,7 @@ class RigFile(NamedTuple):
     path: Path
     settings: RigSettings
     signature: Signature
+    """The plant's, unless the file is `serving` a run."""
     digest: str
     """Changes with any setting, and with any file that `[connection]` names."""
 
@@ -135,13 +165,29 @@ class RigFile(NamedTuple):
         if "signature" in tree:
             tree["signature"] = Signature.parse(tree["signature"], source, within="signature")
         settings = RigSettings.parse(tree, source)
-        signature = _signature(settings, path)
+        signature = _signature(settings, path).of_plant
         if problems := list(_problems(settings, signature)):
             raise XilrlError("\n  ".join([f"{source} has problems:", *problems]))
         digest = hashlib.sha256((settings.model_dump_json() + signature.model_dump_json()).encode())
-        for named in _named_files(list(settings.connection.values()), path.parent):
+        # A virtual rig writes its A2L anew with each build of its block.
+        for named in _named_files([] if settings.handshake.virtual else [*settings.connection.values()], path.parent):
             digest.update(named.read_bytes())
         return cls(path, settings, signature, digest.hexdigest())
+
+    def serving(self, run: Signature) -> Self:
+        """For a run of the same plant. Its samples then have that run's inputs, and its actions their reach."""
+        for action in (action for action in run.actions if action.base):
+            if not self.settings.has_reference:
+                raise XilrlError(f"the policy corrects the rig's own controller, and {self.path} says that it has none")
+            if not self.settings.actions[action.name].reference:
+                raise XilrlError(
+                    f"the policy corrects the rig's own controller, so {self.path} needs actions.{action.name}"
+                    ".reference: name the variable with that controller's output, which must go on while xilrl "
+                    "is in charge"
+                )
+        signature = self.signature.with_additions_of(run)
+        actions = [ours.replace(span=theirs.span) for ours, theirs in zip(signature.actions, run.actions, strict=True)]
+        return self._replace(signature=signature.replace(actions=actions))
 
     def cycle_number(self, cycle: str) -> int:
         """A cycle file is known by its name without the ending, and without the number that a run's copy has."""
@@ -189,8 +235,9 @@ class RigFile(NamedTuple):
 
     @property
     def sensors(self) -> dict[str, Sensor]:
-        """The columns of a sample: the measured observations, then the plant's reward terms."""
-        return labelled(self.signature, self.settings.observations, self.settings.rewards)
+        """The columns of a sample: the controller's measured inputs, then the plant's reward terms."""
+        references = {name: a.reference_sensor for name, a in self.settings.actions.items() if a.reference}
+        return labelled(self.signature, self.settings.observations | references, self.settings.rewards)
 
     @property
     def actuators(self) -> list[Actuator]:
@@ -227,6 +274,8 @@ def _problems(settings: RigSettings, signature: Signature) -> Iterator[str]:
         key = f"actions.{action.name}"
         if action.rate_limit and not actuator.readback:
             yield f"{key}.readback is missing: name the variable that shows where it stands, or hand-overs would jump"
+        if action.discrete and actuator.probe < LEAST_DISCRETE_PROBE:
+            yield f"{key}.probe must be at least 1, because the action is discrete and the check has to change it"
         if actuator.response is None and not settings.handshake.virtual:
             yield f"{key}.response is missing: name the observation that shows this action first"
         elif actuator.response and actuator.response not in measured:

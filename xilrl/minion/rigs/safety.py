@@ -5,13 +5,17 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from xilrl.errors import suggest
 from xilrl.policies.exploration import RIG_SHARE, SMOOTHING
 from xilrl.protocol.record import HUGE, Floats, Settings
-from xilrl.protocol.signature import Signature
+from xilrl.protocol.signature import WHOLE, Signature
 from xilrl.protocol.timing import ActuatorLimits
+
+_ROUNDING = 0.01  # Of an actuator's range: how far beyond it the present controller's output may read.
+_Repeats = Annotated[int, Field(ge=1, le=1000)] | Literal[False] | None
 
 
 class SensorGuard(Settings):
@@ -21,8 +25,17 @@ class SensorGuard(Settings):
     trip_below: float | None = None
     trip_above: float | None = None
     """The envelope: a value beyond it may well be true, and is a failure."""
-    frozen_after: Annotated[int, Field(ge=1, le=1000)] | Literal[False] | None = None
+    frozen_after: _Repeats = None
     """A signal that repeats its value this often is frozen. Unset: as its noise suggests."""
+
+
+class ReferenceGuard(Settings):
+    """For what the present controller asks of an actuator."""
+
+    low: float | None = None
+    high: float | None = None
+    """Unset: the actuator's. A value beyond these cannot be true."""
+    frozen_after: _Repeats = None
 
 
 class ActuatorGuard(Settings):
@@ -35,6 +48,16 @@ class ActuatorGuard(Settings):
     """Unset: the one that the signature states."""
     explore: NonNegativeFloat | None = None
     """The most that exploration may add, as a standard deviation."""
+    reference: ReferenceGuard | None = None
+
+    @property
+    def reference_guard(self) -> SensorGuard:
+        stated, slack = self.reference or ReferenceGuard(), _ROUNDING * (self.high - self.low)
+        return SensorGuard(
+            low=self.low - slack if stated.low is None else stated.low,
+            high=self.high + slack if stated.high is None else stated.high,
+            frozen_after=stated.frozen_after,
+        )
 
 
 def _absolute(folder: str) -> str:
@@ -57,6 +80,8 @@ class ActionLimits(NamedTuple):
     largest_change: Floats
     fallback: Floats
     explore: Floats
+    discrete: NDArray[np.bool_]
+    """The range and the change of such an action are whole numbers."""
     smoothing: float = SMOOTHING
 
     @classmethod
@@ -69,7 +94,13 @@ class ActionLimits(NamedTuple):
             explore = RIG_SHARE * (action.high - action.low) if guard.explore is None else guard.explore
             rows.append((guard.low, guard.high, largest_change, fallback, explore))
         low, high, largest_changes, fallbacks, most = np.array(rows).T
-        return cls(low, high, largest_changes, fallbacks, most)
+        discrete = np.array([action.discrete for action in signature.actions])
+        whole = np.ceil(low), np.floor(high), np.floor(largest_changes + WHOLE)
+        low, high, largest_changes = np.where(discrete, whole, (low, high, largest_changes))
+        return cls(low, high, largest_changes, fallbacks, most, discrete)
+
+    def rounded(self, actions: Floats) -> Floats:
+        return np.where(self.discrete, np.floor(actions + 0.5), actions)
 
     def imposed(self, sample_time_s: float) -> tuple[ActuatorLimits, ...]:
         rates = (float(f"{change / sample_time_s:.12g}") if change < np.inf else None for change in self.largest_change)
@@ -89,6 +120,10 @@ def actuator_problems(signature: Signature, guards: Mapping[str, ActuatorGuard])
             yield f"{key}.fallback is missing: state the value at which this actuator is safe"
         elif guard.fallback is not None and not guard.low <= guard.fallback <= guard.high:
             yield f"{key}.fallback lies beyond low and high"
+        elif action.discrete and (guard.fallback or 0) % 1:
+            yield f"{key}.fallback must be a whole number, because the action is discrete"
+        if guard.reference and guard.reference_guard.low >= guard.reference_guard.high:
+            yield f"{key}.reference needs low < high"
 
 
 def unknown_names(table: str, given: Mapping[str, object], known: list[str]) -> Iterator[str]:

@@ -6,17 +6,20 @@ from threading import Event
 
 import numpy as np
 
+from xilrl.errors import XilrlError
 from xilrl.minion.rigs.attempt import Attempt
 from xilrl.minion.rigs.clock import Clock
+from xilrl.minion.rigs.guard import warm_up
 from xilrl.minion.rigs.pc_loop import run_on_pc
 from xilrl.minion.rigs.rig import LinkError, Rig
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.take import InterruptionError, TripError
-from xilrl.minion.rigs.target import RemoteBlock, run_on_target
+from xilrl.minion.rigs.target import RemoteBlock, as_built, run_on_target
 from xilrl.minion.rigs.wiring import Wiring
-from xilrl.minion.rollout import warm_up_controller
+from xilrl.protocol.signature import Signature
 
 Connect = Callable[[RigFile], Rig]
+_BUILD_S = 60.0
 
 
 class Session:
@@ -24,17 +27,29 @@ class Session:
 
     def __init__(self, file: RigFile, connect: Connect, clock: Clock, stop: Event) -> None:
         """Connects, and writes nothing."""
-        on_target = file.settings.policy_on == "target"
-        if not on_target:
-            warm_up_controller(file.signature)
+        self._file, self._connect, self._clock, self._stop = file, connect, clock, stop
+        warm_up(file.signature, file.limits)
         self.broken = False
-        with ExitStack() as stack:
-            rig = connect(file)
-            stack.callback(rig.close)
-            self.wiring = wiring = Wiring(file, rig, clock, stop)
-            self.block = RemoteBlock(wiring) if on_target else None
-            wiring.wait("send its signals", self._is_heard, 3 * file.period_s + 2)
-            stack.pop_all()
+        self.block: RemoteBlock | None = None
+        self._open()
+
+    def rebuild_block(self) -> None:
+        """Have a virtual rig build its RL block for the file's signature, unless it has. Hardware is left as it is."""
+        if (
+            not self.block
+            or self.block.fits(self._file.signature)
+            or not self.block.ask_for_build(self._file.signature)
+        ):
+            return None
+        self.close()
+        give_up_at = self._clock.now() + _BUILD_S
+        while True:
+            try:
+                return self._open()
+            except XilrlError:  # While it compiles it does not answer, and afterwards it has another A2L.
+                if self._clock.now() > give_up_at or self._stop.is_set():
+                    raise
+                self._clock.sleep(0.2)
 
     def run(self, attempt: Attempt) -> None:
         """A fault on the rig or on the way to it ends the take, and is not raised."""
@@ -57,7 +72,7 @@ class Session:
         except LinkError:
             self.broken = True
         if attempt.job.policy is None:
-            take.decisions.wanted[:] = take.decisions.applied[:] = attempt.limits.fallback
+            _infer_own_actions(attempt, wiring.file.signature)
 
     def prepare(self, attempt: Attempt) -> None:
         """Undo what a killed minion may have left, load the weights and reset the rig."""
@@ -74,8 +89,36 @@ class Session:
     def close(self) -> None:
         self.wiring.rig.close()
 
+    def _open(self) -> None:
+        file, on_target = self._file, self._file.settings.policy_on == "target"
+        with ExitStack() as stack:
+            rig = self._connect(file)
+            stack.callback(rig.close)
+            self.wiring = Wiring(file, rig, self._clock, self._stop)
+            if on_target and (built := as_built(self.wiring)) is not file:
+                self.wiring = Wiring(built, rig, self._clock, self._stop)
+            self.block = RemoteBlock(self.wiring) if on_target else None
+            self.wiring.wait("send its signals", self._is_heard, 3 * file.period_s + 2)
+            stack.pop_all()
+
     def _is_heard(self) -> bool:
         """On a bus, nothing is known until the first frames have come."""
         with suppress(LinkError):
             return self.wiring.sample().age_s < np.inf
         return False
+
+
+def _infer_own_actions(attempt: Attempt, signature: Signature) -> None:
+    """Of the rig's own controller. An action that the rig does not show throughout is given its fallback."""
+    take, limits, steps = attempt.take, attempt.limits, max(attempt.take.rows - 1, 0)
+    applied = take.decisions.applied
+    applied[:] = limits.fallback
+    for index, action in enumerate(signature.actions):
+        # A readback has a sensor's noise, which would count as travel. But only it has passed a rate limit.
+        choices = take.references[:steps, index], take.readbacks[1 : steps + 1, index]
+        for values in choices[:: -1 if action.rate_limit else 1]:
+            if np.isfinite(values).all():
+                applied[:steps, index] = values.clip(limits.low[index], limits.high[index])
+                take.shown += (action.name,)
+                break
+    take.decisions.wanted[:] = applied[:] = limits.rounded(applied)

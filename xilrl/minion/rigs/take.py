@@ -28,6 +28,12 @@ class Take:
         self.decisions, self.steps = decisions, len(decisions.applied)
         self.signals = np.zeros((self.steps + 1, len(watch.labels)))
         self.rows = 0
+        self.present: Floats | None = None
+        """Where the controller took the actuators to stand before its first step."""
+        self.references, self.readbacks = np.full((2, self.steps + 1, decisions.applied.shape[1]), np.nan)
+        """At each sample of a rig's own controller, what it asks for and where the actuators stand, if that shows."""
+        self.shown: tuple[str, ...] = ()
+        """The actions of that controller which could be told from those."""
         self.ending: Ending = "truncated"
         self.cause = ""
         """Why it did not end well."""

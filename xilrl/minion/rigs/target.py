@@ -1,11 +1,23 @@
 """The policy on the target: the RL block runs it, and we load, watch and fetch. docs/rl-block.md has the steps."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
 
 from xilrl.deploy.a2l import calibration_pieces
-from xilrl.deploy.block import Load, Phase, calibration, hash_words, layout_id, read_recording, row_size
+from xilrl.deploy.block import (
+    Load,
+    Phase,
+    additions,
+    calibration,
+    hash_words,
+    layout_id,
+    read_present,
+    read_recording,
+    row_size,
+    with_additions,
+)
 from xilrl.deploy.precision import at_least, at_most
 from xilrl.deploy.watchdog import Control, Enable
 from xilrl.errors import XilrlError
@@ -13,42 +25,91 @@ from xilrl.minion.rigs.attempt import Attempt
 from xilrl.minion.rigs.guard import Guard
 from xilrl.minion.rigs.probe import blank_policy
 from xilrl.minion.rigs.rig import LinkError
+from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.take import InterruptionError, Take
+from xilrl.minion.rigs.watch import references_in
 from xilrl.minion.rigs.wiring import Wiring
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import HUGE, Floats
+from xilrl.protocol.signature import Signature
 
 _LOAD_ATTEMPTS = 3
 _POLLS_PER_SAMPLE = 4
+_NEW_BUILD = "build the block from `xilrl export RUN --format c --trainable`"
+_UNSEEN = 0.123456
+"""As the block's `present`. Rows that still have it show that the target does not keep that up to date."""
+
+
+def as_built(wiring: Wiring) -> RigFile:
+    """The rig file, serving what the rig's RL block was built for. That is the plant with some run's additions."""
+    file, settings = wiring.file, wiring.file.settings.block
+    assert settings
+    layout, name = wiring.rig.read([settings.prefix + "layout"]).values[0], settings.prefix + "additions"
+
+    def fits(signature: Signature) -> bool:
+        return bool(layout_id(blank_policy(signature, settings.hidden)) == layout)
+
+    if fits(file.signature):
+        return file
+    try:
+        words = wiring.rig.read_array(name, 0, wiring.rig.describe(name).size)
+        built = with_additions(file.signature.of_plant, words.astype(np.uint32))
+    except LinkError:
+        raise
+    except (ValueError, XilrlError):
+        built = None
+    if built is None or not fits(built):
+        raise XilrlError(
+            "the rig's RL block is from another release, or was not built for this signature and "
+            f"block.hidden = {settings.hidden}: correct the rig file, or {_NEW_BUILD}"
+        )
+    return file.serving(built)
 
 
 class RemoteBlock:
     def __init__(self, wiring: Wiring) -> None:
+        """`wiring` has the file `as_built`."""
         assert wiring.file.settings.block
         self._wiring, self._rig, self._settings = wiring, wiring.rig, wiring.file.settings.block
         self._patience_s = 5 * wiring.file.period_s + 2
         self.idle_policy = blank_policy(wiring.file.signature, self._settings.hidden)
         self._layout, self._capacity = self._read("layout", "capacity")
-        if self._layout != layout_id(self.idle_policy):
-            raise XilrlError(
-                "the rig's RL block is from another release, or was not built for this signature and "
-                f"block.hidden = {self._settings.hidden}: "
-                "correct the rig file, or build the block from `xilrl export RUN --format c --trainable`"
-            )
+
+    def fits(self, signature: Signature) -> bool:
+        return layout_id(blank_policy(signature, self._settings.hidden)) == self._layout
 
     def require_fit(self, policy: Policy) -> None:
-        if layout_id(policy) == self._layout:
-            return
         if (hidden := [len(layer.bias) for layer in policy.layers[:-1]]) != list(self._settings.hidden):
             raise XilrlError(
                 f"the policy has the hidden layers {hidden} and the rig's RL block {self._settings.hidden}: "
                 "set algorithm.hidden to that, or build the block anew"
             )
-        raise XilrlError(
-            "the policy was trained for other action ranges, and the rig's RL block has them built in: give the rig "
-            'file the agent\'s [signature] with its `span` and build the block anew, or use policy_on = "pc"'
+        if layout_id(policy) != self._layout:
+            raise self.misfit(policy.signature)
+
+    def misfit(self, signature: Signature) -> XilrlError:
+        ours, theirs = (
+            {s.name: s.derived for s in one.observations if s.added} for one in (signature, self.idle_policy.signature)
         )
+        if list(ours) != list(theirs):
+            why = f"adds {_listed(ours)} to the plant's signals, and the rig's RL block {_listed(theirs)}"
+        elif ours != theirs:
+            differing = [name for name in ours if ours[name] != theirs[name]]
+            why = f"derives {_listed(differing)} otherwise than the rig's RL block"
+        else:
+            why = "was trained for other action ranges or another size of correction, which the RL block has built in"
+        return XilrlError(f'the policy {why}: {_NEW_BUILD}, or use policy_on = "pc"')
+
+    def ask_for_build(self, signature: Signature) -> bool:
+        """Returns whether the rig builds its block itself. This connection is then of no more use."""
+        if not (name := self._settings.rebuild):
+            return False
+        words = additions(signature)
+        self._rig.write_array(name, np.append(0.0, words))
+        with suppress(LinkError):  # It answers only once it has compiled.
+            self._rig.write_array(name, np.array([float(len(words))]))
+        return True
 
     def load(self, policy: Policy | None) -> None:
         """Without a policy any will do, because the block then only records."""
@@ -63,13 +124,17 @@ class RemoteBlock:
         limits = self._wiring.file.limits if guard is None else guard.limits
         endless = np.full(len(limits.low), HUGE)
         members = {
-            "present": limits.fallback if guard is None else guard.last,
+            "present": np.full(len(endless), _UNSEEN) if guard is None else guard.last,
             "low": -endless if guard is None else at_least(limits.low),
             "high": endless if guard is None else at_most(limits.high),
             "largest_change": endless if guard is None else at_most(limits.largest_change),
             "explore_std": at_most(np.minimum(limits.explore, HUGE / 2)),
             "smoothing": np.array([limits.smoothing]),
         }
+        if self._wiring.file.signature.is_residual:
+            plausible = [actuator.reference_guard for actuator in self._wiring.file.actuators]
+            members["base_low"] = at_least(np.array([max(entry.low, -HUGE) for entry in plausible]))
+            members["base_high"] = at_most(np.array([min(entry.high, HUGE) for entry in plausible]))
         for member, values in members.items():
             wanted = values.astype(np.float32)
             found = self._exchange(self._settings.prefix + member, wanted.astype(np.float64))
@@ -154,11 +219,16 @@ def run_on_target(wiring: Wiring, block: RemoteBlock, attempt: Attempt) -> None:
             _follow(wiring, block, block.start(take.steps, scenario), enable, table, take)
     finally:
         block.stop()
+        present = read_present(block.idle_policy, table)
         if policy:
+            take.present = present[0] if take.rows else None
             for ours, recorded in zip(
                 take.decisions, read_recording(policy, table.astype(np.float32)).decisions, strict=True
             ):
                 ours[:] = recorded
+        else:
+            take.readbacks[:] = np.where(present == np.float32(_UNSEEN), np.nan, present)
+            take.references[:] = references_in(wiring.file.signature, take.signals)
 
 
 def engage(wiring: Wiring, enable: Enable, actions: Floats | None = None) -> None:
@@ -205,8 +275,12 @@ def _follow(wiring: Wiring, block: RemoteBlock, number: int, enable: Enable, tab
             clock.sleep(period / _POLLS_PER_SAMPLE)
 
 
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, names)) or "nothing"
+
+
 _ENDS = {
-    Phase.FAULT: "a signal or the policy's result is not finite",
+    Phase.FAULT: "a signal or the policy's result is not finite, or the reference of a correction is implausible",
     Phase.STOPPED: "the target stopped it",
     Phase.BUFFER_FULL: "its buffer is full",
     Phase.REFUSED: "the weights in its memory are damaged",

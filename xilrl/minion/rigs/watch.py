@@ -24,7 +24,7 @@ class Noise(NamedTuple):
 
 
 class Watch(NamedTuple):
-    """An entry for each column of a sample: the measured observations, then the plant's reward terms."""
+    """An entry for each column of a sample: the controller's measured inputs, then the plant's reward terms."""
 
     labels: list[str]
     low: Floats
@@ -40,14 +40,17 @@ class Watch(NamedTuple):
 
     @classmethod
     def of(cls, signature: Signature, guards: Mapping[str, SensorGuard], armed: Mapping[str, int]) -> Self:
-        """`guards` are by label. `armed` has `frozen_after` for the observations whose noise has been measured."""
+        """`guards` are by label. `armed` has `frozen_after` where the noise has been measured, or 0 for none."""
         limits = np.array([(g.low, g.high, g.trip_below, g.trip_above) for g in guards.values()], float)
         frozen_after = np.array([guard.frozen_after or np.inf for guard in guards.values()])
         end_stops, approach = np.full((3, len(guards)), np.nan), np.zeros(len(guards))
-        for column, (signal, guard) in enumerate(zip(signature.measured, guards.values(), strict=False)):
-            if guard.frozen_after is None and signal.name in armed:
+        inputs = zip(signature.measured, sources(signature), guards.values(), strict=False)
+        for column, (signal, source, guard) in enumerate(inputs):
+            if guard.frozen_after is None and armed.get(source):
                 least, most = (-np.inf, np.inf) if signal.low is None else signal.range
-                frozen_after[column], approach[column] = armed[signal.name], _LARGEST_APPROACH * (most - least)
+                frozen_after[column] = armed[source]
+                # Unlike a sensor, a controller may jump into an end stop.
+                approach[column] = _LARGEST_APPROACH * (most - least) if source == signal.name else np.inf
                 end_stops[:, column] = 0.0 if least <= 0 <= most else np.nan, least, most
         low, high, below, above = limits.T
         return cls(list(guards), low, high, below, above, frozen_after, end_stops, approach)
@@ -69,17 +72,28 @@ class Watch(NamedTuple):
         return int(self.frozen_after.max(initial=1, where=np.isfinite(self.frozen_after)))
 
 
-def labelled(
-    signature: Signature, observations: Mapping[str, _Entry], rewards: Mapping[str, _Entry]
-) -> dict[str, _Entry]:
-    """In the order of a sample's columns."""
-    measured = {f"'{signal.name}'": observations[signal.name] for signal in signature.measured}
+def sources(signature: Signature) -> list[str]:
+    """For each measured input the name of the plant's observation, or of the action whose reference it is."""
+    corrected = {action.base: action.name for action in signature.actions}
+    return [corrected.get(signal.name, signal.name) for signal in signature.measured]
+
+
+def references_in(signature: Signature, samples: Floats) -> Floats:
+    """A column for each action. It is NaN for one that is not corrected."""
+    columns = dict(zip(sources(signature), samples.T, strict=False))
+    return np.column_stack([columns.get(action.name, np.full(len(samples), np.nan)) for action in signature.actions])
+
+
+def labelled(signature: Signature, inputs: Mapping[str, _Entry], rewards: Mapping[str, _Entry]) -> dict[str, _Entry]:
+    """In the order of a sample's columns. `inputs` are by their source."""
+    actions = {action.name for action in signature.actions}
+    measured = {"the reference of " * (name in actions) + f"'{name}'": inputs[name] for name in sources(signature)}
     return measured | {f"reward term '{term.name}'": rewards[term.name] for term in signature.plant_rewards}
 
 
 def measure_noise(signature: Signature, samples: Floats) -> dict[str, Noise]:
-    """Of the observations that are noisy throughout `samples`, during which nothing has explored."""
-    found = {signal.name: _noise(values) for signal, values in zip(signature.measured, samples.T, strict=False)}
+    """By their source, of the inputs that are noisy throughout `samples`, during which nothing has explored."""
+    found = {name: _noise(values) for name, values in zip(sources(signature), samples.T, strict=False)}
     return {name: noise for name, noise in found.items() if noise}
 
 

@@ -1,7 +1,7 @@
 """The bridge to a rig that a rig file describes."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from threading import Event
 
 from xilrl.errors import RigUnavailableError, XilrlError
@@ -17,6 +17,7 @@ from xilrl.minion.rigs.take import InterruptionError
 from xilrl.minion.rigs.watch import Watch
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job
+from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import RigIdentity
 
 _RECONNECT_S = 15.0
@@ -26,6 +27,7 @@ class WiredBridge(Bridge):
     def __init__(
         self,
         file: RigFile,
+        run: Signature | None = None,
         *,
         trained: bool,
         explore: Mapping[str, float] = {},
@@ -35,7 +37,7 @@ class WiredBridge(Bridge):
     ) -> None:
         self.signature, self.has_reference, self._open = file.signature, file.settings.has_reference, connect
         self._adopt(file)
-        super().__init__(trained, explore, stop, clock)
+        super().__init__(run, trained, explore, stop, clock)
 
     def make_ready(self) -> None:
         self._follow_file()
@@ -44,10 +46,10 @@ class WiredBridge(Bridge):
     def run(self, job: Job, meter: Meter = lambda spent: None) -> Episode:
         self._follow_file()
         self._logbook.require_ready()
-        if recorded := self._logbook.references.recall(job, self.identity):
+        if recorded := self._logbook.references.recall(job, self.identity, self.served):
             return recorded
         episode = super().run(job, meter)
-        self._logbook.references.keep(job, self.identity, episode)
+        self._logbook.references.keep(job, self.identity, self.served, episode)
         return episode
 
     def _adopt(self, file: RigFile) -> None:
@@ -61,6 +63,7 @@ class WiredBridge(Bridge):
                 return
             if mismatches := self.signature.mismatches(file.signature):
                 raise XilrlError(f"it serves another signature than this run: {'; '.join(mismatches[:10])}")
+            file.serving(self.served)
         except XilrlError as error:
             self.rest()
             raise RigUnavailableError(f"the rig file has been edited, and {error}") from None
@@ -79,11 +82,18 @@ class WiredBridge(Bridge):
         stack.callback(lambda: self._session.close())
 
     def _new_session(self) -> None:
+        file = self._file.serving(self.served)
         try:
-            self._session = Session(self._file, self._open, self._clock, self._stop)
+            with ExitStack() as otherwise:
+                session = otherwise.enter_context(closing(Session(file, self._open, self._clock, self._stop)))
+                session.rebuild_block()
+                if session.block and not session.block.fits(file.signature):
+                    raise session.block.misfit(file.signature)
+                gap = session.wiring.gap()
+                otherwise.pop_all()
         except InterruptionError as error:
             raise LinkError(str(error)) from None
-        gap = self._session.wiring.gap()
+        self._session = session
         self.identity = RigIdentity(name=self._file.name, serial=gap or self._logbook.serial(), virtual=bool(gap))
 
     def _prepare(self) -> None:
@@ -107,7 +117,7 @@ class WiredBridge(Bridge):
                 self._clock.sleep(0.2)
 
     def _watch(self) -> Watch:
-        return self._file.watch(self._logbook.armed() or {})
+        return self._session.wiring.file.watch(self._logbook.armed() or {})
 
     def _drive(self, attempt: Attempt) -> None:
         self._session.run(attempt)

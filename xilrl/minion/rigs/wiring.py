@@ -15,15 +15,18 @@ from xilrl.measurements.units import same_unit
 from xilrl.minion.rigs.clock import Clock
 from xilrl.minion.rigs.guard import Grid, Guard
 from xilrl.minion.rigs.rig import LinkError, Rig
-from xilrl.minion.rigs.rig_file import Channel, RigFile
+from xilrl.minion.rigs.rig_file import Actuator, Channel, RigFile
 from xilrl.minion.rigs.safety import ActionLimits
 from xilrl.minion.rigs.take import InterruptionError
 from xilrl.protocol.episode import Ending
 from xilrl.protocol.job import MAX_EPISODE_STEPS, Scenario
 from xilrl.protocol.record import Floats
+from xilrl.protocol.signals import Action
+from xilrl.protocol.signature import WHOLE
 
 _COUNTER_MODULUS = 2**16
 _BYTE = 256
+_STALE = 0.5  # Of the period.
 _Found = TypeVar("_Found")
 
 
@@ -84,6 +87,7 @@ class Wiring:
         self._names = [*self._status.values(), *(variable for variable, _ in read)]
         self._factors = np.array([channel.factor or 1.0 for _, channel in read])
         self._offsets = np.array([channel.offset for _, channel in read])
+        self._references = {n: a.reference_sensor for n, a in enumerate(self._actuators) if a.reference}
         self._sensors, self._limits, self._alive = len(sensors), file.limits, 0
         if self._handshake.virtual and any(self._unmet(_Need("", self._handshake.virtual))):
             raise XilrlError(f"{file.path} is a virtual rig's file, and this rig is none: begin with `xilrl rig init`")
@@ -108,6 +112,19 @@ class Wiring:
         converted, present = values[len(status) :] * self._factors + self._offsets, self._limits.fallback.copy()
         present[self.has_readback] = converted[self._sensors :]
         return Sample(**known, signals=converted[: self._sensors], present=present, age_s=age_s)
+
+    def references(self) -> Floats:
+        """What the rig's own controller asks for. NaN where no variable tells that, or no sound one."""
+        found = np.full(len(self._actuators), np.nan)
+        if self._references:
+            values, age_s = self.rig.read([sensor.variable for sensor in self._references.values()])
+            for (index, sensor), raw in zip(self._references.items(), values, strict=True):
+                value = raw * (sensor.factor or 1.0) + sensor.offset
+                found[index] = value if sensor.low <= value <= sensor.high and not self.is_stale(age_s) else np.nan
+        return found
+
+    def is_stale(self, age_s: float) -> bool:
+        return age_s > _STALE * self.file.period_s
 
     def next_sample(self) -> Sample:
         """Wait for the rig to take a sample."""
@@ -204,6 +221,12 @@ class Wiring:
         variables = [(self.rig.describe(a.variable), a.factor or 1.0, a.offset) for a in self._actuators]
         origin = np.array([variable.offset * factor + offset for variable, factor, offset in variables])
         resolution = np.array([abs(variable.resolution * factor) for variable, factor, _ in variables])
+        for action, actuator, at, step in zip(
+            self.file.signature.actions, self._actuators, origin, resolution, strict=True
+        ):
+            if action.discrete and step:
+                _require_whole_numbers(action, actuator, at, step)
+        resolution[self._limits.discrete] = 0
         for actuator, step, change in zip(self._actuators, resolution, self._limits.largest_change, strict=True):
             if step > change * (1 + 1e-9):
                 raise XilrlError(
@@ -214,12 +237,15 @@ class Wiring:
 
     def _needs(self) -> Iterator[_Need]:
         settings = self.file.settings
-        yield from (_Need(label, s.variable, channel=s) for label, s in self.file.sensors.items())
+        sensors = (pair for pair in self.file.sensors.items() if pair[1] not in self._references.values())
+        yield from (_Need(label, sensor.variable, channel=sensor) for label, sensor in sensors)
         actions = zip(self.file.signature.actions, self._actuators, self._limits.fallback.tolist(), strict=True)
         for action, actuator, fallback in actions:
             low, *_, high = sorted(map(actuator.to_rig, (action.low, action.high, fallback)))
             yield _Need(f"actions.{action.name}", actuator.variable, settings.policy_on == "pc", (low, high), actuator)
             yield _Need(f"actions.{action.name}.readback", actuator.readback, channel=actuator)
+            reference = actuator.reference.variable if actuator.reference else None
+            yield _Need(f"actions.{action.name}.reference", reference, channel=actuator)
         yield from (_Need(f"metrics.{name}", variable) for name, variable in settings.metrics.items())
         yield _Need("handshake.counter", self._handshake.counter, False, (0, _COUNTER_MODULUS - 1))
         yield _Need("handshake.control", self._handshake.control)
@@ -257,3 +283,13 @@ class Wiring:
             yield f"{where} carries {found.low:g} to {found.high:g}, and {wanted} does not fit: widen it"
         if need.channel and found.unit and not same_unit(found.unit, need.channel.unit):
             yield f"{where} is in '{found.unit}' on the rig, not '{need.channel.unit}': correct unit and factor"
+
+
+def _require_whole_numbers(action: Action, actuator: Actuator, origin: float, resolution: float) -> None:
+    """If two that follow each other can be sent, so can all."""
+    counts = (action.low + np.arange(2) - origin) / resolution
+    if (np.abs(counts - np.rint(counts)) * resolution > WHOLE).any():
+        raise XilrlError(
+            f"'{action.name}' is discrete, and {actuator.variable} moves in steps of {resolution:g} from {origin:g}, "
+            "which miss its whole numbers: correct its scaling"
+        )

@@ -31,6 +31,7 @@ _CAUSES = {EXCESSIVE_EGR: "too much exhaust gas was recirculated", UNDERBOOST: "
 
 _SOURCES = "plants/egr/*.py", "plants/vehicle/*.py", "plants/blocks.py"
 _BOOST, _VALVE = SIGNALS.index("boost"), SIGNALS.index("valve_position")
+_SENSORS = len(SIGNALS)
 _LINE = round(LONGEST_DELAY_S / TICK_S) + 1
 _LARGEST_DROP = 80 * KPA
 _NOISE_SAMPLES = 10_007  # Then the noise repeats.
@@ -150,17 +151,21 @@ def _cruise(
     periods: int,
     ours: bool,
 ) -> int:
-    step, memory, measured, terms, action = block
+    step, memory, measured, terms, action, present = block
+    valve = rig.view(_RIG)[0].valve
     rewards = np.zeros(len(terms))
     for period in range(1, periods):
+        present[0] = action[0] if ours else valve.series_velocity
         _run(engine, rig, course, TICKS, np.float64(action[0]), ours)
         if rig.view(_RIG)[0].ecu.code:
             return period
         _sample(engine, rig, rewards)
-        _measure(rig, draws, measured)
+        _measure(rig, draws, measured[:_SENSORS])
+        measured[_SENSORS:] = valve.series_velocity  # A correction's input.
         for index in range(len(terms)):
             terms[index] = rewards[index]
         step(memory.ctypes.data, measured.ctypes.data, terms.ctypes.data, action.ctypes.data)
+    present[0] = action[0] if ours else valve.series_velocity
     _run(engine, rig, course, TICKS, np.float64(action[0]), ours)
     return periods
 

@@ -38,7 +38,7 @@ class Port:
 
     def Configure(self, config, force):
         assert force is False
-        self._rig, self._row = connect(config), 17
+        self._rig, self._row = connect(config), 18
         text = Path(config.path.parent, "rig.a2l").read_text()
         self.VariableNames = re.findall(r"/begin (?:MEASUREMENT|CHARACTERISTIC) (\S+)", text)
 
