@@ -22,7 +22,8 @@ from tests.deploy.specimens import POLICIES
 from tests.samples import inputs_for
 from xilrl.deploy.compiler import build_library
 from xilrl.deploy.export import export_policy
-from xilrl.deploy.graph import Graph, forward, step_graph
+from xilrl.deploy.graph import forward, step_graph
+from xilrl.deploy.tensors import Graph
 from xilrl.deploy.tflite_model import encode_tflite
 from xilrl.deploy.vectors import probing_inputs
 

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from tests.deploy.specimens import make_policy
+from xilrl.protocol.policy import Layer
 from xilrl.protocol.signals import Action, Bound, Condition, Derivation, Observation, RewardTerm
 from xilrl.protocol.signature import Signature
 
@@ -35,6 +36,23 @@ def mixed_policy(seed):
     )
     hidden = [(16, 16, 16), (37, 5), (64, 64), (8,), ()][seed % 5]
     return make_policy(signature, hidden, ("tanh", "relu")[seed % 2], (None, None, 0.2)[seed % 3], seed)
+
+
+def touchy_policy(seed):
+    """`mixed_policy` with strong feedback, and by turns with near ties or with inputs far beyond their ranges."""
+    policy, random = mixed_policy(seed), np.random.default_rng(seed)
+    signature, names = policy.signature, [action.name for action in policy.signature.actions]
+    weights, biases = ([getattr(layer, part).copy() for layer in policy.layers] for part in ("weight", "bias"))
+    weights[0][:, [bool(s.derived and s.derived.of[0] in names) for s in signature.observations]] *= 20
+    if seed % 4 < 2:
+        for first, _, levels in (head for head in policy.heads if head.levels):
+            weights[-1][first + 1] = weights[-1][first] * random.normal(1, 1e-6, weights[-1].shape[1])
+            biases[-1][first : first + 2] = biases[-1][first : first + levels].max()
+    else:
+        narrow = [s.replace(high=s.low + (s.high - s.low) / 100) if s.derived else s for s in signature.observations]
+        signature = signature.replace(observations=narrow)
+    layers = [Layer(weight=weight, bias=bias) for weight, bias in zip(weights, biases, strict=True)]
+    return policy.replace(signature=signature, layers=layers)
 
 
 def _pick(random, items):

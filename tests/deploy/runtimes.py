@@ -26,7 +26,7 @@ class FrozenC:
         files = export_policy(policy, "c", folder)
         sources = {path.name: path.read_bytes() for path in files if path.name != "xilrl_selftest.c"}
         build_library(sources, folder / "frozen.so", STRICT)
-        self.library = ctypes.CDLL(str(folder / "frozen.so"))
+        self.folder, self.library = folder, ctypes.CDLL(str(folder / "frozen.so"))
         size = re.search(r"XILRL_STATE_SIZE (\d+)", (folder / "xilrl_policy.h").read_text())[1]
         self.state = np.zeros(int(size), np.float32)
         self.measured = np.zeros(len(policy.signature.measured), np.float32)
@@ -58,7 +58,6 @@ class Fmu:
             for side in ("input", "output")
         )
         self.inputs, self.present = inputs[: len(policy.signature.measured)], inputs[len(policy.signature.measured) :]
-        self.rate_limited = [bool(action.rate_limit) for action in policy.signature.actions]
         self.sample_time = policy.signature.sample_time_s
 
     def reset(self, start=0.0):
@@ -69,7 +68,7 @@ class Fmu:
         self.time = start
 
     def take_over(self, present):
-        self.fmu.setReal(self.present, np.array(present)[self.rate_limited].tolist())
+        self.fmu.setReal(self.present, [float(present[place - self.outputs[-1] - 1]) for place in self.present])
         self.fmu.setBoolean([0], [True])
 
     def step(self, measured, samples=1.0):

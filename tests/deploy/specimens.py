@@ -11,8 +11,9 @@ from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import ActuatorLimits
 
 
-def derived(name, operation, *of, span):
-    return Observation(name=name, unit="", low=-span, high=span, derived=Derivation(operation=operation, of=of))
+def derived(name, operation, *of, span, **keys):
+    rule = Derivation(operation=operation, of=of, **keys)
+    return Observation(name=name, unit="", low=-span, high=span, derived=rule)
 
 
 BUSY = Signature(
@@ -73,6 +74,7 @@ ODD = Signature(
     observations=(
         *(Observation(name=name, unit=name) for name in _ODD_NAMES),
         derived("*/ derived", "change", "*/ int broken /*", span=1),
+        derived("{0} */", "integral", "two\nlines", "// out\\", span=1, limit=1),
     ),
     actions=(Action(name="// out\\", unit="*/", low=0, high=1),),
     bounds=(Bound(action="// out\\", side="upper", offset=0.9, gains={"*/ int broken /*": 0.1}),),
@@ -91,6 +93,36 @@ GEARBOX = Signature(
 )
 
 
+HEATER = Signature(
+    sample_time_s=0.5,
+    observations=(
+        Observation(name="temperature", unit="degC", low=10, high=30),
+        derived("error", "difference", 21.3, "temperature", span=5),
+        derived("error_sum", "integral", "error", "power", span=60, limit=60),
+        derived("smooth", "low_pass", "temperature", span=30, time_constant_s=2),
+        derived("smooth_change", "change", "smooth", span=0.2),
+        derived("last_power", "previous", "power", span=2000),
+        derived("last_fan", "previous", "fan", span=2),
+        Observation(name="power_reference", unit="W", low=0, high=2000, added=True),
+    ),
+    actions=(
+        Action(name="power", unit="W", low=0, high=2000, fallback=100, base="power_reference", span=(-500, 500)),
+        Action(name="fan", unit="", low=0, high=2, discrete=True),
+    ),
+    rewards=(
+        RewardTerm(name="discomfort", unit="K2", source="square", of="error"),
+        RewardTerm(name="wear", unit="W", source="travel", of="power", weight=0.01),
+    ),
+)
+
+
+def linear_policy(signature, gains, bias=None):
+    """`gains` has the weights of each output, by the observation's name."""
+    weight = np.array([[row.get(signal.name, 0.0) for signal in signature.observations] for row in gains])
+    layer = Layer(weight=weight, bias=np.zeros(len(gains)) if bias is None else bias)
+    return Policy(signature=signature, layers=(layer,), activation="tanh", noise_std=0.0)
+
+
 def make_policy(signature, hidden, activation="tanh", noise_std=None, seed=0):
     """Weights that amplify as trained ones do, and spread the actions over their range."""
     random = np.random.default_rng(seed)
@@ -104,9 +136,7 @@ def make_policy(signature, hidden, activation="tanh", noise_std=None, seed=0):
 
 
 def constant_policy(signature, mean):
-    weight = np.zeros((len(signature.actions), len(signature.observations)))
-    layer = Layer(weight=weight, bias=np.full(len(weight), mean))
-    return Policy(signature=signature, layers=(layer,), activation="tanh", noise_std=0.0)
+    return linear_policy(signature, [{}] * len(signature.actions), np.full(len(signature.actions), mean))
 
 
 POLICIES = {

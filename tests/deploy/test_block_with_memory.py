@@ -5,11 +5,10 @@ import pytest
 
 from tests.deploy.random_policies import mixed_policy
 from tests.deploy.runtimes import assert_same_actions, need_compiler, shadow
-from tests.deploy.specimens import GEARBOX, make_policy, spans
+from tests.deploy.specimens import GEARBOX, linear_policy, make_policy, spans
 from xilrl.deploy.block import Flag, Phase
 from xilrl.deploy.compiled_block import CompiledBlock
 from xilrl.deploy.vectors import probing_inputs
-from xilrl.protocol.policy import Layer, Policy
 
 
 def drive(block, policy, measured, *, explore=False, **members):
@@ -23,8 +22,7 @@ def drive(block, policy, measured, *, explore=False, **members):
 
 
 def with_logits(bias, of_last_gear=0.0):
-    weight = np.column_stack([np.zeros(6), np.broadcast_to(of_last_gear, 6)])
-    return Policy(signature=GEARBOX, layers=[Layer(weight=weight, bias=bias)], activation="tanh")
+    return linear_policy(GEARBOX, [{"last_gear": of_last_gear}] * 6, bias)
 
 
 TOP_GEAR = with_logits([0, 0, 0, 0, 0, 1])

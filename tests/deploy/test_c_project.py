@@ -5,9 +5,23 @@ import numpy as np
 import pytest
 
 from tests.deploy import cortex_m4
-from tests.deploy.runtimes import STRICT, FrozenC, need_compiler
-from tests.deploy.specimens import EGR, POLICIES, constant_policy, make_policy
+from tests.deploy.random_policies import mixed_policy, touchy_policy
+from tests.deploy.runtimes import STRICT, FrozenC, need_compiler, run
+from tests.deploy.specimens import (
+    BARE,
+    EGR,
+    GEARBOX,
+    HEATER,
+    POLICIES,
+    constant_policy,
+    derived,
+    linear_policy,
+    make_policy,
+)
+from xilrl.deploy.c_source import block_sources
 from xilrl.deploy.export import export_policy
+from xilrl.deploy.scenes import plan_scenes, promised_error
+from xilrl.deploy.vectors import probing_inputs
 from xilrl.minion.rollout import run_job
 from xilrl.plants.egr.plant import EgrPlant
 from xilrl.policies.controller import replay
@@ -50,6 +64,76 @@ def test_self_test_notices_a_changed_digit_in_a_constant(tmp_path):
     assert "FAILED" in result.stdout
 
 
+@both_blocks
+def test_self_test_of_every_operation_passes_under_sanitizers(tmp_path, trainable):
+    export_policy(mixed_policy(1), "c", tmp_path, trainable=trainable)
+    result = self_test(tmp_path, SANITISED)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.filterwarnings("ignore:rounding in single precision")
+@pytest.mark.parametrize("seed", range(8))
+def test_self_test_passes_despite_near_ties_and_strong_feedback(tmp_path, seed):
+    export_policy(touchy_policy(seed), "c", tmp_path)
+    assert self_test(tmp_path, []).returncode == 0
+
+
+def test_self_test_passes_for_a_policy_whose_replay_is_chaotic(tmp_path):
+    signature = BARE.replace(observations=(*BARE.observations, derived("last", "previous", "u", span=1)))
+    # Two neurons fold the last action onto itself, as the tent map does.
+    layers = Layer(weight=[[0.01, 1], [0.01, -1]], bias=[0, 0]), Layer(weight=[[-2.5, -2.5]], bias=[1])
+    policy = constant_policy(signature, 0).replace(layers=layers, activation="relu")
+    measured = probing_inputs(signature, 64)
+    assert np.abs(run(FrozenC(policy, tmp_path), measured)[0] - replay(policy, measured).applied).max() > 1e-3
+    assert (plan_scenes(policy).action_tolerance == promised_error(policy)).all()
+    assert self_test(tmp_path, []).returncode == 0
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_self_test_holds_ordinary_policies_to_the_promise(seed):
+    policy = mixed_policy(seed)
+    assert (plan_scenes(policy).action_tolerance == promised_error(policy)).mean() > 0.95
+
+
+def with_rule(signature, name, **keys):
+    signals = [s.replace(derived=s.derived.replace(**keys)) if s.name == name else s for s in signature.observations]
+    return signature.replace(observations=signals)
+
+
+# So slow that from most present values, the rate limit alone decides.
+CREEPING = HEATER.replace(actions=[HEATER.actions[0].replace(rate_limit=1), HEATER.actions[1]])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda p: p.replace(layers=(p.layers[0].replace(weight=p.layers[0].weight * 1.001), p.layers[1])),
+        lambda p: p.replace(layers=(p.layers[0], p.layers[1].replace(weight=p.layers[1].weight[[0, 1, 3, 2, 4]]))),
+        lambda p: p.replace(signature=with_rule(CREEPING, "smooth", time_constant_s=2.001)),
+        lambda p: p.replace(signature=with_rule(CREEPING, "error_sum", of=["error"])),
+        lambda p: p.replace(signature=with_rule(CREEPING, "error", of=[21.301, "temperature"])),
+    ],
+    ids=["weights", "logits", "time constant", "anti-windup", "set point"],
+)
+def test_self_test_notices_another_controller(tmp_path, change):
+    policy = make_policy(CREEPING, (8,))
+    export_policy(policy, "c", tmp_path)
+    (tmp_path / "xilrl_tables.h").write_bytes(block_sources(change(policy), trainable=False)["xilrl_tables.h"])
+    assert self_test(tmp_path, []).returncode == 1
+
+
+def test_a_policy_that_rounding_decides_gets_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="rounding in single precision can move 'gear'"):
+        export_policy(linear_policy(GEARBOX, [{"speed": 1}] * 6), "c", tmp_path)
+
+
+def test_reordered_sums_are_refused_or_noticed(tmp_path):
+    export_policy(make_policy(HEATER, ()), "c", tmp_path)
+    unannounced = ["-O1", "-funsafe-math-optimizations", "-U__ASSOCIATIVE_MATH__"]
+    assert self_test(tmp_path, unannounced).returncode == 1
+    assert "Associative math removes" in build(tmp_path, [*unannounced, "-D__ASSOCIATIVE_MATH__"]).stderr
+
+
 def test_fast_math_is_refused(tmp_path):
     export_policy(POLICIES["bare"], "c", tmp_path)
     assert "Fast math removes the checks" in build(tmp_path, ["-ffast-math"]).stderr
@@ -67,8 +151,9 @@ def test_the_header_tells_the_signals(tmp_path):
 
 @needs_cortex_m4
 @both_blocks
-def test_self_test_passes_on_a_cortex_m4(tmp_path, trainable):
-    export_policy(POLICIES["egr-ppo"], "c", tmp_path, trainable=trainable)
+@pytest.mark.parametrize("policy", [POLICIES["egr-ppo"], mixed_policy(2)], ids=["egr", "mixed"])
+def test_self_test_passes_on_a_cortex_m4(tmp_path, policy, trainable):
+    export_policy(policy, "c", tmp_path, trainable=trainable)
     assert "passed" in cortex_m4.run_on_target(tmp_path, "xilrl_selftest.c", [*STRICT, "-O2"])
 
 
@@ -77,7 +162,7 @@ def test_self_test_passes_on_a_cortex_m4(tmp_path, trainable):
 def test_the_egr_controller_fits_a_small_ecu(tmp_path, optimisation):
     export_policy(POLICIES["egr-ppo"], "c", tmp_path)
     size = cortex_m4.footprint(tmp_path, optimisation)
-    assert 4 * 785 < size.flash <= 8192
+    assert 4 * 785 < size.flash <= 6144
     assert size.static == 0
     assert size.interface < size.ram <= 1024
 

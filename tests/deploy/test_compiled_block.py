@@ -247,7 +247,7 @@ def test_the_layout_tells_builds_apart():
 def test_python_and_the_a2l_agree_with_the_compiler(tmp_path, policy):
     export_policy(policy, "c", tmp_path, trainable=True)
     a2l = (tmp_path / "xilrl_block.a2l").read_text("ascii")
-    bare = re.sub(r'"[^"\n\\]*"', "TEXT", a2l)
+    bare = re.sub(r'"[^"\n\\]*"|/\*.*?\*/', "TEXT", a2l)
     assert re.fullmatch(r"[\w\s./-]+", bare)
     names = re.findall(r"/begin (?:MEASUREMENT|CHARACTERISTIC) (\S+)", bare)
     assert len(set(names)) == len(names)

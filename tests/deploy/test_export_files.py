@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.specimens import BARE, POLICIES, constant_policy
+from tests.deploy.specimens import BARE, POLICIES, derived, make_policy
 from xilrl.deploy.export import export_policy
 from xilrl.errors import XilrlError
 from xilrl.protocol.signals import Action, Bound, Observation
@@ -69,12 +69,15 @@ def test_a_missing_library_names_its_extra(tmp_path, monkeypatch, format, module
         ({"observations": (Observation(name="x", unit="", low=0, high=1e60),)}, "range of 'x'"),
         ({"observations": (Observation(name="x", unit="", low=0, high=1e-60),)}, "range of 'x'"),
         ({"actions": (Action(name="u", unit="", low=1, high=1 + 1e-9),)}, "range of 'u'"),
+        ({"actions": (Action(name="u", unit="", low=1e7, high=1e7 + 1, discrete=True),)}, "range of 'u'"),
+        ({"observations": (*BARE.observations, derived("e", "difference", 1e40, "x", span=1))}, "derivation of 'e'"),
+        ({"observations": (derived("last", "previous", "u", span=1),)}, "measures nothing"),
         ({"bounds": (Bound(action="u", side="upper", offset=0, gains={"x": 1e40}),)}, "bound of 'u'"),
     ],
 )
 def test_refuses_what_single_precision_cannot_hold(tmp_path, change, complaint):
     with pytest.raises(XilrlError, match=complaint):
-        export_policy(constant_policy(BARE.replace(**change), 0), "c", tmp_path)
+        export_policy(make_policy(BARE.replace(**change), ()), "c", tmp_path)
 
 
 def test_needs_neither_torch_nor_ray_nor_another_formats_library(tmp_path):

@@ -34,10 +34,12 @@ def describe_block(
     place = "" if epk_address is None else f" ADDR_EPK 0x{epk_address:X}"
     build = [f'    /begin MOD_PAR "" EPK {_string(epk)}{place} /end MOD_PAR'] if epk else []
     objects = "\n".join([*build, *_objects(policy, address, capacity), *more])
+    derived = [summary(signal, policy.signature) for signal in policy.signature.observations if signal.derived]
+    memory = "".join(f"    /* The block derives and remembers {ascii_text(line)} */\n" for line in derived)
     return f"""ASAP2_VERSION 1 71
 /begin PROJECT xilrl "The xilrl RL block"
   /begin MODULE rl_block "Layout {layout_id(policy):08x}"
-    /begin MOD_COMMON ""
+{memory}    /begin MOD_COMMON ""
       BYTE_ORDER MSB_LAST
       ALIGNMENT_LONG 4
       ALIGNMENT_FLOAT32_IEEE 4

@@ -17,7 +17,7 @@ from xilrl.deploy.precision import (
     state_parts,
     state_size,
 )
-from xilrl.deploy.text import ascii_text, identifiers, summary
+from xilrl.deploy.text import STATE_PARTS, ascii_text, derived_signals, identifiers, summary
 from xilrl.policies.exploration import LARGEST_NOISE, RIG_SHARE, SMOOTHING
 from xilrl.policies.inputs import (
     AFFINE,
@@ -44,13 +44,6 @@ _OPTIONAL = {
     INTEGRAL: "INTEGRAL",
 }
 _OPERATIONS = {DIFFERENCE: "DIFFERENCE", CHANGE: "CHANGE", POSITIVE: "POSITIVE"} | _OPTIONAL
-_STATE = {
-    "flag": "1 after a step, -1 after a take-over, 0 after a reset or a fault",
-    "actions": "the last actions",
-    "action_remainders": "what rounding took from their rate limits",
-    "observations": "the last step's inputs and derived signals",
-    "observation_remainders": "what rounding took from those, so that no filter or integral stalls or drifts",
-}
 _NO_ROWS = ["{0}"]  # C has no empty arrays.
 _CONSTANTS = {
     "TOO_LARGE": HUGE,
@@ -95,16 +88,13 @@ def _policy_header(policy: Policy, network: Network32, trainable: bool) -> str:
     widths = [len(signature.observations), *(len(layer.bias) for layer in network.layers)]
     hidden = " ".join(f"LAYER({inputs}, {outputs})" for inputs, outputs in pairwise(widths[:-1]))
     parts = state_parts(signature)
-    derived = [
-        f"state[{place}]: {summary(signal, signature)}"
-        for place, signal in zip(parts["observations"], signature.observations, strict=True)
-        if signal.derived
+    memory = [
+        f"From state[{places.start}], {len(places)} value(s): {STATE_PARTS[name]}" for name, places in parts.items()
     ]
-    memory = [f"From state[{places.start}], {len(places)} value(s): {_STATE[name]}" for name, places in parts.items()]
     sections = [
         _indices("Inputs", "MEASURED", "IN", {s.name: summary(s, signature) for s in signature.measured}),
         _indices("Outputs", "ACTION", "OUT", {s.name: summary(s, signature) for s in signature.actions}),
-        _remark("The block derives these signals itself:", derived),
+        _remark("The block derives these signals itself:", derived_signals(signature)),
         _remark("The block keeps these bounds:", [_sentence(bound) for bound in signature.bounds]),
         _remark("The state is all that the block remembers. A take-over, a reset and a fault clear it.", memory),
     ]

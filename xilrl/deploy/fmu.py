@@ -14,12 +14,14 @@ from fmpy import model_description as fmi
 from xilrl.deploy.c_source import block_sources, fixed_sources
 from xilrl.deploy.compiler import build_library, find_compiler
 from xilrl.deploy.text import Signal, distinct, summary, xml_text
+from xilrl.policies.inputs import INTEGRAL, LAST_ACTION, LOW_PASS, PREVIOUS, derivation_rules
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.signature import Signature
 
 _MODEL = "xilrl_policy"  # Also the prefix in c/xilrl_fmu.c.
 _FLAGS = "0, or why the actions are at their fallback: 1 an input is not finite, 2 a result is not finite"
-_TAKE_OVER = "While this is true, each sample is a first step that starts from the actuators' present values"
+_TAKE_OVER = "While this is true, each sample is a first step, with no memory and from the actuators' present values"
+_PRESENT = "Where the actuator of {} stands, for a take-over"
 _OUTPUT = {"causality": "output", "variability": "discrete", "initial": "calculated"}
 # Only false leaves out an attribute that FMI 2.0 allows for model exchange alone.
 _variable = partial(fmi.ModelVariable, causality="input", canHandleMultipleSetPerTimeInstant=False)
@@ -78,7 +80,7 @@ def _model_description(policy: Policy, source_files: list[str]) -> bytes:
         fmiVersion="2.0",
         modelName=_MODEL,
         instantiationToken=policy.hash,
-        description=f"Policy {policy.hash}, sampled every {step_s} s",
+        description=f"Policy {policy.hash}, sampled every {step_s} s{_derived(policy.signature)}",
         generationTool="xilrl",
         coSimulation=fmi.CoSimulation(
             _MODEL, canHandleVariableCommunicationStepSize=True, canGetAndSetFMUstate=True, canSerializeFMUstate=True
@@ -99,20 +101,40 @@ def _model_description(policy: Policy, source_files: list[str]) -> bytes:
     return bytes(tostring(root, "UTF-8", xml_declaration=True))
 
 
+def _derived(signature: Signature) -> str:
+    signals = "; ".join(summary(signal, signature) for signal in signature.observations if signal.derived)
+    return xml_text(f". It derives and remembers these signals itself: {signals}") if signals else ""
+
+
+def _remembers(signature: Signature) -> bool:
+    """Whether a take-over has signals of the past to clear. A change is left out: it forgets in a step."""
+    return any(rule.operation in (PREVIOUS, LOW_PASS, INTEGRAL) for rule in derivation_rules(signature))
+
+
+def _needs_present(signature: Signature) -> set[int]:
+    """The actions whose last value makes a difference to a step."""
+    rules = derivation_rules(signature)
+    return {
+        *(index for index, action in enumerate(signature.actions) if action.rate_limit or action.hard_rate_limit),
+        *(rule.left for rule in rules if rule.operation == LAST_ACTION),
+        *(rule.right for rule in rules if rule.operation == INTEGRAL and rule.right >= 0),
+    }
+
+
 def _variables(signature: Signature) -> list[fmi.ModelVariable]:
-    """Only a rate limit needs to know where its actuator stands."""
     signals, first_present = _signals(signature), len(signature.measured) + len(signature.actions)
     wanted = [signal.name + "_present" * (index >= first_present) for index, signal in enumerate(signals)]
     *names, flags, take_over = distinct([*map(xml_text, wanted), "flags", "take_over"])
-    variables = []
+    variables, needed = [], _needs_present(signature)
     for index, (name, signal, start) in enumerate(zip(names, signals, _starts(signature), strict=True)):
-        if index >= first_present and not signature.actions[index - first_present].rate_limit:
+        if index >= first_present and index - first_present not in needed:
             continue
         # No min and max: importers would enforce them, and an input may leave its range.
         kind = _OUTPUT if len(signature.measured) <= index < first_present else {"start": repr(start)}
-        description, unit = xml_text(summary(signal, signature)), xml_text(signal.unit) or None
+        text = summary(signal, signature) if index < first_present else _PRESENT.format(signal.name)
+        description, unit = xml_text(text), xml_text(signal.unit) or None
         variables.append(_variable(name, index, "Real", description=description, unit=unit, **kind))
-    if len(variables) > first_present:
+    if needed or _remembers(signature):
         variables.append(
             _variable(take_over, 0, "Boolean", description=_TAKE_OVER, variability="discrete", start=False)
         )

@@ -1,121 +1,43 @@
-"""One control step as a list of tensor operations, which ONNX and TensorFlow Lite both have."""
+"""One control step as tensor operations."""
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from itertools import accumulate
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-from xilrl.deploy.precision import Limits32, operand_owners, round_limits, round_network, state_size
-from xilrl.policies.inputs import CHANGE, DIFFERENCE, plan_inputs
-from xilrl.protocol.policy import Policy
+from xilrl.deploy.graph_inputs import Memory, Pairs, excess, observe
+from xilrl.deploy.precision import Limits32, operand_owners, round_limits, round_network, state_parts, state_size
+from xilrl.deploy.tensors import Graph, Tensor
+from xilrl.deploy.text import STATE_PARTS, Signal, derived_signals, summary
+from xilrl.protocol.policy import Policy, heads
 from xilrl.protocol.record import HUGE
-from xilrl.protocol.signature import Signature
-
-Operator = Literal[
-    "abs", "add", "concat", "dense", "gather", "less", "max", "min", "mul", "relu", "sub", "tanh", "where"
-]
-
-
-@dataclass(eq=False)
-class Tensor:
-    name: str
-    shape: tuple[int, ...]
-    dtype: str = "float32"
-    value: NDArray[Any] | None = None
-    """Only a constant has one."""
-
-    @property
-    def width(self) -> int:
-        return self.shape[-1]
-
-
-class Node(NamedTuple):
-    operator: Operator
-    inputs: tuple[Tensor, ...]
-    output: Tensor
-
-
-@dataclass
-class Graph:
-    """Signals are rows of shape (1, width). One of width 1 goes with any other."""
-
-    inputs: list[Tensor] = field(default_factory=list)
-    outputs: list[Tensor] = field(default_factory=list)
-    constants: list[Tensor] = field(default_factory=list)
-    nodes: list[Node] = field(default_factory=list)
-
-    def input(self, name: str, width: int) -> Tensor:
-        self.inputs.append(Tensor(name, (1, width)))
-        return self.inputs[-1]
-
-    def output(self, name: str, tensor: Tensor) -> None:
-        tensor.name = name
-        self.outputs.append(tensor)
-
-    def apply(self, operator: Operator, *operands: Tensor | ArrayLike) -> Tensor:
-        """An operation element by element."""
-        rows = [self._row(operand) for operand in operands]
-        return self._node(operator, rows, max(row.width for row in rows))
-
-    def clamp(self, value: Tensor, low: Tensor | ArrayLike, high: Tensor | ArrayLike) -> Tensor:
-        return self.apply("min", self.apply("max", value, low), high)
-
-    def concat(self, *operands: Tensor | ArrayLike) -> Tensor:
-        rows = [self._row(operand) for operand in operands]
-        return self._node("concat", rows, sum(row.width for row in rows))
-
-    def gather(self, row: Tensor, columns: Sequence[int]) -> Tensor:
-        return self._node("gather", [row, self._constant(np.array(columns, np.int32))], len(columns))
-
-    def dense(self, row: Tensor, weight: ArrayLike, bias: ArrayLike) -> Tensor:
-        matrix, vector = (self._constant(np.array(part, np.float32)) for part in (weight, bias))
-        return self._node("dense", [row, matrix, vector], vector.width)
-
-    def all(self, conditions: Tensor, groups: ArrayLike) -> Tensor:
-        """For each row of `groups`, whether all the conditions hold that it marks with a 1."""
-        broken = self.dense(self.apply("where", conditions, 0, 1), groups, np.zeros(np.shape(groups)[0]))
-        return self.apply("less", broken, 0.5)
-
-    def _row(self, operand: Tensor | ArrayLike) -> Tensor:
-        if isinstance(operand, Tensor):
-            return operand
-        return self._constant(np.array(operand, np.float32).reshape(1, -1))
-
-    def _constant(self, value: NDArray[Any]) -> Tensor:
-        self.constants.append(Tensor(f"constant_{len(self.constants)}", value.shape, value.dtype.name, value))
-        return self.constants[-1]
-
-    def _node(self, operator: Operator, inputs: list[Tensor], width: int) -> Tensor:
-        output = Tensor(f"{operator}_{len(self.nodes)}", (1, width), "bool" if operator == "less" else "float32")
-        self.nodes.append(Node(operator, tuple(inputs), output))
-        return output
+from xilrl.protocol.signature import WHOLE, Signature
 
 
 def step_graph(policy: Policy) -> Graph:
     """`measured, state` to `action, next_state, fault`, with the arithmetic of `c/xilrl_block.c`."""
     signature, graph = policy.signature, Graph()
-    limits, actions = round_limits(signature), len(signature.actions)
+    limits, discrete = round_limits(signature), [action.discrete for action in signature.actions]
     measured = graph.input("measured", len(signature.measured))
     state = graph.input("state", state_size(signature))
-    stage = graph.gather(state, [0])
+    stage, last, carry, *remembered = (graph.gather(state, part) for part in state_parts(signature).values())
     started, has_action = graph.apply("less", 0.5, stage), graph.apply("less", 0.5, graph.apply("abs", stage))
-    last = graph.apply("where", has_action, graph.gather(state, range(1, 1 + actions)), limits.fallback)
-    carry = graph.gather(state, range(1 + actions, 1 + 2 * actions))
+    last = graph.apply("where", has_action, last, limits.fallback)
 
-    observed = _observe(graph, signature, measured, state, started)
+    observed = observe(graph, signature, limits, measured, Memory(started, Pairs(*remembered), last))
     network = round_network(policy, with_std=False)
-    centred = graph.apply("sub", observed, network.centre)
-    means = forward(graph, policy, graph.apply("mul", centred, network.scale))
-    wanted = graph.apply("add", graph.apply("mul", graph.apply("tanh", means), limits.half_range), limits.middle)
+    centred = excess(graph, observed, network.centre)
+    outputs = forward(graph, policy, graph.apply("mul", centred, network.scale))
+    wanted = _decide(graph, signature, limits, outputs, observed.values)
 
+    if any(discrete):
+        last = graph.merge(discrete, graph.apply("floor", graph.apply("add", last, 0.5)), last)
     action, carry = _limit_rate(graph, limits, wanted, last, carry)
-    watched = [measured, state, means]
+    watched = [measured, state, outputs]
     if signature.bounds:
-        action, values = _apply_bounds(graph, limits, observed, action)
-        watched.append(values)
+        watched.append(values := _bound_values(graph, limits, centred, discrete))
+        action = _apply_bounds(graph, limits, observed.values, values, action)
     if any(each.hard_rate_limit for each in signature.actions):
         action = graph.clamp(action, *(graph.apply(side, last, limits.hard_change) for side in ("sub", "add")))
     action = graph.clamp(action, limits.low, limits.high)
@@ -124,13 +46,14 @@ def step_graph(policy: Policy) -> Graph:
     usable = graph.apply("less", graph.apply("abs", graph.concat(*watched)), HUGE)
     sound = graph.all(usable, np.ones(usable.shape))
     graph.output("action", graph.apply("where", sound, action, limits.fallback))
-    graph.output("next_state", graph.apply("where", sound, graph.concat(1, action, carry, observed), 0))
+    graph.output("next_state", graph.apply("where", sound, graph.concat(1, action, carry, *observed.rows), 0))
     graph.output("fault", graph.apply("where", sound, 0, 1))
+    graph.prune()
     return graph
 
 
 def forward(graph: Graph, policy: Policy, scaled: Tensor) -> Tensor:
-    """The network alone, up to the means."""
+    """The network alone, up to the means and the logits."""
     *hidden, last = round_network(policy, with_std=False).layers
     for layer in hidden:
         scaled = graph.apply(policy.activation, graph.dense(scaled, layer.weight, layer.bias))
@@ -140,37 +63,65 @@ def forward(graph: Graph, policy: Policy, scaled: Tensor) -> Tensor:
 def describe_graph(policy: Policy) -> str:
     """JSON that says what each column of the graph's inputs and outputs is."""
     signature = policy.signature
+    special = {name for a in signature.actions if a.base or a.discrete for name in (a.name, a.base)}
+
+    def meaning(signal: Signal) -> dict[str, str]:
+        """Only where the numbers do not speak for themselves: this text takes flash as part of a model."""
+        return {"description": summary(signal, signature)} if signal.name in special else {}
+
     description = {
         "policy_hash": policy.hash,
         "sample_time_s": signature.sample_time_s,
-        "measured": [signal.model_dump(exclude={"derived"}) for signal in signature.measured],
-        "action": [action.model_dump() | {"fallback": action.rest} for action in signature.actions],
+        "measured": [
+            signal.model_dump(exclude={"derived", "added"}) | meaning(signal) for signal in signature.measured
+        ],
+        "action": [action.model_dump() | {"fallback": action.rest} | meaning(action) for action in signature.actions],
+        "derived": derived_signals(signature),
         "state_size": state_size(signature),
+        "state": [
+            {"name": name, "first": places.start, "size": len(places), "description": STATE_PARTS[name]}
+            for name, places in state_parts(signature).items()
+        ],
     }
     return json.dumps(description, indent=2) + "\n"
 
 
-def _observe(graph: Graph, signature: Signature, measured: Tensor, state: Tensor, started: Tensor) -> Tensor:
-    inputs, previous = plan_inputs(signature), state.width - len(signature.observations)
-    known, column = measured, {index: number for number, index in enumerate(inputs.measured[:, 0].tolist())}
-    waiting = [(*row[:3], row[3] if row[1] == DIFFERENCE else row[2]) for row in inputs.derived.tolist()]
-    while waiting:
-        # All signals of one kind whose operands are known share their nodes. The first one's always are.
-        operation = waiting[0][1]
-        batch = [row for row in waiting if row[1] == operation and row[2] in column and row[3] in column]
-        targets, _, lefts, rights = zip(*batch, strict=True)
-        left = graph.gather(known, [column[index] for index in lefts])
-        if operation == DIFFERENCE:
-            derived = graph.apply("sub", left, graph.gather(known, [column[index] for index in rights]))
-        elif operation == CHANGE:
-            change = graph.apply("sub", left, graph.gather(state, [previous + index for index in lefts]))
-            derived = graph.apply("where", started, change, 0)
-        else:
-            derived = graph.apply("relu", left)
-        column |= {target: known.width + number for number, target in enumerate(targets)}
-        known = graph.concat(known, derived)
-        waiting = [row for row in waiting if row[0] not in column]
-    return graph.gather(known, [column[index] for index in range(len(signature.observations))])
+def _decide(graph: Graph, signature: Signature, limits: Limits32, outputs: Tensor, observed: Tensor) -> Tensor:
+    """The actions before the limits."""
+    layout, actions = heads(signature, learned_std=False), signature.actions
+    groups = [range(head.first, head.first + (head.levels or 1)) for head in layout]
+    # A mean is the largest of a group of one.
+    means, levels = _largest(graph, outputs, groups)
+    wanted = graph.apply("add", graph.apply("mul", graph.apply("tanh", means), limits.half_range), limits.middle)
+    if signature.is_residual:
+        places = {signal.name: index for index, signal in enumerate(signature.observations)}
+        bases = graph.gather(observed, [places[action.base] if action.base else 0 for action in actions])
+        # An action that corrects nothing gets a base of zero.
+        low, high = np.array([limits.low, limits.high]) * [bool(action.base) for action in actions]
+        wanted = graph.apply("add", wanted, graph.clamp(bases, low, high))
+    if any(discrete := [action.discrete for action in actions]):
+        wanted = graph.merge(discrete, graph.apply("add", levels, limits.middle - limits.half_range), wanted)
+    return wanted
+
+
+def _largest(graph: Graph, row: Tensor, groups: Sequence[range]) -> tuple[Tensor, Tensor]:
+    """Each group's largest value and its place in the group, by a knockout in which the earlier one wins a tie.
+
+    ONNX and TensorFlow Lite give their own argmax different types and shapes.
+    """
+    places = graph.row([place for group in sorted(groups, key=min) for place in range(len(group))])
+    while row.width > len(groups):
+        matches = [[(column, min(column + 1, group[-1])) for column in group[::2]] for group in groups]
+        sides = list(zip(*(match for group in matches for match in group), strict=True))
+        (early, late), (early_places, late_places) = (
+            [graph.gather(each, side) for side in sides] for each in (row, places)
+        )
+        late_wins = graph.apply("less", early, late)
+        row = graph.apply("where", late_wins, late, early)
+        places = graph.apply("where", late_wins, late_places, early_places)
+        ends = accumulate(map(len, matches))
+        groups = [range(end - len(group), end) for group, end in zip(matches, ends, strict=True)]
+    return row, places
 
 
 def _limit_rate(graph: Graph, limits: Limits32, wanted: Tensor, last: Tensor, carry: Tensor) -> tuple[Tensor, Tensor]:
@@ -180,20 +131,29 @@ def _limit_rate(graph: Graph, limits: Limits32, wanted: Tensor, last: Tensor, ca
     return action, graph.apply("sub", intended, graph.apply("sub", action, last))
 
 
-def _apply_bounds(graph: Graph, limits: Limits32, observed: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-    """The bounded actions, and each bound's value."""
+def _bound_values(graph: Graph, limits: Limits32, centred: Tensor, discrete: list[bool]) -> Tensor:
+    """`centred` are the observations less their pivots."""
+    bounds, operands = limits.bounds, limits.operands
+    gains = np.zeros((len(bounds), centred.width))
+    np.add.at(gains, (operand_owners(bounds), operands["signal"]), operands["gain"])
+    values = graph.dense(centred, gains, bounds["offset"])
+    if any(whole := [discrete[index] for index in bounds["action"]]):
+        signs = np.where(bounds["upper"], 1, -1)
+        inwards = graph.apply("floor", graph.apply("add", graph.apply("mul", values, signs), WHOLE))
+        values = graph.merge(whole, graph.apply("mul", inwards, signs), values)
+    return values
+
+
+def _apply_bounds(graph: Graph, limits: Limits32, observed: Tensor, values: Tensor, action: Tensor) -> Tensor:
     bounds, operands, owners = limits.bounds, limits.operands, operand_owners(limits.bounds)
-    gains = np.zeros((len(bounds), observed.width))
-    np.add.at(gains, (owners, operands["signal"]), operands["gain"])
-    values = effective = graph.dense(graph.apply("sub", observed, limits.pivots), gains, bounds["offset"])
     if len(operands):
         signals = graph.gather(observed, operands["signal"].tolist())
         inside = graph.apply("less", graph.concat(operands["above"], signals), graph.concat(signals, operands["below"]))
         active = graph.all(inside, np.tile(owners == np.arange(len(bounds))[:, None], 2))
-        effective = graph.apply("where", active, values, np.where(bounds["upper"], HUGE, -HUGE))
+        values = graph.apply("where", active, values, np.where(bounds["upper"], HUGE, -HUGE))
     # One after the other, since a later bound overrules an earlier one. Other actions meet an endless bound.
-    choices = graph.concat(effective, [-HUGE, HUGE])
+    choices = graph.concat(values, [-HUGE, HUGE])
     for number, (index, upper) in enumerate(bounds[["action", "upper"]].tolist()):
         columns = [number if other == index else len(bounds) + upper for other in range(action.width)]
         action = graph.apply("min" if upper else "max", action, graph.gather(choices, columns))
-    return action, values
+    return action

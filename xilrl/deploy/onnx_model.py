@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from onnx import ValueInfoProto, helper, numpy_helper
 
-from xilrl.deploy.graph import Operator, Tensor, describe_graph, step_graph
+from xilrl.deploy.graph import describe_graph, step_graph
+from xilrl.deploy.tensors import Operator, Tensor
 from xilrl.protocol.policy import Policy
 
 # Old enough for the importers in embedded tool chains.

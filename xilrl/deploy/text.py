@@ -4,10 +4,20 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from xilrl.deploy.precision import state_parts
 from xilrl.protocol.signals import Action, Derivation, Observation
 from xilrl.protocol.signature import Signature
 
 Signal = Observation | Action
+
+STATE_PARTS = {
+    "flag": "1 after a step, -1 after a take-over, 0 after a reset or a fault",
+    "actions": "the last actions",
+    "action_remainders": "what rounding took from their rate limits",
+    "observations": "the last step's inputs and derived signals",
+    "observation_remainders": "what rounding took from those, so that no filter or integral stalls or drifts",
+}
+"""What each of `precision.state_parts` holds."""
 
 _OPERATIONS = {
     "difference": "{} - {}",
@@ -60,6 +70,12 @@ def summary(signal: Signal, signature: Signature) -> str:
     if corrected := [action.name for action in signature.actions if action.base == signal.name]:
         return f"{text}: the present controller's output for {' and '.join(corrected)}"
     return f"{text}: {_formula(signal.derived)}" if signal.derived else text
+
+
+def derived_signals(signature: Signature) -> list[str]:
+    """A line for each, with its place in the state."""
+    places = zip(state_parts(signature)["observations"], signature.observations, strict=True)
+    return [f"state[{place}]: {summary(signal, signature)}" for place, signal in places if signal.derived]
 
 
 def _values(action: Action) -> str:

@@ -5,7 +5,8 @@ from typing import Any
 import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
-from xilrl.deploy.graph import Graph, Operator, Tensor, describe_graph, step_graph
+from xilrl.deploy.graph import describe_graph, step_graph
+from xilrl.deploy.tensors import Graph, Operator, Tensor
 from xilrl.protocol.policy import Policy
 
 _SCHEMA_VERSION = 3
@@ -17,6 +18,7 @@ _OPERATORS: dict[Operator, tuple[str, str | None]] = {
     "add": ("ADD", "AddOptions"),
     "concat": ("CONCATENATION", "ConcatenationOptions"),
     "dense": ("FULLY_CONNECTED", "FullyConnectedOptions"),
+    "floor": ("FLOOR", None),
     "gather": ("GATHER", "GatherOptions"),
     "less": ("LESS", None),
     "max": ("MAXIMUM", None),

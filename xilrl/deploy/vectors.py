@@ -5,7 +5,7 @@ import numpy as np
 from xilrl.protocol.record import HUGE, Floats, Floats32
 from xilrl.protocol.signature import Signature
 
-_SCENE_STEPS = 8
+SCENE_STEPS = 8
 
 
 def probing_inputs(signature: Signature, steps: int) -> Floats32:
@@ -13,15 +13,16 @@ def probing_inputs(signature: Signature, steps: int) -> Floats32:
     random = np.random.default_rng(0)
     low, high = np.array([signal.range for signal in signature.measured]).T
     shares = np.empty((steps, len(low)))
-    for number, start in enumerate(range(0, steps, _SCENE_STEPS)):
-        scene = shares[start : start + _SCENE_STEPS]
+    for number, start in enumerate(range(0, steps, SCENE_STEPS)):
+        scene = shares[start : start + SCENE_STEPS]
         if number % 4 == 1:
             scene[:] = random.integers(0, 2, scene.shape)
         elif number % 4 == 3:
             scene[:] = random.uniform(-0.5, 1.5, scene.shape)
         else:
             # Jumps drive derived changes far out of range, where a saturated network would hide errors.
-            scene[:] = random.uniform(0, 1, len(low)) + random.normal(0, 0.01, scene.shape).cumsum(axis=0)
+            drift = 1e-4 if number % 8 == 6 else 1e-2
+            scene[:] = random.uniform(0, 1, len(low)) + random.normal(0, drift, scene.shape).cumsum(axis=0)
     measured = _representable(low + shares * (high - low))
 
     columns = {signal.name: column for column, signal in enumerate(signature.measured)}

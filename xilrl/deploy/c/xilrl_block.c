@@ -204,8 +204,8 @@ SPECIALISED void dense(const float *restrict layer, int inputs, int outputs, con
                        float *restrict out)
 {
     const float *const weights = layer + outputs;
-    int first = 0;
-    for (; first + 16 <= outputs; first += 16) {
+    const int in_sixteens = outputs - (outputs % 16);
+    for (int first = 0; first < in_sixteens; first += 16) {
         float a[4], b[4], c[4], d[4];
         for (int j = 0; j < 4; j++) {
             const float *const bias = layer + first + j;
@@ -225,7 +225,7 @@ SPECIALISED void dense(const float *restrict layer, int inputs, int outputs, con
             sum[0] = a[j], sum[4] = b[j], sum[8] = c[j], sum[12] = d[j];
         }
     }
-    for (; first < outputs; first++) {
+    for (int first = in_sixteens; first < outputs; first++) {
         float sum = layer[first];
         for (int i = 0; i < inputs; i++) sum += in[i] * weights[i * outputs + first];
         out[first] = sum;

@@ -2,6 +2,9 @@
  *
  *     cc -O2 xilrl_block.c xilrl_selftest.c -lm -o selftest && ./selftest
  *
+ * Each scene begins with a take-over. After each step, Python's actions replace the block's last ones. So a policy
+ * that sees its last action amplifies no rounding from step to step, and a near tie spoils no later step.
+ *
  * On a target without stdio, define XILRL_NO_MAIN and call xilrl_selftest().
  */
 #include <math.h>
@@ -12,15 +15,20 @@
 /* Returns the number of checks that failed. */
 int xilrl_selftest(void);
 
+static const float NONE[XILRL_ACTION_COUNT] = {0.0f};
+
 #if XILRL_TRAINABLE
 
 static xilrl_block block;
+static float *const state = block.internal.state;
 
-static void begin(void)
+static void begin(const float *present)
 {
     xilrl_block_init(&block);
-    for (int i = 0; i < XILRL_ACTION_COUNT; i++) block.present[i] = PRESENT[i];
-    block.max_steps = VECTOR_COUNT + 1;
+    for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
+        block.present[i] = present[i];
+    }
+    block.max_steps = (uint32_t)SCENE_STEPS + 1u;
     block.episode_request = 1u;
 }
 
@@ -35,34 +43,77 @@ static uint32_t step(const float *measured, float *action)
 
 static float state[XILRL_STATE_SIZE];
 
-static void begin(void) { xilrl_take_over(state, PRESENT); }
+static void begin(const float *present) { xilrl_take_over(state, present); }
 
 static uint32_t step(const float *measured, float *action) { return xilrl_step(state, measured, action); }
 
 #endif
 
-static int differs(const float *action, const float *expected)
+static int differs(const float *found, const float *expected, const float *tolerance, int count)
 {
-    for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
-        if (!(fabsf(action[i] - expected[i]) <= TOLERANCE[i])) return 1;
+    int any = 0;
+    for (int i = 0; i < count; i++) {
+        if (!(fabsf(found[i] - expected[i]) <= tolerance[i])) {
+            any = 1;
+        }
     }
-    return 0;
+    return any;
 }
+
+static int check_scene(int scene)
+{
+    float *const last = &state[XILRL_STATE_ACTIONS];
+    float action[XILRL_ACTION_COUNT];
+    int failures = 0;
+    begin(PRESENT[scene]);
+    for (int row = scene * SCENE_STEPS; row < ((scene + 1) * SCENE_STEPS); row++) {
+        if (step(MEASURED[row], action) != 0u) {
+            failures++;
+        }
+        failures += differs(action, EXPECTED[row], TOLERANCE[row], XILRL_ACTION_COUNT);
+        failures += differs(last, action, NONE, XILRL_ACTION_COUNT);
+        for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
+            last[i] = EXPECTED[row][i];
+        }
+    }
+    return failures +
+           differs(&state[XILRL_STATE_OBSERVATIONS], MEMORY[scene], MEMORY_TOLERANCE[scene], XILRL_OBSERVATION_COUNT);
+}
+
+#if XILRL_KEEPS_REMAINDERS
+/* A compiler that reorders sums, or hides extra digits in registers, would let filters and integrals stall. */
+static int loses_remainders(void)
+{
+    volatile float terms[2] = {1.0f, 1e-9f};
+    const float one = terms[0];
+    const float tiny = terms[1];
+    const float rounded = one + tiny;
+    return ((tiny - (rounded - one)) < 0.5e-9f) ? 1 : 0;
+}
+#endif
 
 int xilrl_selftest(void)
 {
-    float action[XILRL_ACTION_COUNT], broken[XILRL_MEASURED_COUNT];
+    float action[XILRL_ACTION_COUNT];
+    float broken[XILRL_MEASURED_COUNT];
     int failures = 0;
-    begin();
-    for (int row = 0; row < VECTOR_COUNT; row++) {
-        failures += step(MEASURED[row], action) != 0u || differs(action, EXPECTED[row]);
+    for (int scene = 0; scene < SCENE_COUNT; scene++) {
+        failures += check_scene(scene);
     }
+#if XILRL_KEEPS_REMAINDERS
+    failures += loses_remainders();
+#endif
 
-    for (int i = 0; i < XILRL_MEASURED_COUNT; i++) broken[i] = i == 0 ? NAN : MEASURED[0][i];
-    failures += !(step(broken, action) & XILRL_BAD_INPUT) || differs(action, FALLBACK);
+    for (int i = 0; i < XILRL_MEASURED_COUNT; i++) {
+        broken[i] = (i == 0) ? NAN : MEASURED[0][i];
+    }
+    if ((step(broken, action) & XILRL_BAD_INPUT) == 0u) {
+        failures++;
+    }
+    failures += differs(action, FALLBACK, NONE, XILRL_ACTION_COUNT);
 
 #if XILRL_TRAINABLE
-    begin();
+    begin(PRESENT[0]);
     block.calibration[XILRL_CALIBRATION_WORDS / 2] ^= 1u;
     block.load_request = 1u;
     failures += step(MEASURED[0], action) != XILRL_IDLE || block.load_result != XILRL_BAD_CHECKSUM;
