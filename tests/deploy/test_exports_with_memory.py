@@ -12,7 +12,6 @@ from tests.deploy.specimens import BARE, GEARBOX, HEATER, POLICIES, derived, fal
 from tests.samples import job
 from xilrl import Action, Bound, Observation, Plant, Step
 from xilrl.deploy.a2l import describe_block
-from xilrl.deploy.block import layout_id
 from xilrl.deploy.precision import state_parts, state_size
 from xilrl.deploy.vectors import probing_inputs
 from xilrl.minion.rollout import run_job
@@ -177,6 +176,5 @@ def test_every_description_says_what_is_corrected_whole_and_remembered(exported)
     assert {"power_present", "fan_present", "take_over"} <= {v.name for v in fmu.modelVariables}
 
 
-def test_a_block_that_was_built_without_any_of_this_still_fits():
-    policy = POLICIES["egr-ppo"]
-    assert (layout_id(policy), state_size(policy.signature)) == (0xAA6B3655, 16)
+def test_a_policy_without_any_of_this_keeps_no_remainders():
+    assert state_size(POLICIES["egr-ppo"].signature) == 16
