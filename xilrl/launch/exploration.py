@@ -56,12 +56,14 @@ def _width(action: Action) -> float:
 
 def _affordable_share(plant: Plant, config: Config, policy: Policy, schedule: Schedule) -> float:
     from xilrl.policies.conversion import exploring_widely
+    from xilrl.policies.exploration import LARGEST_NOISE
 
     policy = policy.replace(signature=policy.signature.priced_by(config.reward))
     explorer = exploring_widely(carried_policy(policy, plant.signature, "the model does not suit the agent"))
     count = min(max(_MOST_STEPS // schedule.episode_steps, 1), _EPISODES)
     jobs = [schedule.training_job(explorer, 0, number, schedule.episode_steps) for number in range(count)]
     widths = np.array([_width(action) for action in plant.signature.actions])
+    discrete = np.array([action.discrete for action in plant.signature.actions])
     factors = explorer.signature.reward_factors(config.reward)
 
     def outcome(share: float) -> tuple[float, int]:
@@ -75,5 +77,7 @@ def _affordable_share(plant: Plant, config: Config, policy: Policy, schedule: Sc
         if excess <= 1 and more_failures <= failures:
             return share
         # A loss grows with the noise or with its square, so this does not go far below what is affordable.
-        share *= 0.5 if more_failures > failures else min(max(excess**-0.5, 0.25), 0.8)
+        # Between a third and 1, a discrete action's size takes it from never changing to changing often.
+        least = 0.75 if (discrete & (LARGEST_NOISE * share * widths > 1)).any() else 0.25
+        share *= 0.5 if more_failures > failures else min(max(excess**-0.5, least), 0.8)
     return _SMALLEST_SHARE

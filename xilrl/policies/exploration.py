@@ -30,7 +30,10 @@ def describe_exploration(signature: Signature, sizes: Iterable[float]) -> str:
 def _describe_discrete(name: str, size: float) -> str:
     """It takes another value only where its noise, times `size`, reaches a whole one."""
     if size * LARGEST_NOISE < 1:
-        return f"The discrete {name!r} is NOT explored: its `explore` is {size:.3g}, and that takes 0.5 or so."
+        return (
+            f"The discrete {name!r} is NOT explored. That takes a size of about 0.5, and the rig's `explore` and "
+            f"what the run can afford leave {size:.3g}."
+        )
     share = math.erfc(1 / size / math.sqrt(2))
     return f"The discrete {name!r} tries another value in at most {100 * share:.2g} % of the steps."
 
