@@ -18,8 +18,8 @@ class Loss(NamedTuple):
 
     @classmethod
     def of(cls, run: Subject) -> Self | None:
-        """None unless both have finished, on the same rig if on any, and the agent is behind."""
-        if not run.comparison.compares:
+        """None unless both have finished, on the same rig if on any and with all terms, and the agent is behind."""
+        if not run.comparison.compares or any(score.unscored for score in run.comparison.scores.values()):
             return None
         loss = cls(*run.comparison.scores.values())
         return loss if loss.gap > NEGLIGIBLE * abs(loss.reference.mean_return) else None
