@@ -35,7 +35,8 @@ def events(rig: Path) -> list[dict]:
 
 def minion(rig: Path, results) -> None:
     file = RigFile.read(rig)
-    calm = resting_policy(file, file.limits.fallback)
+    hidden = file.settings.block.hidden if file.settings.block else []
+    calm = resting_policy(file.signature, hidden, file.limits.fallback, file.limits.explore)
     wild = calm.replace(layers=(*calm.layers[:-1], calm.layers[-1].replace(bias=np.array([0.0, 1.0]))))
     scenario = Scenario(purpose="train", drive=load_cycle("wltc3b").segment(1210, 10))
     with closing(WiredBridge(file, trained=False)) as bridge:
