@@ -17,7 +17,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Compare xilrl's defaults with tuned controllers and with the peers.")
     parser.add_argument("folder", type=Path)
     add_plants_option(parser, default=None)
-    parser.add_argument("--steps", type=int, default=PEER_STEPS)
+    parser.add_argument("--steps", type=int, default=300_000)
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--unseen", action="store_true", help="include the plants that are kept for final defaults")
     parser.add_argument("--peers", type=Path, help="another table than benchmarks/suite/peers.csv")

@@ -35,9 +35,13 @@ class PlantResult(NamedTuple):
 
 
 def study_plant(name: str, folder: Path, steps: int, seeds: Sequence[int], peers: Sequence[PeerResult]) -> PlantResult:
-    settings = {"stop.steps": steps, "checkpoints.every": 1}
+    settings = {
+        "stop.steps": steps - round(10 * steps**0.5),
+        "checkpoints.every": 1,
+    }  # The last cycle passes its limit.
     runs = [trained(str(config_of(name)), folder / f"{name}-{steps}-{seed}", seed, **settings) for seed in seeds]
     histories = [History(Run.open(run)) for run in runs]
+    assert all(history.find("last").progress.steps <= steps for history in histories)
     peer_returns: dict[str, list[float]] = {}
     for peer in peers:
         if peer.plant == name:

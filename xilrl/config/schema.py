@@ -97,6 +97,10 @@ class Ppo(AlgorithmBase):
 
     name: Literal["ppo"] = "ppo"
     """Chooses the algorithm."""
+    autotune: bool | None = None
+    """xilrl [tries the model](training.md) for a few thousand steps, gives the controller the memory that it needs,
+    chooses the keys that you leave unset and starts from the reference controller. Unset: unless the config is tuned
+    by hand, which is when it sets all of `lr`, `gamma` and `steps_per_cycle`."""
     epochs: Annotated[int, Field(gt=0, le=1000)] = 10
     """Passes over each batch."""
     gae_lambda: Share = 0.95
@@ -108,6 +112,9 @@ class Ppo(AlgorithmBase):
     kl_target: PositiveFloat = 0.01
     """The KL divergence per update that this penalty aims at. Outside the twin, an update of more than five times
     this is done again with smaller steps."""
+    adaptive_lr: bool = False
+    """The actor's learning rate starts from `lr` and is then adapted, so that each update comes near `kl_target`. It is
+    that target which then halves in `lr_half_life_cycles`."""
     value_coeff: NonNegativeFloat = 1.0
     """The weight of the critic's error in the loss."""
     entropy_coeff: NonNegativeFloat = 0.0
@@ -116,6 +123,18 @@ class Ppo(AlgorithmBase):
     """The first policy's noise, before the tanh. `--from` a PPO run keeps the noise that it has learned, unless you
     give this key with `--set` or the config's value differs from the parent's. Under the twin, every cycle's practice
     starts from this noise, which the plant does not get."""
+    noise_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """In simulation, the correlation of one step's noise with the next one's."""
+    paired: bool = False
+    """In simulation, each training episode is driven twice with the same seed and opposite noise. Their difference is
+    then the noise's doing alone. The noise is not learned, and halves in `lr_half_life_cycles`."""
+    offset_prices: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    """By observation, what training takes from each step's reward for each unit of its size. Under a squared cost
+    alone, an agent learns to stay a little off its set point, on the side where the next is likely to lie."""
+    travel_target: PositiveFloat | None = None
+    """With `paired`, the actuator travel that training aims to stay below, in per cent of the ranges in a step."""
+    travel_price: NonNegativeFloat = 0.0
+    """The most return that training gives up for 1 % less travel while it is above that target."""
 
     @property
     def updates_per_cycle(self) -> int:
@@ -264,6 +283,14 @@ class Config(Settings):
     def uses_twin(self) -> bool:
         by_default = self.stage == "hil" and self.algorithm.name == "ppo"
         return by_default if self.twin.enabled is None else self.twin.enabled
+
+    @property
+    def autotunes(self) -> bool:
+        """For a new run without a parent. A minion for a config's own `[signature]` need not know derived signals."""
+        if not isinstance(self.algorithm, Ppo) or self.stage != "mil":
+            return False
+        by_hand = {"lr", "gamma", "steps_per_cycle"} <= self.algorithm.model_fields_set
+        return not (by_hand or self.signature) if self.algorithm.autotune is None else self.algorithm.autotune
 
     @property
     def falls_back(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from xilrl.config.schema import Config
 from xilrl.errors import RigUnavailableError, XilrlError
+from xilrl.launch.autotuning import cloned_reference
 from xilrl.launch.exploration import announce_exploration
 from xilrl.launch.rigs import RigTerms, rehearsal_rig
 from xilrl.launch.spec import RunSpec
@@ -136,7 +137,7 @@ class Launcher:
                 if watch:
                     watch(status)
 
-            return Trainer(run, spec.config, spec.schedule, self._fleet, attend).train()
+            return Trainer(run, spec.config, spec.schedule, self._fleet, attend, lambda: cloned_reference(spec)).train()
 
     def _own_minions(self, rig: str | None) -> OwnMinions[Any]:
         wanted, folder = self._launch.minions, self._run.minion_folder

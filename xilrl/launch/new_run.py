@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xilrl.config.loading import Overrides
 from xilrl.config.schema import Config
 from xilrl.errors import XilrlError, suggest
+from xilrl.launch.autotuning import autotuned, inherited
 from xilrl.launch.exploration import plan_exploration
 from xilrl.launch.plant import first_fingerprint, hardware_of
 from xilrl.launch.spec import RunSpec, resolved
@@ -42,17 +43,20 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
     `overrides` are those that `config` already has. They tell what the user has asked for expressly.
     """
     origin, parent = find_checkpoint(source) if source else (None, None)
+    if origin:
+        config = inherited(config, origin.config())
     with resolved(config, parent) as (spec, model):
-        asked = spec.config  # It still knows which keys the user has set.
-        spec = spec._replace(config=_with_compile_choice(asked))
         _check_actions(spec.config, spec.signature)
         _check_twin(spec.config, spec.signature)
+        spec, probed_steps = (spec, 0) if parent else autotuned(spec, model)
+        asked = spec.config  # It still knows which keys the user has set.
+        spec = spec._replace(config=_with_compile_choice(asked))
         _check_budget(spec.config, spec.schedule, transferred=parent is not None)
         if config.stage == "hil" and not (launch.listen or launch.rig):
             launch = launch.replace(rig=hardware_of(config))
         info = RunInfo(id=new_run_id(), signature=spec.signature, launch=launch, fingerprint=first_fingerprint(config))
         if not (origin and parent):
-            return NewRun(spec, info, {})
+            return NewRun(spec, info.replace(probed_steps=probed_steps), {})
         start, inheritance, files = plan_transfer(origin, parent, asked, spec.signature, overrides)
         info = info.replace(
             parent=f"{origin.folder.absolute()}@{parent.progress.cycle}",

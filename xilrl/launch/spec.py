@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from pydantic import ValidationError
 
 from xilrl.config.loading import Overrides
-from xilrl.config.schema import Config
+from xilrl.config.schema import Config, Ppo
 from xilrl.errors import XilrlError
 from xilrl.launch.plant import declared_view, opened_plant
 from xilrl.launch.signatures import carried, require_match
@@ -127,6 +127,8 @@ def _plan_schedule(config: Config, signature: Signature, run_id: str) -> Schedul
         raise XilrlError("a config without plant.name needs episodes.steps")
     training = drives(config.episodes.drive_cycles)
     segments = -(-config.algorithm.steps_per_cycle // (config.episodes.steps * config.episodes.repeats))
+    # On a rig no two episodes meet the same disturbances, and the twin pairs its own.
+    ppo = config.algorithm if isinstance(config.algorithm, Ppo) else None
     return Schedule(
         run=run_id,
         seed=config.seed,
@@ -137,6 +139,8 @@ def _plan_schedule(config: Config, signature: Signature, run_id: str) -> Schedul
         validation_drives=drives(config.validation.drive_cycles) or training,
         validation_episodes=config.validation.episodes,
         spread_over=segments if config.uses_twin else None,
+        paired=bool(ppo and ppo.paired and config.stage == "mil" and not config.uses_twin),
+        smoothing=ppo.noise_smoothing if ppo else 0.0,
     )
 
 

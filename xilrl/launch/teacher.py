@@ -21,7 +21,7 @@ class Teacher:
         if plant is None or not plant.has_reference:
             raise XilrlError("the config has no simulated plant with a reference controller to clone: give --data")
         # Repeats of a segment would stand on both sides of the hold-out.
-        self._plant, self._schedule, self._episodes = plant, schedule._replace(repeats=1), 0
+        self._plant, self._schedule, self._episodes = plant, schedule._replace(repeats=1, paired=False), 0
 
     def record(self, driver: Policy | None, steps: int) -> list[Recording]:
         recordings, longest = [], self._schedule.episode_steps

@@ -9,6 +9,6 @@ from xilrl.protocol.episode import Episode
 class Batch(NamedTuple):
     episodes: list[Episode]
     scenarios: list[Hashable | None]
-    """Equal for episodes that were repeats of one segment of a drive cycle, and None where nothing is repeated."""
+    """Equal for episodes that were repeats of one scenario, and None where nothing is repeated."""
     inherited: Sequence[Episode] = ()
     """From the stage before, whose plant may differ. Only the twin takes them."""

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from xilrl.config.schema import Config
 from xilrl.learning.fused import Adam, Flattened, Fused
 from xilrl.learning.layers import linear_layers, perceptron, read_layers
-from xilrl.protocol.policy import Layer, Policy
+from xilrl.protocol.policy import Layer, Policy, heads, output_count
 from xilrl.protocol.record import Floats32
 from xilrl.protocol.signature import Signature
 
@@ -26,6 +26,7 @@ _TRESPASS_WEIGHT = 30.0
 _CLEARANCE = 0.01
 _EXCESS_WEIGHT = 0.1
 _LEAST_SPREAD = 0.1
+_OTHER_VALUES = 0.05
 _ROWS_AT_ONCE = 8192
 
 
@@ -36,13 +37,16 @@ class Cloner:
         """`inputs` show how the observations are spread."""
         torch.set_num_threads(1)  # So that a seed gives one result, whatever the core count.
         self._signature, self._activation = signature, config.algorithm.activation
+        self._heads = heads(signature, learned_std=False)
         self._rng = np.random.default_rng([config.seed, 4])
         # Signals that use little of their range are learned slowly, so the fit sees them standardised.
         self._centre = inputs.mean(axis=0, dtype=np.float64).astype(np.float32)
         self._spread = np.maximum(inputs.std(axis=0, dtype=np.float64), _LEAST_SPREAD).astype(np.float32)
         with torch.random.fork_rng():
             torch.manual_seed(config.seed)
-            self._network = self._build([inputs.shape[1], *config.algorithm.hidden, len(signature.actions)])
+            self._network = self._build(
+                [inputs.shape[1], *config.algorithm.hidden, output_count(signature, learned_std=False)]
+            )
         # Nothing can be learned about a signal that never moved, so the clone must not react to it.
         linear_layers(self._network)[0].weight.data[:, np.ptp(inputs, axis=0) == 0] = 0
         self._flattened = Flattened(self._network)
@@ -75,12 +79,19 @@ class Cloner:
                 rows = torch.from_numpy(self._rng.integers(len(tables[0]), size=_MINIBATCH))
                 state = self._fused_step(*state, lr, *(table.index_select(0, rows) for table in tables))
             self._flattened.load(state[0])
-            if (loss := float(_loss(self._outputs(choosing[0]), *map(torch.from_numpy, choosing[1:])))) < least:
+            if (loss := float(self._loss(self._outputs(choosing[0]), *map(torch.from_numpy, choosing[1:])))) < least:
                 best, least = state[0], loss
         self._flattened.load(best)
 
     def shares(self, inputs: Floats32) -> Floats32:
-        return self._outputs(inputs).tanh().numpy()
+        outputs = self._outputs(inputs)
+        columns = [
+            outputs[:, first : first + levels].argmax(dim=1) * 2 / (levels - 1) - 1
+            if levels
+            else outputs[:, first].tanh()
+            for first, _, levels in self._heads
+        ]
+        return torch.stack(columns, dim=1).numpy()
 
     def policy(self) -> Policy:
         first, *others = read_layers(linear_layers(self._network))
@@ -99,12 +110,33 @@ class Cloner:
         adam, (lr, inputs, *targets) = Adam(*tensors[:4]), tensors[4:]
 
         def loss(parameters: Tensor) -> Tensor:
-            return self._flattened.using(parameters, lambda: _loss(self._network(inputs), *targets))
+            return self._flattened.using(parameters, lambda: self._loss(self._network(inputs), *targets))
 
         return adam.minimise(loss, lr)[0]
 
+    def _loss(self, outputs: Tensor, shares: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
+        continuous = [index for index, head in enumerate(self._heads) if not head.levels]
+        if len(continuous) == len(self._heads):
+            return _distance(outputs, shares, lowest, highest)
+        losses = [
+            _surprise(outputs[:, first : first + levels], shares[:, index])
+            for index, (first, _, levels) in enumerate(self._heads)
+            if levels
+        ]
+        if continuous:
+            losses.append(
+                _distance(outputs[:, : len(continuous)], *(t[:, continuous] for t in (shares, lowest, highest)))
+            )
+        return torch.stack(losses).sum()
 
-def _loss(outputs: Tensor, shares: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
+
+def _surprise(logits: Tensor, shares: Tensor) -> Tensor:
+    """The cross-entropy, against odds that leave RL some exploration."""
+    levels = ((shares + 1) / 2 * (logits.shape[1] - 1)).round().long()
+    return nn.functional.cross_entropy(logits, levels, label_smoothing=_OTHER_VALUES)
+
+
+def _distance(outputs: Tensor, shares: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
     """The absolute error: where a controller jumps between two actions, the squared one would settle between them."""
     given, reach = outputs.tanh(), math.tanh(LARGEST_OUTPUT)
     error = nn.functional.smooth_l1_loss(given, shares.clamp(-reach, reach), beta=_SQUARED_BELOW)

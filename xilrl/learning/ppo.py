@@ -22,6 +22,7 @@ from xilrl.learning.learner import Learner
 from xilrl.learning.parent import Parent, critic_fits, critic_only_cycles
 from xilrl.learning.rewards import updated_scale, weighted_rewards
 from xilrl.learning.rllib import build_seeded
+from xilrl.learning.shaping import next_share, offset_costs, travel_costs
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy, heads
 from xilrl.protocol.record import Floats, Floats32
@@ -30,6 +31,8 @@ from xilrl.protocol.signature import Signature
 _TRUST_REGION = 5
 """The largest KL divergence of one update, in `kl_target`s."""
 _RETREAT, _MOST_ATTEMPTS = 0.4, 30
+_LARGEST_LR_FACTOR = 10.0
+_LEAST_DECAY = 0.2  # Of the KL target and the noise, so that a run that is given more steps still learns.
 
 
 def rllib_config(settings: Ppo) -> Any:
@@ -57,6 +60,11 @@ def rllib_config(settings: Ppo) -> Any:
     )
 
 
+def _single(value: float) -> float:
+    """As a checkpoint holds it, so that a resumed run goes on exactly."""
+    return float(np.float32(value))
+
+
 class PpoLearner(Learner):
     def __init__(self, config: Config, signature: Signature) -> None:
         assert isinstance(config.algorithm, Ppo)
@@ -64,14 +72,25 @@ class PpoLearner(Learner):
         self._settings = config.algorithm
         # RLlib's distribution has the continuous actions first.
         self._sample_order = np.argsort([action.discrete for action in signature.actions], kind="stable")
+        self._deviations = [head.log_std for head in heads(signature, learned_std=True) if head.log_std >= 0]
         self._reward_scale = 0.0
         self._critic_only_cycles = 0
+        self._lr_factor = 1.0
+        self._price_share = 0.0
         self.rllib: FusedPpoLearner = build_seeded(rllib_config(self._settings), signature, config.seed)
         self.module = self.rllib.module[DEFAULT_MODULE_ID]
         self._actor = linear_layers(self.module.encoder.actor_encoder, self.module.pi)
         actor = {id(parameter) for layer in self._actor for parameter in layer.parameters()}
         self._in_critic = torch.cat([torch.full((p.numel(),), id(p) not in actor) for p in self.module.parameters()])
+        self._frozen = torch.cat([self._fixed_deviations(p).flatten() for p in self.module.parameters()])
         self._initialise()
+
+    def _fixed_deviations(self, parameter: Tensor) -> Tensor:
+        """What depends on the noise's size is the same in both episodes of a pair, so they tell nothing about it."""
+        fixed = torch.zeros_like(parameter, dtype=torch.bool)
+        if self._settings.paired and any(parameter is own for own in self._actor[-1].parameters()):
+            fixed[self._deviations] = True
+        return fixed
 
     def _initialise(self) -> None:
         """Orthogonal layers, and a first policy that is plain noise around the middle of the range."""
@@ -81,9 +100,13 @@ class PpoLearner(Learner):
             nn.init.zeros_(layer.bias)
         if self._signature.is_residual:  # It starts as exactly the reference.
             nn.init.zeros_(self._actor[-1].weight)
-        deviations = [head.log_std for head in heads(self._signature, learned_std=True) if head.log_std >= 0]
-        self._actor[-1].bias.data[deviations] = math.log(self._settings.initial_std)
+        self._actor[-1].bias.data[self._deviations] = math.log(self._settings.initial_std)
         self._load(Adam.start(self.rllib.flattened.vector()))
+
+    def _set_noise(self, std: float) -> None:
+        last = self._actor[-1]
+        last.weight.data[self._deviations], last.bias.data[self._deviations] = 0, math.log(std)
+        self.rllib.adam = self.rllib.adam._replace(parameters=self.rllib.flattened.vector())
 
     def policy(self) -> Policy:
         return Policy(signature=self._signature, layers=read_layers(self._actor), activation=self._settings.activation)
@@ -105,25 +128,44 @@ class PpoLearner(Learner):
         rows = math.ceil(settings.epochs * steps / settings.minibatch) * settings.minibatch
         order = np.concatenate([rng.permutation(steps) for _ in range(math.ceil(rows / steps))])[:rows]
         minibatches = torch.from_numpy(order).view(-1, settings.minibatch)
-        statistics = self._fit(columns, minibatches, (self._in_critic | actor_learns) * settings.lr * decay, largest_kl)
+        lr = (self._in_critic | actor_learns) * ~self._frozen * settings.lr
+        if settings.adaptive_lr:
+            statistics = self._fit_to_target(columns, minibatches, lr, settings.kl_target * max(decay, _LEAST_DECAY))
+        else:
+            statistics, _ = self._fit(columns, minibatches, lr * decay, largest_kl)
+        if settings.paired:  # What is best amid much noise is not best without any.
+            self._set_noise(settings.initial_std * max(decay, _LEAST_DECAY))
         return statistics | {"kl_coeff": float(self.rllib.kl_coeff)}
 
-    def _fit(self, columns: dict[str, Tensor], minibatches: Tensor, lr: Tensor, largest_kl: float) -> dict[str, float]:
-        """An update that moves the policy too far is done again, with a smaller `lr` for the actor.
+    def _fit_to_target(
+        self, columns: dict[str, Tensor], minibatches: Tensor, lr: Tensor, target: float
+    ) -> dict[str, float]:
+        """A policy with little noise and high gains needs a learning rate that is a thousand times below another's."""
+        adapted = torch.where(self._in_critic, lr, self._lr_factor * lr)
+        statistics, retreat = self._fit(columns, minibatches, adapted, _TRUST_REGION * target)
+        if lr[~self._in_critic].any():
+            change = min(max(math.sqrt(target / max(statistics["kl"], 1e-12)), 0.5), 1.5)
+            self._lr_factor = _single(min(self._lr_factor * retreat * change, _LARGEST_LR_FACTOR))
+        return statistics | {"lr": self._lr_factor * self._settings.lr}
+
+    def _fit(
+        self, columns: dict[str, Tensor], minibatches: Tensor, lr: Tensor, largest_kl: float
+    ) -> tuple[dict[str, float], float]:
+        """An update that moves the policy too far is done again, with the actor's `lr` times the factor returned.
 
         Clipping does not bound an update: where an advantage is negative, the ratio counts in full. One rare, large
         cost can so give a gradient of a thousand times the usual size. That throws the actor off, and stays in Adam's
         second moment, which then slows the recovery for thousands of steps. The KL rule answers only afterwards.
         """
         start = self.rllib.adam
-        for _ in range(_MOST_ATTEMPTS):
+        for attempt in range(_MOST_ATTEMPTS):
             statistics = self.rllib.fit(columns, minibatches, lr)
             # The first figure is free. It is against the minion's distribution, which a rig may round differently.
             if (
                 statistics["kl"] <= largest_kl
                 or self.rllib.kl_from(start.parameters, columns[Columns.OBS]) <= largest_kl
             ):
-                return statistics
+                return statistics, _RETREAT**attempt
             self._load(start)
             lr = torch.where(self._in_critic, lr, _RETREAT * lr)
         raise diverged()
@@ -134,6 +176,8 @@ class PpoLearner(Learner):
         episodes, gamma = batch.episodes, self._settings.gamma
         scale = (1 - gamma) / (self._reward_scale or 1.0)
         rewards = weighted_rewards(episodes, self._factors, gamma)
+        if prices := self._settings.offset_prices:
+            rewards = [r - offset_costs(e, self._signature, prices) for e, r in zip(episodes, rewards, strict=True)]
         inputs = [network_inputs(self._signature, episode) for episode in episodes]
         all_values = self.module.compute_values({Columns.OBS: torch.from_numpy(np.concatenate(inputs))}).numpy()
         values = np.split(all_values, np.cumsum([len(rows) for rows in inputs[:-1]], dtype=int))
@@ -147,7 +191,7 @@ class PpoLearner(Learner):
             Columns.ACTIONS: [episode.sampled[:, self._sample_order] for episode in episodes],
             Columns.ACTION_DIST_INPUTS: [episode.distribution for episode in episodes],
             Columns.VALUE_TARGETS: targets,
-            Columns.ADVANTAGES: leave_one_out(gains, batch.scenarios),
+            Columns.ADVANTAGES: self._less_travel(leave_one_out(gains, batch.scenarios), batch, scale),
         }
         columns = {name: torch.from_numpy(np.concatenate(part, dtype=np.float32)) for name, part in parts.items()}
         advantages = columns[Columns.ADVANTAGES]
@@ -156,11 +200,22 @@ class PpoLearner(Learner):
         columns[Columns.ACTION_LOGP] = behaviour.logp(self.rllib.by_subspace(columns[Columns.ACTIONS]))
         return columns
 
+    def _less_travel(self, advantages: list[Floats32], batch: Batch, scale: float) -> list[Floats32]:
+        if not (target := self._settings.travel_target):
+            return advantages
+        costs, travel = travel_costs(batch, self._signature)
+        if travel is not None:
+            self._price_share = _single(next_share(self._price_share, travel, target))
+        price = 2 * self._price_share * self._settings.travel_price * scale  # A pair's difference holds all twice.
+        return [(gain - price * cost).astype(np.float32) for gain, cost in zip(advantages, costs, strict=True)]
+
     def state(self) -> dict[str, Floats32]:
         numbers = {
             "kl_coeff": float(self.rllib.kl_coeff),
             "reward_scale": self._reward_scale,
             "critic_only_cycles": self._critic_only_cycles,
+            "lr_factor": self._lr_factor,
+            "price_share": self._price_share,
         }
         return self.rllib.adam.arrays() | {name: np.array([value], np.float32) for name, value in numbers.items()}
 
@@ -169,6 +224,9 @@ class PpoLearner(Learner):
         self.rllib.kl_coeff.data.fill_(float(state["kl_coeff"][0]))
         self._reward_scale = float(state["reward_scale"][0])
         self._critic_only_cycles = int(state["critic_only_cycles"][0])
+        self._lr_factor, self._price_share = (
+            float(state.get(k, [v])[0]) for k, v in (("lr_factor", 1), ("price_share", 0))
+        )
 
     def adopt(self, parent: Parent) -> None:
         if critic_fits(parent, self._config):

@@ -42,7 +42,9 @@ class TwinPpoLearner(PpoLearner):
         for number in range(1, rounds + 1):
             decay = self._settings.lr_decay(cycle) * 0.5 ** (_HALVINGS * (number - 1) / rounds)
             actor_learns = (cycle - 1) * rounds + number > self._critic_only_cycles
-            statistics = self.update(twin.batch(self.policy(), steps, rng), rng, decay, actor_learns=actor_learns)
+            statistics = self.update(
+                twin.batch(self.policy(), steps, rng, pairs), rng, decay, actor_learns=actor_learns
+            )
             if (rounds - number) % _ROUNDS_PER_REHEARSAL == 0 and 2 * number > rounds:
                 candidates.append(scored(twin.rehearsal(self.policy(), 2 * steps)))
         self.restore(max(candidates, key=lambda candidate: candidate[0])[1])

@@ -35,9 +35,7 @@ class Collector:
             for job, episode in zip(jobs, self._fleet.gather(jobs, self._attend), strict=True):
                 if episode and episode.steps:
                     batch.episodes.append(episode)
-                    drive = job.scenario.drive
-                    segment = (drive.name, drive.offset_s) if drive and self._schedule.repeats > 1 else None
-                    batch.scenarios.append(segment)
+                    batch.scenarios.append(self._schedule.repeated(job))
                     cut = episode.steps == job.max_steps < self._schedule.episode_steps
                     if not cut and episode.ending != "interrupted":
                         whole.append(episode)

@@ -2,13 +2,13 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from xilrl.protocol.drive import Drive, random_segment, segment_at
-from xilrl.protocol.job import Job, Scenario
+from xilrl.protocol.job import Exploration, Job, Scenario
 from xilrl.protocol.policy import Policy
 
 VALIDATION_SEED = 1_000_000
@@ -29,13 +29,25 @@ class Schedule(NamedTuple):
     validation_episodes: int
     spread_over: int | None = None
     """With this many segments to a cycle, they are spread evenly: a few random ones would leave gaps."""
+    paired: bool = False
+    """Whether each second training episode is the one before it again, with the opposite noise."""
+    smoothing: float = 0.0
 
     def training_job(self, policy: Policy | None, cycle: int, index: int, max_steps: int) -> Job:
-        seed, drive = int(np.random.default_rng([self.seed, cycle, index, 0]).integers(2**32)), None
+        number, mirrored = divmod(index, 2) if self.paired else (index, 0)
+        seed, drive = int(np.random.default_rng([self.seed, cycle, number, 0]).integers(2**32)), None
         if self.training_drives:
-            drive = self._segment(cycle, index // self.repeats, max_steps * self.sample_time_s)
+            drive = self._segment(cycle, number // self.repeats, max_steps * self.sample_time_s)
             max_steps = drive.steps(self.sample_time_s)
-        return self._job(policy, f"{cycle}-train-{index}", Scenario(seed=seed, purpose="train", drive=drive), max_steps)
+        job = self._job(policy, f"{cycle}-train-{index}", Scenario(seed=seed, purpose="train", drive=drive), max_steps)
+        return job.replace(exploration=Exploration(smoothing=self.smoothing, mirrored=bool(mirrored)))
+
+    def repeated(self, job: Job) -> Hashable | None:
+        """What a training job has in common with its repeats, if it has any."""
+        drive = job.scenario.drive
+        if self.paired:
+            return job.scenario.seed, drive and drive.offset_s
+        return (drive.name, drive.offset_s) if drive and self.repeats > 1 else None
 
     def validation_jobs(self, policy: Policy | None, cycle: int) -> list[Job]:
         """Each whole drive cycle, or the plant's own episode, from each of the validation's starts."""

@@ -31,8 +31,16 @@ class Trainer:
     _learner: Learner
 
     def __init__(
-        self, run: Run, config: Config, schedule: Schedule, fleet: Fleet, watch: Callable[[Status], None]
+        self,
+        run: Run,
+        config: Config,
+        schedule: Schedule,
+        fleet: Fleet,
+        watch: Callable[[Status], None],
+        clone: Callable[[], Checkpoint | None] = lambda: None,
     ) -> None:
+        """`clone` gives what a run without a parent starts from, if anything."""
+        self._clone = clone
         self._run, self._config, self._fleet = run, config, fleet
         self._signature = run.info().signature
         self._factors = self._signature.reward_factors(config.reward)
@@ -117,6 +125,11 @@ class Trainer:
         """Up to checkpoint 0."""
         parent = Checkpoint.read(self._run.parent_file) if self._run.parent_file.exists() else None
         self._build(self._signature)
+        self._count([], steps=self._run.info().probed_steps)
+        if parent is None:
+            self._monitor.report("running", "preparing the first policy")
+            parent = self._clone()
+            self._count([], steps=parent.progress.steps if parent else 0)
         if parent:
             self._learner.adopt(parent)
         self._monitor.activity = "waiting for a minion to set up its plant"
@@ -127,7 +140,7 @@ class Trainer:
             batch, _ = self._collect(self._learner.policy(), 0)
             self._build(with_measured_ranges(self._signature, batch.episodes))
         policy = self._learner.policy()
-        self._save(policy, self._validate(policy) if parent else None)
+        self._save(policy, self._validate(policy) if parent or self._signature.is_residual else None)
 
     def _build(self, signature: Signature) -> Learner:
         self._monitor.attend()

@@ -14,7 +14,7 @@ from xilrl.plants.handover import present_action
 from xilrl.plants.plant import Plant, Values
 from xilrl.plants.values import checked
 from xilrl.policies.controller import Decisions, act, plan_controller, plan_decisions
-from xilrl.policies.exploration import SMOOTHING, smoothed, white_noise
+from xilrl.policies.exploration import SMOOTHING, shaped, smoothed, white_noise
 from xilrl.policies.terms import episode_of
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Scenario
@@ -36,7 +36,9 @@ def run_job(plant: Plant, job: Job, explore: Floats | None = None, signature: Si
     source = plant if isinstance(plant, CompiledPlant) else _Interpreted(plant, asks_reference)
     loop = compiled_loop() if source is plant else closed_loop
     noise = white_noise(job.scenario, job.max_steps, len(signature.actions))
-    decisions = plan_decisions(job.policy, noise if explore is None else smoothed(noise, SMOOTHING))
+    decisions = plan_decisions(
+        job.policy, shaped(noise, job.exploration) if explore is None else smoothed(noise, SMOOTHING)
+    )
 
     started = time.perf_counter()
     kernel, memory, course, first_reading = source.simulation(job.scenario)

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable
-from itertools import accumulate
 
 import numpy as np
 
-from xilrl.protocol.job import Scenario
+from xilrl.jit import entry_point
+from xilrl.protocol.job import Exploration, Scenario
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 
@@ -46,8 +46,16 @@ def white_noise(scenario: Scenario, steps: int, actions: int) -> Floats:
     return np.random.default_rng([scenario.seed, 1]).standard_normal((steps, actions))
 
 
+def shaped(draws: Floats, exploration: Exploration) -> Floats:
+    noise = smoothed(draws, exploration.smoothing) if exploration.smoothing else draws
+    return -noise if exploration.mirrored else noise
+
+
+@entry_point()
 def smoothed(draws: Floats, smoothing: float) -> Floats:
     """A first-order filter that keeps the variance. It starts from 0, so that the hand-over is smooth too."""
-    innovations = math.sqrt(1 - smoothing**2) * draws
-    filtered: Floats = np.array(list(accumulate(innovations, lambda last, new: smoothing * last + new)))
+    filtered = math.sqrt(1 - smoothing**2) * draws
+    for step in range(1, len(filtered)):
+        for action in range(filtered.shape[1]):
+            filtered[step, action] += smoothing * filtered[step - 1, action]
     return filtered.clip(-LARGEST_NOISE, LARGEST_NOISE)

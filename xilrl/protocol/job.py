@@ -44,6 +44,15 @@ class Scenario(Record):
     drive: Drive | None = None
 
 
+class Exploration(Record):
+    """How a simulated training episode's noise is made from the draws of its seed."""
+
+    smoothing: float = Field(default=0.0, ge=0, lt=1)
+    """The correlation of one step's noise with the next one's. A rig has its own."""
+    mirrored: bool = False
+    """Whether each draw has the opposite sign."""
+
+
 class Job(Record):
     """One episode to run."""
 
@@ -53,3 +62,4 @@ class Job(Record):
     scenario: Scenario
     max_steps: int = Field(gt=0, le=MAX_EPISODE_STEPS)
     traces: bool = False
+    exploration: Exploration = Exploration()

@@ -80,12 +80,24 @@ class Signature(Record):
     def with_residual(self, share: float) -> "Signature":
         """For a policy that adds at most `share` of each action's range to the present controller's output."""
         bases = [
-            Observation(name=f"{action.name}_reference", unit=action.unit, low=action.low, high=action.high, added=True)
+            Observation(
+                name=self.free_name(f"{action.name[:180]}_reference"),
+                unit=action.unit,
+                low=action.low,
+                high=action.high,
+                added=True,
+            )
             for action in self.actions
         ]
         most = [share * (action.high - action.low) for action in self.actions]
         actions = [a.replace(base=b.name, span=(-m, m)) for a, b, m in zip(self.actions, bases, most, strict=True)]
         return self.replace(observations=[*self.observations, *bases], actions=actions)
+
+    def free_name(self, name: str) -> str:
+        taken = {signal.name for signal in self.observations} | {action.name for action in self.actions}
+        while name in taken:
+            name += "_"
+        return name
 
     def priced_by(self, weights: Mapping[str, float]) -> "Signature":
         """With the built-in travel term, if `weights` ask for it and the plant has no term of that name."""

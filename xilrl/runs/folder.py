@@ -46,6 +46,8 @@ class RunInfo(Versioned):
     """Whether the parent's policy had passed a validation."""
     explore: dict[str, float] = Field(default_factory=dict)
     """What the model showed to be affordable on a rig, by action."""
+    probed_steps: int = 0
+    """That finding its settings took. They count as training steps."""
     launch: Launch
     fingerprint: Id | None = None
     """Of the plant. Where the master has no file of it, the first minion tells."""

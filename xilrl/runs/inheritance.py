@@ -15,7 +15,7 @@ _NOT_ABOUT_LEARNING = {
     "pretrain": True,
     "checkpoints": True,
     "fleet": True,
-    "algorithm": {"compile"},
+    "algorithm": {"compile", "autotune"},
 }
 
 

@@ -4,6 +4,8 @@ import time
 from pathlib import Path
 
 from xilrl.config.loading import Overrides, load_config
+from xilrl.errors import XilrlError
+from xilrl.launch.autotuning import autotuned
 from xilrl.launch.cloning import CloneReport, clone, store_clone
 from xilrl.launch.evaluator import Evaluator
 from xilrl.launch.spec import resolved
@@ -25,6 +27,9 @@ def pretrain(
     run.check_vacant()
     require_master_extra()
     with resolved(load_config(config, overrides)) as (spec, model):
+        if spec.signature.is_residual:
+            raise XilrlError("a correction starts as the reference controller, so it needs no clone: train it directly")
+        spec = autotuned(spec, model).spec
         if data is None:
             teacher = Teacher(model, spec.schedule)
             policy, report = clone(spec, teacher.record(None, spec.config.pretrain.steps), teacher)

@@ -13,9 +13,11 @@ from xilrl.learning.twin.features import describe_all, log_of, width
 from xilrl.learning.twin.regression import fit_ensemble
 from xilrl.learning.twin.rollout import GOES_ON, Model, Rollout, drive_again
 from xilrl.policies.controller import Controller, Decisions, plan_controller, plan_decisions
+from xilrl.policies.exploration import shaped
 from xilrl.policies.inputs import all_observations
 from xilrl.policies.terms import episode_of
 from xilrl.protocol.episode import Ending, Episode
+from xilrl.protocol.job import Exploration
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats, Floats32
 from xilrl.protocol.signature import Signature
@@ -85,13 +87,16 @@ class Twin:
         self.unexplained = float(left / max(whole, 1e-12))
         """The share of the reward terms' variance that the fit leaves."""
 
-    def batch(self, policy: Policy, steps: int, rng: np.random.Generator) -> Batch:
-        """Exploring episodes of `policy`, each from a random recorded moment."""
+    def batch(self, policy: Policy, steps: int, rng: np.random.Generator, pairs: Exploration | None = None) -> Batch:
+        """Exploring episodes of `policy`, each from a random recorded moment. With `pairs`, repeats are mirrored."""
         batch, controller = Batch([], []), plan_controller(self._signature, policy)
         while steps > 0:
             start = int(rng.integers(self._starts[-1]))
-            for _ in range(_REPEATS):
-                batch.episodes.append(self._episode(policy, controller, start, rng, explore=True))
+            seed = rng.integers(2**32) if pairs else None
+            for repeat in range(_REPEATS):
+                noise = pairs.replace(mirrored=bool(repeat % 2)) if pairs else Exploration()
+                draws = np.random.default_rng(seed) if pairs else rng
+                batch.episodes.append(self._episode(policy, controller, start, draws, noise))
                 batch.scenarios.append(start)
                 steps -= batch.episodes[-1].steps
         return batch
@@ -100,10 +105,10 @@ class Twin:
         """About `steps` steps without exploration, from starts and with draws that are the same for every policy."""
         controller, count = plan_controller(self._signature, policy), -(-steps // self._settings.horizon)
         starts = np.linspace(0, self._starts[-1], count, endpoint=False, dtype=int).tolist()
-        return [self._episode(policy, controller, s, np.random.default_rng(s), explore=False) for s in starts]
+        return [self._episode(policy, controller, s, np.random.default_rng(s), None) for s in starts]
 
     def _episode(
-        self, policy: Policy, controller: Controller, start: int, rng: np.random.Generator, *, explore: bool
+        self, policy: Policy, controller: Controller, start: int, rng: np.random.Generator, noise: Exploration | None
     ) -> Episode:
         """`start` counts through the steps of all own episodes."""
         number, history = int(np.searchsorted(self._starts, start, side="right")) - 1, self._settings.history
@@ -119,7 +124,8 @@ class Twin:
             costs=np.empty((end - start, len(self._signs))),
             penalties=np.empty((end - start, len(self._signs))),
         )
-        decisions = plan_decisions(policy, explore * rng.standard_normal((end - start, len(controller.action))))
+        draws = rng.standard_normal((end - start, len(controller.action)))
+        decisions = plan_decisions(policy, shaped(draws, noise) if noise else np.zeros_like(draws))
         sums = np.empty((2, len(self._signs) + len(self._endings)))
         # The controller goes on from what it would have remembered there.
         recorded = self._own[number]

@@ -8,6 +8,7 @@ from xilrl.jit import entry_point
 from xilrl.minion.rigs.safety import ActionLimits
 from xilrl.minion.rigs.take import InterruptionError
 from xilrl.policies.controller import Decisions, act, plan_controller, plan_decisions
+from xilrl.policies.exploration import smoothed
 from xilrl.policies.limits import Limits, limit
 from xilrl.policies.terms import episode_of
 from xilrl.protocol.policy import Policy
@@ -83,6 +84,7 @@ def warm_up(signature: Signature, limits: ActionLimits) -> None:
     """Compile now all that an episode needs, so that no rig waits for it."""
     decisions, measured = plan_decisions(None, np.zeros((1, len(limits.low)))), np.zeros((2, len(signature.measured)))
     GuardedController(signature, None, Guard(signature, limits, limits.fallback)).command(measured[0], decisions, 0)
+    smoothed(decisions.noise, limits.smoothing)
     reported = np.zeros((1, len(signature.plant_rewards)))
     episode_of(signature, measured, reported, decisions, ending="truncated", plant_s=0, wall_s=0)
 

@@ -1,0 +1,96 @@
+"""Filling in what a config leaves to xilrl, and starting from the reference controller."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from xilrl.config.schema import Config, Ppo
+from xilrl.launch.evaluator import drive
+from xilrl.launch.plant import opened_plant
+from xilrl.launch.spec import RunSpec
+from xilrl.plants.plant import Plant
+from xilrl.protocol.signature import Signature
+from xilrl.runs.checkpoint import Checkpoint, Progress
+
+if TYPE_CHECKING:
+    from xilrl.autotune.experiments import Experimenter
+
+_PROBE_STEPS, _CLONE_STEPS = 1500, 12_000
+_PROBE_SHARE, _CLONE_SHARE = 0.015, 0.08  # Of a smaller budget. A probe is driven three to five times.
+_LEAST_LENGTH = 400  # Steps to which a long episode is cut at most.
+_NOT_INHERITED = {"autotune", "compile", "critic_first_cycles", "residual"}
+
+
+class Tuned(NamedTuple):
+    spec: RunSpec
+    steps: int = 0
+    """That it took on the plant."""
+
+
+def autotuned(spec: RunSpec, model: Plant | None) -> Tuned:
+    """For a run without a parent. The findings do not depend on the seed, so runs that differ in that compare."""
+    if not (model and spec.config.autotunes):
+        return Tuned(spec)
+    from xilrl.autotune.memory import with_memory  # Only now, so that a mistake is reported without waiting for numba.
+    from xilrl.autotune.probing import probe
+    from xilrl.autotune.settings import tuned
+    from xilrl.learning.ranges import with_measured_ranges
+
+    config, signature = spec.config, spec.signature.of_plant.priced_by(spec.config.reward)
+    experimenter = _experimenter(spec, model, signature, _PROBE_STEPS, _PROBE_SHARE, seed=0)
+    findings = probe(experimenter, signature, signature.reward_factors(config.reward))
+    memory = with_memory(signature, findings)
+    signature = with_measured_ranges(memory.signature, [trial.episode for trial in findings.trials])
+    if config.algorithm.residual:
+        signature = signature.with_residual(config.algorithm.residual)
+    return Tuned(RunSpec.of(tuned(config, memory, findings), signature)._replace(view=spec.view), experimenter.steps)
+
+
+def inherited(config: Config, parents: Config) -> Config:
+    """A stage that follows an autotuned one has its settings, where it gives none of its own."""
+    old, new = parents.algorithm, config.algorithm
+    if not (isinstance(old, Ppo) and (old.autotune or old.adaptive_lr)):
+        return config
+    from xilrl.autotune.settings import with_defaults
+
+    keys = (
+        old.model_dump(exclude=_NOT_INHERITED)
+        if old.name == new.name
+        else old.model_dump(include={"hidden", "activation"})
+    )
+    validation = parents.validation.model_dump(include={"every", "episodes"}) if config.stage == "mil" else {}
+    return config.replace(algorithm=with_defaults(new, keys), validation=with_defaults(config.validation, validation))
+
+
+def cloned_reference(spec: RunSpec) -> Checkpoint | None:
+    """What an autotuned run starts from, unless it is a correction or has no reference."""
+    config, signature = spec.config, spec.signature
+    if (
+        not (isinstance(config.algorithm, Ppo) and config.algorithm.autotune and config.plant.name)
+        or signature.is_residual
+    ):
+        return None
+    with opened_plant(config) as plant:
+        if not plant.has_reference or plant.stage != "mil":
+            return None
+        from xilrl.autotune.start import imitation
+
+        experimenter = _experimenter(spec, plant, signature, _CLONE_STEPS, _CLONE_SHARE, config.seed + 1)
+        policy = imitation(experimenter, config, signature)
+    progress = Progress(steps=experimenter.steps)
+    return Checkpoint(progress=progress, policy=policy, validation=None, algorithm="clone", learner={})
+
+
+def _experimenter(
+    spec: RunSpec, plant: Plant, signature: Signature, most_steps: int, share: float, seed: int
+) -> "Experimenter":
+    from xilrl.autotune.experiments import Experimenter
+    from xilrl.autotune.settings import budget_steps
+
+    steps = min(most_steps, share * budget_steps(spec.config, signature.sample_time_s))
+    schedule = spec.schedule._replace(seed=seed, repeats=1, paired=False)
+    length = min(schedule.episode_steps, max(round(steps / 2), _LEAST_LENGTH))
+    return Experimenter(
+        plant,
+        lambda number: schedule.training_job(None, 0, number, length),
+        max(round(steps / length), 2),
+        lambda plant, job: drive(plant, job, signature=signature),
+    )

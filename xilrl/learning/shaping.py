@@ -1,0 +1,56 @@
+"""What engineers expect of a controller and seldom write into a reward: no offset, and no more travel than needed.
+
+Only the learner sees these costs. Returns are the user's own.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from xilrl.learning.batch import Batch
+from xilrl.policies.inputs import all_observations
+from xilrl.protocol.episode import Episode
+from xilrl.protocol.policy import heads
+from xilrl.protocol.record import Floats
+from xilrl.protocol.signature import Signature
+
+_LEAST_SHARE = 0.02  # Of the full price, so that it has not far to rise.
+
+
+def offset_costs(episode: Episode, signature: Signature, prices: Mapping[str, float]) -> Floats:
+    weights = [prices.get(signal.name, 0.0) for signal in signature.observations]
+    return np.abs(all_observations(signature, episode)[1:]) @ weights
+
+
+def travel_costs(batch: Batch, signature: Signature) -> tuple[list[Floats], float | None]:
+    """How much each step's noise adds to the travel, and the travel of a step without noise, in per cent of ranges.
+
+    Two episodes with opposite noise lie to both sides of the one without any, so their mean shows how that would move.
+    A plain cost on travel would be nearly all for the noise, and would not see a jitter that is smaller than the noise.
+    """
+    per_cent = np.array([0.0 if action.discrete else 100 / (action.high - action.low) for action in signature.actions])
+    pairs = defaultdict(list)
+    for number, scenario in enumerate(batch.scenarios):
+        pairs[scenario].append(number)
+    costs, moves = [np.zeros(episode.steps) for episode in batch.episodes], []
+    for pair in (numbers for scenario, numbers in pairs.items() if scenario is not None and len(numbers) > 1):
+        steps = min(batch.episodes[number].steps for number in pair)
+        moves.append(np.diff(np.mean([batch.episodes[number].applied[:steps] for number in pair], axis=0), axis=0))
+        slopes = -np.diff(np.sign(moves[-1]), axis=0, prepend=0, append=0) * per_cent
+        for number in pair:
+            costs[number][:steps] = (slopes * _noise(batch.episodes[number], signature)[:steps]).sum(axis=1)
+    sizes = np.abs(np.concatenate(moves)) @ per_cent if moves else np.zeros(0)
+    return costs, float(sizes.mean()) if len(sizes) else None
+
+
+def next_share(share: float, travel: float, target: float) -> float:
+    """Of the full price. It rises while the travel is above its target, and falls while it is below."""
+    return min(max(share * min(max(travel / target, 0.5), 1.6), _LEAST_SHARE), 1.0)
+
+
+def _noise(episode: Episode, signature: Signature) -> Floats:
+    """What exploring added to each action, in its unit."""
+    means = [head.first for head in heads(signature, learned_std=True)]
+    half_ranges = np.array([(action.reach[1] - action.reach[0]) / 2 for action in signature.actions])
+    return np.asarray((np.tanh(episode.sampled) - np.tanh(episode.distribution[:, means])) * half_ranges)
