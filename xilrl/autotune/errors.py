@@ -123,7 +123,7 @@ def _is_valley(values: Floats, known: Floats, cost: Floats) -> bool:
     sides = np.column_stack([values.clip(min=0), (-values).clip(min=0)])
     if (sides > 0).mean(axis=0).min() < 0.02:
         return False
-    slopes = np.linalg.lstsq(np.column_stack([known, sides / values.std()]), cost)[0][-2:]
+    slopes = np.linalg.lstsq(np.column_stack([known, values > 0, sides / values.std()]), cost)[0][-2:]
     return bool(slopes.min() > 0.1 * slopes.max() > 0)
 
 

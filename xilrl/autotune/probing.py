@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from xilrl.autotune.errors import ControlError, Steps, find_errors
 from xilrl.autotune.experiments import Experimenter, Trial, Trials
@@ -28,7 +29,7 @@ class Habits(NamedTuple):
     noise: float
     """What it tolerates, in halves of each action's range."""
     travel: float
-    """How far it moves its actuators in a step, in per cent of their ranges."""
+    """How far it moves its continuous actions in a step, in per cent of their ranges."""
     switches: bool
     """Whether it only switches between fixed values, as a thermostat does."""
 
@@ -59,7 +60,7 @@ def probe(experimenter: Experimenter, signature: Signature, factors: Floats) -> 
         base, calm = drive_calmly()
     rewards = _rewards(calm, factors)
     regret = float(np.mean((np.quantile(rewards, 0.99) - rewards).clip(min=0)))
-    rise_steps, response_steps = _response_times(experimenter, signature, base, calm)
+    rise_steps, response_steps = _response_times(experimenter, signature, factors, base, calm)
     if experimenter.has_reference:
         if period := _switching_period(calm, signature):  # A pulse shifts its phase for good.
             rise_steps, response_steps = min(rise_steps, max(period // 4, 1)), min(response_steps, period)
@@ -82,21 +83,35 @@ def probe(experimenter: Experimenter, signature: Signature, factors: Floats) -> 
     )
 
 
-def _response_times(experimenter: Experimenter, signature: Signature, base: Floats, calm: Trials) -> tuple[int, int]:
+def _response_times(experimenter: Experimenter, signature: Signature, factors: Floats, base: Floats, calm: Trials) -> tuple[int, int]:
     """The steps until the answer to a pulse has risen, and until most of it has passed, over all observations."""
     pulses, moments = experimenter.pulses(calm)
     sizes = [2 / (action.levels - 1) if action.discrete else _PULSE for action in signature.actions]
     pulsed = experimenter.run(base + pulses * sizes)
     spread = np.concatenate([episode.observations for episode, _ in calm.values()]).std(axis=0)
     answer = np.zeros(max(episode.steps for episode, _ in calm.values()) // 2 + 1)
-    for job in calm.keys() & pulsed.keys():
+    for job in (both := calm.keys() & pulsed.keys()):
         one, other = (trials[job].episode.observations[moments[job] + 1 :][: len(answer)] for trials in (calm, pulsed))
         gap = np.abs(one[: len(other)] - other[: len(one)])
         if (size := (gap[:, spread > 0] / spread[spread > 0]).sum(axis=1)).any():
             answer[: len(size)] += size / size.sum()
     answer += not answer.any()  # Where nothing answered, any time may be needed.
-    risen = np.argmax(answer >= _RISE_SHARE * answer.max())
-    return int(risen) + 1, int(np.searchsorted(answer.cumsum(), _RESPONSE_SHARE * answer.sum())) + 1
+    # An actuator's position answers at once, and would hide a dead time.
+    steps = _steps([*calm.values(), *pulsed.values()], signature, factors)
+    errors = [error.signal for error in find_errors(signature, steps, _responding(signature, calm, pulsed))]
+    dead_steps = [_first_difference(signature, calm[job], pulsed[job], errors) - moments[job] for job in both]
+    risen = int(np.argmax(answer >= _RISE_SHARE * answer.max())) + 1
+    return max(risen, min((steps for steps in dead_steps if steps > 0), default=0)), int(np.searchsorted(answer.cumsum(), _RESPONSE_SHARE * answer.sum())) + 1
+
+
+def _first_difference(signature: Signature, one: Trial, other: Trial, signals: Sequence[int]) -> int:
+    """The first instant at which any of these observations differs, or else 0."""
+    return int(_differences(signature, one, other)[:, signals].any(axis=1).argmax())
+
+
+def _differences(signature: Signature, one: Trial, other: Trial) -> NDArray[np.bool_]:
+    first, second = (all_observations(signature, trial.episode) for trial in (one, other))
+    return np.not_equal(first[: len(second)], second[: len(first)])
 
 
 def _most_noise(signature: Signature) -> float:
@@ -129,8 +144,7 @@ def _finds_more(slow: Floats, white: Floats) -> bool:
 def _responding(signature: Signature, calm: Trials, noisy: Trials) -> list[int]:
     moved = np.zeros(len(signature.observations), bool)
     for job in calm.keys() & noisy.keys():
-        first, second = (all_observations(signature, trials[job].episode) for trials in (calm, noisy))
-        moved |= (first[: len(second)] != second[: len(first)]).any(axis=0)
+        moved |= _differences(signature, calm[job], noisy[job]).any(axis=0)
     return np.flatnonzero(moved).tolist()
 
 
@@ -167,4 +181,4 @@ def _switching_period(trials: Trials, signature: Signature) -> int | None:
 
 def _travel(trials: Trials, signature: Signature) -> float:
     moves = np.concatenate([np.diff(e.applied, axis=0, prepend=e.applied[:1]) for e, _ in trials.values()])
-    return float(100 * np.abs(moves).mean(axis=0) @ [1 / (action.high - action.low) for action in signature.actions])
+    return float(100 * np.abs(moves).mean(axis=0) @ [(not action.discrete) / (action.high - action.low) for action in signature.actions])

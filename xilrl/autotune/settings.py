@@ -84,11 +84,11 @@ def _near_the_reference(config: Config, memory: Memory, findings: Findings, refe
             if error.squared
         },
     }
-    if any(term.source == "travel" for term in signature.rewards):  # The user has said what travel is worth.
+    priced = any(term.source == "travel" for term in signature.rewards)  # The user has said what travel is worth.
+    if priced or reference.travel < _LEAST_TRAVEL:
         return found
-    travel = max(reference.travel, _LEAST_TRAVEL * len(signature.actions))
-    price = _TRAVEL_WORTH * findings.regret / travel
-    return found | {"travel_target": _rounded(_TRAVEL_ROOM * travel), "travel_price": _rounded(price)}
+    price = _TRAVEL_WORTH * findings.regret / reference.travel
+    return found | {"travel_target": _rounded(_TRAVEL_ROOM * reference.travel), "travel_price": _rounded(price)}
 
 
 def _rounded(value: float) -> float:

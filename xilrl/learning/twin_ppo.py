@@ -39,6 +39,7 @@ class TwinPpoLearner(PpoLearner):
 
         candidates = [scored(rehearsal := twin.rehearsal(self.policy(), 2 * steps))]
         self._start_afresh(rehearsal)
+        pairs = Exploration(smoothing=self._settings.noise_smoothing) if self._settings.paired else None
         for number in range(1, rounds + 1):
             decay = self._settings.lr_decay(cycle) * 0.5 ** (_HALVINGS * (number - 1) / rounds)
             actor_learns = (cycle - 1) * rounds + number > self._critic_only_cycles
