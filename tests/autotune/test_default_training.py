@@ -43,7 +43,9 @@ def test_the_agent_starts_as_the_pi_beats_it_and_resumes_exactly(tmp_path):
 
 def test_a_correction_starts_as_exactly_the_reference_and_then_gains(tmp_path):
     run = tmp_path / "run"
-    progress = xilrl.train(config(tmp_path, "Lag", 8000), run, overrides={"algorithm.residual": 0.25}, minions=1).progress
+    progress = xilrl.train(
+        config(tmp_path, "Lag", 8000), run, overrides={"algorithm.residual": 0.25}, minions=1
+    ).progress
     assert find_checkpoint(f"{run}@0")[1].validation.mean_return == progress.reference.mean_return
     assert progress.best.mean_return > progress.reference.mean_return
     assert xilrl.evaluate(run).agent.mean_return == progress.best.mean_return
@@ -52,7 +54,7 @@ def test_a_correction_starts_as_exactly_the_reference_and_then_gains(tmp_path):
 
 
 def test_mixed_actions_are_cloned_and_improved(tmp_path):
-    progress = xilrl.train(config(tmp_path, "Selector", 15_000), tmp_path / "run", minions=1).progress
+    progress = xilrl.train(config(tmp_path, "Selector", 20_000), tmp_path / "run", minions=1).progress
     assert find_checkpoint(f"{tmp_path / 'run'}@0")[1].validation.terms[0] == progress.reference.terms[0] > 20
     assert progress.best.terms[0] == 0
     assert progress.best.terms[1] < progress.reference.terms[1]

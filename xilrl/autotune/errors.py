@@ -15,6 +15,7 @@ _MOST_SIGNALS, _MOST_ROWS = 48, 3000
 _SHORTLIST = 6
 _CLEAR_SHARE, _LARGE_SHARE, _LEAST_SHARE = 0.3, 0.1, 0.002
 """An error explains a clear share of what others left of a cost's variance, or a large one of all, and not nothing."""
+_MOST_LEFT = 0.6  # Of a cost's variance. If errors leave more, it is about something else.
 _JUMP = 5  # Times a signal's mean change.
 
 
@@ -78,27 +79,28 @@ def _candidates(
 
 def _explaining(
     cost: Floats, candidates: Sequence[ControlError], observed: Floats, actions: Floats
-) -> Iterator[ControlError]:
+) -> list[ControlError]:
     """Forward selection. The actions come first, or a cost on effort would be laid to a signal that echoes them."""
     if not candidates or not np.ptp(cost):
-        return
+        return []
     known = np.column_stack([np.ones(len(cost)), *map(_shapes, actions.T)])
     sizes = np.abs([error.values(observed) for error in candidates])
     sizes = (sizes - sizes.mean(axis=1, keepdims=True)) / np.maximum(sizes.std(axis=1, keepdims=True), 1e-300)
-    taken: list[int] = []
+    errors: list[ControlError] = []
+    at_first = _residual(known, cost).var()
     while (left := _residual(known, cost)).var() > _LEAST_SHARE * cost.var():
         ranked = (candidates[number] for number in np.argsort(-(sizes @ left), kind="stable"))
-        shortlist = [error for error in ranked if error.signal not in taken][:_SHORTLIST]
+        shortlist = [error for error in ranked if all(error.signal != one.signal for one in errors)][:_SHORTLIST]
         fits = [_refined(error, known, cost, observed) for error in shortlist]
         fits = [(unexplained, error) for unexplained, error in fits if _is_valley(error.values(observed), known, cost)]
         unexplained, error = min(fits, key=lambda fit: fit[0], default=(np.inf, candidates[0]))
         if (gain := left.var() - unexplained) < min(_CLEAR_SHARE * left.var(), _LARGE_SHARE * cost.var()) or not gain:
-            return
+            break
         shapes = _shapes(error.values(observed))
         absolute, squared = _unexplained(shapes, known, cost)
-        yield error._replace(squared=squared < absolute)
-        taken.append(error.signal)
+        errors.append(error._replace(squared=squared < absolute))
         known = np.column_stack([known, shapes])
+    return errors if left.var() < _MOST_LEFT * at_first else []
 
 
 def _refined(error: ControlError, known: Floats, cost: Floats, observed: Floats) -> tuple[float, ControlError]:

@@ -83,7 +83,9 @@ def probe(experimenter: Experimenter, signature: Signature, factors: Floats) -> 
     )
 
 
-def _response_times(experimenter: Experimenter, signature: Signature, factors: Floats, base: Floats, calm: Trials) -> tuple[int, int]:
+def _response_times(
+    experimenter: Experimenter, signature: Signature, factors: Floats, base: Floats, calm: Trials
+) -> tuple[int, int]:
     """The steps until the answer to a pulse has risen, and until most of it has passed, over all observations."""
     pulses, moments = experimenter.pulses(calm)
     sizes = [2 / (action.levels - 1) if action.discrete else _PULSE for action in signature.actions]
@@ -101,7 +103,9 @@ def _response_times(experimenter: Experimenter, signature: Signature, factors: F
     errors = [error.signal for error in find_errors(signature, steps, _responding(signature, calm, pulsed))]
     dead_steps = [_first_difference(signature, calm[job], pulsed[job], errors) - moments[job] for job in both]
     risen = int(np.argmax(answer >= _RISE_SHARE * answer.max())) + 1
-    return max(risen, min((steps for steps in dead_steps if steps > 0), default=0)), int(np.searchsorted(answer.cumsum(), _RESPONSE_SHARE * answer.sum())) + 1
+    return max(risen, min((steps for steps in dead_steps if steps > 0), default=0)), int(
+        np.searchsorted(answer.cumsum(), _RESPONSE_SHARE * answer.sum())
+    ) + 1
 
 
 def _first_difference(signature: Signature, one: Trial, other: Trial, signals: Sequence[int]) -> int:
@@ -181,4 +185,8 @@ def _switching_period(trials: Trials, signature: Signature) -> int | None:
 
 def _travel(trials: Trials, signature: Signature) -> float:
     moves = np.concatenate([np.diff(e.applied, axis=0, prepend=e.applied[:1]) for e, _ in trials.values()])
-    return float(100 * np.abs(moves).mean(axis=0) @ [(not action.discrete) / (action.high - action.low) for action in signature.actions])
+    return float(
+        100
+        * np.abs(moves).mean(axis=0)
+        @ [(not action.discrete) / (action.high - action.low) for action in signature.actions]
+    )

@@ -21,7 +21,7 @@ _SHORT_HORIZON, _LONG_HORIZON, _LONGEST_HORIZON = 5, 100, 200
 _WIDE_NOISE = 0.5
 _TRAVEL_ROOM = 1.1  # Times the reference's travel.
 _LEAST_TRAVEL = 0.05  # Per cent of a range in a step. A reference that hardly moves is no measure.
-_TRAVEL_WORTH, _OFFSET_WORTH = 1.5, 1.5
+_TRAVEL_WORTH, _OFFSET_WORTH = 2.5, 1.5
 """In regrets: the most that the reference's travel may come to cost in training, and what errors of usual size do."""
 
 
@@ -40,7 +40,6 @@ def tuned(config: Config, memory: Memory, findings: Findings) -> Config:
     cycles = min(config.stop.cycles or math.inf, budget / algorithm.steps_per_cycle)
     found = {
         "autotune": True,
-        "hidden": [32, 32],
         "gamma": _rounded_below_1(1 - 1 / _horizon(findings)),
         "adaptive_lr": "lr" not in algorithm.model_fields_set,
         "kl_target": 0.06,

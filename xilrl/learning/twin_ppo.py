@@ -11,6 +11,7 @@ from xilrl.learning.rewards import weighted_rewards
 from xilrl.learning.twin.twin import Twin
 from xilrl.policies.conversion import exploring_widely, with_exploration, with_softer_odds
 from xilrl.protocol.episode import Episode
+from xilrl.protocol.job import Exploration
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats, Floats32
 
