@@ -58,14 +58,8 @@ def train_and_score(name: str, algorithm: str, seed: int, steps: int) -> Score:
 
 
 def in_order(plants: Sequence[str]) -> list[tuple[str, str, int]]:
-    """The first seed of everything comes first, and the further seeds of the costly SAC last."""
-    return [
-        (name, algorithm, seed)
-        for seeds in (SEEDS[:1], SEEDS[1:])
-        for algorithm in ALGORITHMS
-        for seed in seeds
-        for name in plants
-    ]
+    """All of PPO comes first. The costly SAC then has its first seed on every plant before its second on any."""
+    return [(name, algorithm, seed) for algorithm in ALGORITHMS for seed in SEEDS for name in plants]
 
 
 def main() -> None:

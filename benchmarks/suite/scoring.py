@@ -42,7 +42,7 @@ def score(controller: Controller, seeds: Iterable[int] = TEST_SEEDS) -> Score:
     return Score(
         mean_return=fmean(outcome.total for outcome in outcomes),
         failures=sum(outcome.failed for outcome in outcomes),
-        travel=fmean(outcome.metrics["travel"] for outcome in outcomes),
+        travel=fmean(outcome.metrics.get("travel", np.nan) for outcome in outcomes),
         offset=fmean(offsets) if offsets else np.inf,
     )
 

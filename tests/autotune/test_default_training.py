@@ -48,9 +48,16 @@ def test_a_correction_starts_as_exactly_the_reference_and_then_gains(tmp_path):
     ).progress
     assert find_checkpoint(f"{run}@0")[1].validation.mean_return == progress.reference.mean_return
     assert progress.best.mean_return > progress.reference.mean_return
+    assert xilrl.diagnose(run) is None
     assert xilrl.evaluate(run).agent.mean_return == progress.best.mean_return
     with pytest.raises(xilrl.XilrlError, match=r"needs algorithm.residual = 0.25"):
         xilrl.train(tmp_path / "bare.toml", tmp_path / "next", parent=run, overrides={"algorithm.residual": 0.5})
+
+
+def test_a_correction_that_has_found_nothing_says_so(tmp_path):
+    overrides = {"algorithm.residual": 0.25, "algorithm.lr": 0.0}
+    xilrl.train(config(tmp_path, "Lag", 1500), tmp_path / "run", overrides=overrides, minions=1)
+    assert "the best agent is the reference itself" in xilrl.diagnose(tmp_path / "run").loss
 
 
 def test_mixed_actions_are_cloned_and_improved(tmp_path):

@@ -11,10 +11,11 @@ from xilrl.minion.environment import PlantEnvironment
 from xilrl.minion.rollout import run_job
 from xilrl.policies.controller import replay
 from xilrl.policies.conversion import converted
-from xilrl.policies.inputs import all_observations, network_inputs
+from xilrl.policies.inputs import all_observations, derivation_rules, network_inputs
 from xilrl.policies.network import forward, stack_layers
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.policy import Layer, Policy
+from xilrl.protocol.timing import ActuatorLimits
 
 VALVE = Action(name="valve", unit="%", low=0, high=100)
 GEAR = Action(name="gear", unit="", low=1, high=4, discrete=True)
@@ -82,6 +83,8 @@ def test_an_integral_pushes_no_further_into_an_end_stop_and_can_always_leave_it(
     # The valve stands at 30, 100, 100, 0, 0, 99 %.
     seen = all_observations(declared, driven(declared, [2.0, 2.0, -1.0, -1.0, 0.99, 4.0]))
     np.testing.assert_allclose(seen[:, 1], [1, 1, 0.5, 0.5, 0.995, 1.995])
+    widened = declared.within([ActuatorLimits(fallback=-20, rate_limit=None)])
+    assert derivation_rules(widened) == derivation_rules(declared)
 
 
 def test_the_learner_rebuilds_what_the_network_saw_also_from_a_later_part():

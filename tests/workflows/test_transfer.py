@@ -63,7 +63,7 @@ def test_a_twin_run_that_stopped_before_its_checkpoint_learns_the_same_and_repea
 
 def test_the_next_stage_has_its_parents_episodes_and_with_no_learning_rate_stays_put(config, adapted, tmp_path):
     parent, child = shutil.copytree(adapted, tmp_path / "parent"), tmp_path / "child"
-    changes = TWIN | SLOPE | {"algorithm.lr": 0.0, "reward.distance": 2.0, "stop.cycles": 1}
+    changes = TWIN | SLOPE | {"algorithm.lr": 0.0, "reward.distance": 2.0, "reward.travel": 0.1, "stop.cycles": 1}
     xilrl.train(config, child, overrides=changes, parent=f"{parent}@2", minions=1)
     shutil.rmtree(parent)
     xilrl.resume(child, overrides={"stop.cycles": 2})
@@ -72,7 +72,12 @@ def test_the_next_stage_has_its_parents_episodes_and_with_no_learning_rate_stays
     assert int(column(child, "twin_steps")[0]) == inherited + 2 * 80 + 200
     inheritance = Run(child).info().inheritance
     assert inheritance.kept == ("actor", "critic", "36 stored episodes")
-    assert inheritance.changed == ("reward.distance 1.0 -> 2.0", "algorithm.lr 0.01 -> 0.0", "stop.cycles 2 -> 1")
+    assert inheritance.changed == (
+        "reward.distance 1.0 -> 2.0",
+        "reward.travel unset -> 0.1",
+        "algorithm.lr 0.01 -> 0.0",
+        "stop.cycles 2 -> 1",
+    )
 
 
 def test_the_command_says_what_it_takes_over_and_an_initial_std_takes_effect(config, mil, tmp_path):

@@ -26,9 +26,10 @@ _TRAVEL_WORTH, _OFFSET_WORTH = 2.5, 1.5
 
 
 def budget_steps(config: Config, sample_time_s: float) -> int:
-    """The steps that a run is planned for. One that is limited only in cycles, or not at all, gets a usual number."""
+    """The steps that a run is planned for. One without any limit gets a usual number."""
     stop = config.stop
     limits = [stop.steps, stop.plant_hours and math.ceil(stop.plant_hours * 3600 / sample_time_s)]
+    limits.append(stop.cycles and stop.cycles * config.algorithm.steps_per_cycle)
     return min((int(limit) for limit in limits if limit), default=_USUAL_BUDGET)
 
 

@@ -70,7 +70,8 @@ def _reusable(before: Config, old: Signature, after: Config, new: Signature) -> 
     """Whether a twin of the new stage can learn from the parent's episodes."""
 
     def columns(signature: Signature) -> list[list[str]]:
-        return [[item.name for item in part] for part in (signature.measured, signature.actions, signature.rewards)]
+        parts = signature.measured, signature.actions, signature.of_plant.rewards
+        return [[item.name for item in part] for part in parts]
 
     return after.uses_twin and after.twin.inherit and before.stage == after.stage and columns(old) == columns(new)
 

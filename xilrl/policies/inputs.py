@@ -34,7 +34,7 @@ class Rule(NamedTuple):
     """That constant, or an integral's limit."""
     low: float = 0.0
     high: float = 0.0
-    """Of the action that holds an integral."""
+    """The ends that the action which holds an integral can reach."""
 
 
 _RULE = np.dtype([(name, kind) for name, kind in Rule.__annotations__.items()])
@@ -84,7 +84,8 @@ def derivation_rules(signature: Signature) -> list[Rule]:
                 if not holders:
                     return rule
                 action = signature.actions[number := actions[str(holders[0])]]
-                return rule._replace(right=number, low=action.low, high=action.high)
+                least, most = (action.low, action.high) if action.base else action.reach
+                return rule._replace(right=number, low=max(action.low, least), high=min(action.high, most))
         plain = {"change": CHANGE, "positive": POSITIVE, "previous": PREVIOUS}
         return Rule(target, plain[derivation.operation], signals[name])
 

@@ -42,6 +42,10 @@ class Twin:
         factors = signature.reward_factors(
             {term.name: weights.get(term.name, term.weight) or 1.0 for term in signature.rewards}
         )
+        # The stage before may have lacked the travel term, which comes last and is not fitted.
+        inherited = [
+            e.replace(terms=np.pad(e.terms, [(0, 0), (0, len(factors) - e.terms.shape[1])])) for e in inherited
+        ]
         pieces = screen([*own, *inherited], signature, factors).pieces
         own, inherited = ([*chain(*part)] for part in (pieces[: len(own)], pieces[len(own) :]))
         episodes, history = [*own, *inherited], settings.history

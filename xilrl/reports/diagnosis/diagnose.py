@@ -8,7 +8,7 @@ import numpy as np
 from xilrl.errors import XilrlError
 from xilrl.reports.diagnosis import steps
 from xilrl.reports.diagnosis.failures import failure_findings
-from xilrl.reports.diagnosis.findings import Diagnosis, Finding, Step
+from xilrl.reports.diagnosis.findings import Diagnosis, Finding, Step, rounded
 from xilrl.reports.diagnosis.loss import Loss
 from xilrl.reports.diagnosis.progress import still_improving
 from xilrl.reports.subject import Subject
@@ -18,11 +18,19 @@ _RESIDUAL = 0.25
 
 
 def diagnosis_of(run: Subject) -> Diagnosis | None:
-    """None unless the run has ended, and its agent is behind the reference or has never finished a validation."""
+    """None unless the run has ended, and its agent is behind the reference, is the reference or never finished."""
     if run.status.state not in ("finished", "stopped") or run.last is None or run.last.algorithm == "clone":
         return None
     if loss := Loss.of(run):
         return Diagnosis(loss.told(run), _concluded(run, _findings(run, loss)))
+    if (
+        run.last.progress.best_cycle == 0 < run.last.progress.cycle
+        and run.signature.is_residual
+        and not run.info.parent
+    ):
+        told = "Training found no correction that does better than none, so the best agent is the reference itself."
+        seen = "The reference may be near the best that this reward allows, or any noise may cost it much."
+        return Diagnosis(told, [Finding("unknown", seen, steps.from_scratch(run, "Try less noise", _quieter(run)))])
     if not run.agent and (problem := run.last.validation and run.last.validation.problem):
         told = f"No validation ended without failure. The last one: {problem.rstrip('.')}."
         return Diagnosis(told, _concluded(run, failure_findings(run, problem)))
@@ -65,6 +73,12 @@ def _findings(run: Subject, loss: Loss) -> Iterator[Finding]:
     yield Finding("unknown", seen, Step("Compare the signals of both controllers:", steps.traces(run)))
 
 
+def _quieter(run: Subject) -> dict[str, float]:
+    algorithm = run.config.algorithm
+    key = "initial_std" if algorithm.name == "ppo" else "noise_std"
+    return {f"algorithm.{key}": rounded(getattr(algorithm, key) / 5)}
+
+
 def _concluded(run: Subject, findings: Iterable[Finding]) -> list[Finding]:
     """With the step that helps whatever the cause, and with each command only once."""
     found: list[Finding] = []
@@ -73,7 +87,7 @@ def _concluded(run: Subject, findings: Iterable[Finding]) -> list[Finding]:
         repeated = code and any(code == earlier.step.code for earlier in found)
         found.append(finding._replace(step=Step(f"{advice[:-1]}, with the command above.")) if repeated else finding)
     if run.reference and not any(action.base or action.discrete for action in run.signature.actions):
-        seen = "The agent stands alone, so it has to learn all that the reference already does."
+        seen = "The agent stands alone, so it can be worse than the reference."
         advice = "Train it as a correction, which starts as exactly the reference and adds to its output"
         found.append(Finding("correction", seen, steps.from_scratch(run, advice, {"algorithm.residual": _RESIDUAL})))
     return found
