@@ -71,7 +71,7 @@ def test_mixed_actions_are_cloned_and_improved(tmp_path):
     ("plant", "overrides", "message"),
     [
         ("Selector", {"algorithm.name": "td3"}, "'mode' is discrete"),
-        ("Selector", {"algorithm.residual": 0.1}, "'mode' is discrete"),
+        ("Selector", {"algorithm.residual": 0.1}, "'mode' is discrete, so it cannot be corrected"),
         ("Bare", {"algorithm.residual": 0.1}, "has none"),
     ],
 )
@@ -79,6 +79,14 @@ def test_what_cannot_work_is_refused_before_anything_is_written(tmp_path, plant,
     with pytest.raises(xilrl.XilrlError, match=message):
         xilrl.train(config(tmp_path, plant, 1000), tmp_path / "run", overrides=overrides)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_checkpoint_that_gains_only_by_far_more_travel_is_not_the_best(tmp_path):
+    overrides = {"algorithm.travel_target": 1000.0, "algorithm.travel_price": 1000.0, "algorithm.residual": 0.25}
+    progress = xilrl.train(config(tmp_path, "Lag", 8000), tmp_path / "run", overrides=overrides, minions=1).progress
+    last = find_checkpoint(f"{tmp_path / 'run'}@last")[1].validation
+    assert last.mean_return > progress.best.mean_return
+    assert last.travel > 1.2 * progress.reference.travel >= progress.best.travel
 
 
 def pair(policy):

@@ -1,5 +1,7 @@
 """What probing finds on loops whose answers are known."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from xilrl.autotune.errors import ControlError, Steps, find_errors
 from xilrl.config.schema import Config, Ppo
 from xilrl.launch.autotuning import autotuned, inherited
 from xilrl.launch.spec import RunSpec
+from xilrl.learning.shaping import travel_price
 from xilrl.plants.gym import GymPlant
 
 
@@ -45,7 +48,7 @@ def test_several_errors_in_one_cost_are_found_and_a_limit_is_none(seed):
     errors = observed[:, 5] - observed[:, first], 5.5 - observed[:, second]
     tracking = sum(rng.uniform(0.5, 2) * np.abs(error) ** (1 + seed % 2) for error in errors)
     costs = np.column_stack([tracking + rng.normal(0, 0.02, 800), (observed[:, limited] - 5.3).clip(0)])
-    found = find_errors(signature, Steps(observed, observed, rng.normal(size=(800, 1)), costs), range(4))
+    found = find_errors(signature, Steps(observed, observed, rng.normal(size=(800, 1)), costs), range(4), range(4, 7))
     assert set(found) == {ControlError(first, 5, bool(seed % 2)), ControlError(second, 5.5, bool(seed % 2))}
 
 
@@ -81,7 +84,32 @@ def test_given_keys_are_kept_and_the_seed_changes_nothing():
     algorithm = one.config.algorithm
     assert (algorithm.hidden, algorithm.gamma, algorithm.adaptive_lr, algorithm.paired) == ([8], 0.5, False, True)
     assert (one.signature, algorithm) == (other.signature, other.config.algorithm)
-    assert tuned(Lag(), reward={"travel": 0.1}).config.algorithm.travel_target is None
+    priced = tuned(Lag(), reward={"travel": 0.1})
+    assert travel_price(one.config, one.signature) > travel_price(priced.config, priced.signature) == 0
+
+
+def test_a_plant_that_ignores_its_seed_is_named_and_still_gets_its_integral(caplog):
+    class Careless(Lag):
+        seeds = iter(range(1000))
+
+        def reset(self, scenario):
+            return super().reset(scenario.replace(seed=next(self.seeds)))
+
+    spec = tuned(Careless())
+    assert "scenario.seed" in caplog.text
+    assert [rule.of for rule in rules(spec, "difference").values()] in ([("wanted", "level")], [("level", "wanted")])
+    assert spec.config.algorithm.initial_std == 0.05
+
+
+def test_a_plant_that_draws_from_the_global_generators_repeats_and_leaves_them_as_they_were(caplog):
+    class Global(Lag):
+        def reset(self, scenario):
+            return super().reset(scenario.replace(seed=np.random.randint(1000) + random.randrange(1000)))
+
+    np.random.seed(1)
+    assert rules(tuned(Global()), "integral")
+    assert not caplog.text
+    assert np.random.random() == np.random.RandomState(1).random()
 
 
 @pytest.mark.parametrize("algorithm", [Ppo(lr=0.01, gamma=0.5, steps_per_cycle=9), Ppo(autotune=False)])

@@ -11,7 +11,7 @@ import numpy as np
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 
-_MOST_SIGNALS, _MOST_ROWS = 48, 3000
+_MOST_SIGNALS, _LEAST_ROWS, _MOST_ROWS = 48, 50, 3000
 _SHORTLIST = 6
 _CLEAR_SHARE, _LARGE_SHARE, _LEAST_SHARE = 0.3, 0.1, 0.002
 """An error explains a clear share of what others left of a cost's variance, or a large one of all, and not nothing."""
@@ -42,14 +42,18 @@ class Steps(NamedTuple):
     """The weighted reward terms, with costs positive."""
 
 
-def find_errors(signature: Signature, steps: Steps, responding: Sequence[int]) -> list[ControlError]:
-    """`responding` are the observations that the actions move. Any other may be a set point."""
-    given = [index for index in range(len(signature.observations)) if index not in responding][:_MOST_SIGNALS]
+def find_errors(
+    signature: Signature, steps: Steps, responding: Sequence[int], given: Sequence[int]
+) -> list[ControlError]:
+    """`responding` are the observations that the actions move. Those in `given` may be set points."""
+    if len(steps.costs) < _LEAST_ROWS:
+        return []
+    given = list(given[:_MOST_SIGNALS])
     # Where a set point jumps, plants differ in which of its values the step's cost is of.
     changes = np.abs(steps.after - steps.before)[:, given]
     rows = np.flatnonzero((changes <= _JUMP * changes.mean(axis=0)).all(axis=1))
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
-    if len(rows) < 50:
+    if len(rows) < _LEAST_ROWS:
         return []
     observed, actions = steps.after[rows], steps.actions[rows]
     candidates = list(_candidates(signature, observed, responding[:_MOST_SIGNALS], given))
@@ -73,7 +77,8 @@ def _candidates(
         if not signal.derived:
             yield from (ControlError(index, float(at)) for at in np.quantile(observed[:, index], [0.2, 0.5, 0.8]))
             for other in given:
-                if signals[other].unit == signal.unit and {signal.name, signals[other].name} not in declared:
+                alike = other != index and signals[other].unit == signal.unit
+                if alike and {signal.name, signals[other].name} not in declared:
                     yield ControlError(index, other)
 
 

@@ -15,7 +15,8 @@ from xilrl.protocol.signals import Action, Derivation, Observation, Operation
 from xilrl.protocol.signature import Signature
 
 _MOST_LOOPS = 16
-_INTEGRAL_ROOM = 2.0  # Times the most that it has been seen to reach.
+_ROOM_IF_HELD, _ROOM_IF_FREE = 10.0, 2.0
+"""An integral's limit, in times the most that it has been seen to reach."""
 
 
 class Memory(NamedTuple):
@@ -92,13 +93,14 @@ def _loop_of(error: ControlError, signature: Signature, trials: Sequence[Trial])
 
 
 def _with_integrals_limited(signature: Signature, trials: Sequence[Trial]) -> Signature:
-    """In service an integral runs for hours. It must not go far beyond what the network has been trained with."""
+    """At its limit an integral leaves an offset, so one that an action's end holds has room for loads never seen.
+
+    Nothing else stops a free one, which in hours of service must not go far beyond what the network was trained with.
+    """
     peaks = np.abs(np.concatenate([all_observations(signature, trial.episode) for trial in trials])).max(axis=0)
-    return signature.replace(
-        observations=[
-            signal.replace(derived=signal.derived.replace(limit=float(f"{_INTEGRAL_ROOM * peak or 1.0:.2g}")))
-            if signal.added and signal.derived and signal.derived.limit
-            else signal
-            for signal, peak in zip(signature.observations, peaks, strict=True)
-        ]
-    )
+    observations = list(signature.observations)
+    for index, signal in enumerate(observations):
+        if signal.added and (rule := signal.derived) and rule.limit:
+            limit = (_ROOM_IF_HELD if len(rule.of) == 2 else _ROOM_IF_FREE) * peaks[index] or 1.0
+            observations[index] = signal.replace(derived=rule.replace(limit=float(f"{limit:.2g}")))
+    return signature.replace(observations=observations)

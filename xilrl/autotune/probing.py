@@ -1,5 +1,6 @@
 """What a plant shows when its reference controller is disturbed."""
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,11 +13,13 @@ from xilrl.policies.inputs import all_observations
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 
+log = logging.getLogger(__name__)
+
 _FIRST_NOISE, _LEAST_NOISE, _MOST_NOISE = 0.05, 0.003, 0.15
 _NOISE_LOSS = 0.1
 """Exploration may add this share to what the reference loses against its own best steps."""
 _PULSE = 0.1
-_RESPONSE_SHARE = 0.75
+_RESPONSE_SHARE, _USUAL_RESPONSE = 0.75, 30
 _RISE_SHARE = 0.8
 _NOISE_PACE = 2.0  # The noise changes this many times as fast as the response rises.
 _SWITCHING_SHARE = 0.8
@@ -60,13 +63,33 @@ def probe(experimenter: Experimenter, signature: Signature, factors: Floats) -> 
         base, calm = drive_calmly()
     rewards = _rewards(calm, factors)
     regret = float(np.mean((np.quantile(rewards, 0.99) - rewards).clip(min=0)))
-    rise_steps, response_steps = _response_times(experimenter, signature, factors, base, calm)
+    pulses, moments = experimenter.pulses(calm)
+    sizes = [2 / (action.levels - 1) if action.discrete else _PULSE for action in signature.actions]
+    pulsed = experimenter.run(base + pulses * sizes)
+    differences = {job: _differences(signature, calm[job], pulsed[job]) for job in calm.keys() & pulsed.keys()}
+    # Under the same seed, nothing may differ before the pulse.
+    if repeats := not any(rows[: moments[job] + 1].any() for job, rows in differences.items()):
+        rise_steps, response_steps = _response_times(calm, pulsed, moments)
+        # An actuator's position answers at once, and would hide a dead time.
+        watched = [error.signal for error in _errors(signature, factors, calm, pulsed)]
+        delays = [int(rows[:, watched].any(axis=1).argmax()) - moments[job] for job, rows in differences.items()]
+        rise_steps = max(rise_steps, min((steps for steps in delays if steps > 0), default=0))
+    else:
+        log.warning(
+            "The plant gave two different episodes for one seed, so xilrl cannot measure how it responds, and it will "
+            "learn more slowly. Draw all of its randomness from `np.random.default_rng(scenario.seed)` in `reset`."
+        )
+        rise_steps, response_steps = 1, _USUAL_RESPONSE
     if experimenter.has_reference:
         if period := _switching_period(calm, signature):  # A pulse shifts its phase for good.
             rise_steps, response_steps = min(rise_steps, max(period // 4, 1)), min(response_steps, period)
         # A slow plant hardly answers white noise, and an agent would learn to dither from it.
         smoothing = max(1 - _NOISE_PACE / rise_steps, 0.0)
-        noise, noisy = _affordable_noise(experimenter, smoothing, calm, factors, regret, _most_noise(signature))
+        if repeats:
+            noise, noisy = _affordable_noise(experimenter, smoothing, calm, factors, regret, _most_noise(signature))
+        else:
+            noise = min(_FIRST_NOISE, _most_noise(signature))
+            noisy = experimenter.run(noise * experimenter.noise(smoothing))
         habits = Habits(noise, _travel(calm, signature), bool(period))
     else:
         habits, noisy = None, experimenter.run(np.tanh(experimenter.noise(0.0)))
@@ -76,41 +99,37 @@ def probe(experimenter: Experimenter, signature: Signature, factors: Floats) -> 
         response_steps=response_steps,
         ends=any(trial.episode.terminal for trial in trials),
         smoothing=smoothing,
-        errors=find_errors(signature, _steps(trials, signature, factors), _responding(signature, calm, noisy)),
+        errors=_errors(signature, factors, calm, noisy, repeats=repeats),
         regret=regret,
         reference=habits,
         trials=trials,
     )
 
 
-def _response_times(
-    experimenter: Experimenter, signature: Signature, factors: Floats, base: Floats, calm: Trials
-) -> tuple[int, int]:
+def _errors(
+    signature: Signature, factors: Floats, calm: Trials, disturbed: Trials, *, repeats: bool = True
+) -> list[ControlError]:
+    """A set point is a signal that the disturbance has not moved. Where episodes do not repeat, any may be one."""
+    moved = np.zeros(len(signature.observations), bool)
+    for job in calm.keys() & disturbed.keys():
+        moved |= _differences(signature, calm[job], disturbed[job]).any(axis=0)
+    steps = _steps([*calm.values(), *disturbed.values()], signature, factors)
+    return find_errors(signature, steps, np.flatnonzero(moved).tolist(), np.flatnonzero(~(moved & repeats)).tolist())
+
+
+def _response_times(calm: Trials, pulsed: Trials, moments: dict[int, int]) -> tuple[int, int]:
     """The steps until the answer to a pulse has risen, and until most of it has passed, over all observations."""
-    pulses, moments = experimenter.pulses(calm)
-    sizes = [2 / (action.levels - 1) if action.discrete else _PULSE for action in signature.actions]
-    pulsed = experimenter.run(base + pulses * sizes)
     spread = np.concatenate([episode.observations for episode, _ in calm.values()]).std(axis=0)
     answer = np.zeros(max(episode.steps for episode, _ in calm.values()) // 2 + 1)
-    for job in (both := calm.keys() & pulsed.keys()):
+    for job in calm.keys() & pulsed.keys():
         one, other = (trials[job].episode.observations[moments[job] + 1 :][: len(answer)] for trials in (calm, pulsed))
         gap = np.abs(one[: len(other)] - other[: len(one)])
         if (size := (gap[:, spread > 0] / spread[spread > 0]).sum(axis=1)).any():
             answer[: len(size)] += size / size.sum()
     answer += not answer.any()  # Where nothing answered, any time may be needed.
-    # An actuator's position answers at once, and would hide a dead time.
-    steps = _steps([*calm.values(), *pulsed.values()], signature, factors)
-    errors = [error.signal for error in find_errors(signature, steps, _responding(signature, calm, pulsed))]
-    dead_steps = [_first_difference(signature, calm[job], pulsed[job], errors) - moments[job] for job in both]
-    risen = int(np.argmax(answer >= _RISE_SHARE * answer.max())) + 1
-    return max(risen, min((steps for steps in dead_steps if steps > 0), default=0)), int(
-        np.searchsorted(answer.cumsum(), _RESPONSE_SHARE * answer.sum())
-    ) + 1
-
-
-def _first_difference(signature: Signature, one: Trial, other: Trial, signals: Sequence[int]) -> int:
-    """The first instant at which any of these observations differs, or else 0."""
-    return int(_differences(signature, one, other)[:, signals].any(axis=1).argmax())
+    risen = np.argmax(answer >= _RISE_SHARE * answer.max())
+    passed = np.searchsorted(answer.cumsum(), _RESPONSE_SHARE * answer.sum())
+    return int(risen) + 1, int(passed) + 1
 
 
 def _differences(signature: Signature, one: Trial, other: Trial) -> NDArray[np.bool_]:
@@ -143,13 +162,6 @@ def _finds_more(slow: Floats, white: Floats) -> bool:
     """Whether slow noise earns rewards that white noise all but never does, as where momentum has to be built up."""
     beyond = np.quantile(white, 0.99) + 2 * np.ptp(np.quantile(white, [0.01, 0.99]))
     return bool(np.mean(slow > beyond) > 2 * np.mean(white > beyond))
-
-
-def _responding(signature: Signature, calm: Trials, noisy: Trials) -> list[int]:
-    moved = np.zeros(len(signature.observations), bool)
-    for job in calm.keys() & noisy.keys():
-        moved |= _differences(signature, calm[job], noisy[job]).any(axis=0)
-    return np.flatnonzero(moved).tolist()
 
 
 def _steps(trials: Sequence[Trial], signature: Signature, factors: Floats) -> Steps:

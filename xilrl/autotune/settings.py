@@ -8,6 +8,7 @@ import numpy as np
 from xilrl.autotune.memory import Memory
 from xilrl.autotune.probing import Findings, Habits
 from xilrl.config.schema import Config
+from xilrl.learning.shaping import TRAVEL_ROOM
 from xilrl.policies.inputs import all_observations
 from xilrl.protocol.record import Settings
 
@@ -19,7 +20,6 @@ _VALIDATIONS, _VALIDATION_STEPS = 12, 4000
 _HORIZON = 1.5  # Times the response.
 _SHORT_HORIZON, _LONG_HORIZON, _LONGEST_HORIZON = 5, 100, 200
 _WIDE_NOISE = 0.5
-_TRAVEL_ROOM = 1.1  # Times the reference's travel.
 _LEAST_TRAVEL = 0.05  # Per cent of a range in a step. A reference that hardly moves is no measure.
 _TRAVEL_WORTH, _OFFSET_WORTH = 2.5, 1.5
 """In regrets: the most that the reference's travel may come to cost in training, and what errors of usual size do."""
@@ -84,11 +84,10 @@ def _near_the_reference(config: Config, memory: Memory, findings: Findings, refe
             if error.squared
         },
     }
-    priced = any(term.source == "travel" for term in signature.rewards)  # The user has said what travel is worth.
-    if priced or reference.travel < _LEAST_TRAVEL:
+    if reference.travel < _LEAST_TRAVEL:
         return found
     price = _TRAVEL_WORTH * findings.regret / reference.travel
-    return found | {"travel_target": _rounded(_TRAVEL_ROOM * reference.travel), "travel_price": _rounded(price)}
+    return found | {"travel_target": _rounded(TRAVEL_ROOM * reference.travel), "travel_price": _rounded(price)}
 
 
 def _rounded(value: float) -> float:

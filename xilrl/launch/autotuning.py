@@ -1,5 +1,6 @@
 """Filling in what a config leaves to xilrl, and starting from the reference controller."""
 
+import logging
 from typing import TYPE_CHECKING, NamedTuple
 
 from xilrl.config.schema import Config, Ppo
@@ -13,9 +14,11 @@ from xilrl.runs.checkpoint import Checkpoint, Progress
 if TYPE_CHECKING:
     from xilrl.autotune.experiments import Experimenter
 
+log = logging.getLogger(__name__)
+
 _PROBE_STEPS, _CLONE_STEPS = 1500, 12_000
 _PROBE_SHARE, _CLONE_SHARE = 0.015, 0.08  # Of a smaller budget. A probe is driven three to five times.
-_LEAST_LENGTH = 400  # Steps to which a long episode is cut at most.
+_LEAST_LENGTH = 400  # A long episode is cut, but to no fewer steps.
 _NOT_INHERITED = {"autotune", "compile", "critic_first_cycles", "residual"}
 
 
@@ -42,6 +45,27 @@ def autotuned(spec: RunSpec, model: Plant | None) -> Tuned:
     if config.algorithm.residual:
         signature = signature.with_residual(config.algorithm.residual)
     return Tuned(RunSpec.of(tuned(config, memory, findings), signature)._replace(view=spec.view), experimenter.steps)
+
+
+def announce_findings(spec: RunSpec) -> None:
+    """Whoever knows the plant can tell at once if an error was missed."""
+    signature, settings = spec.signature, spec.config.algorithm
+    if not (isinstance(settings, Ppo) and settings.autotune):
+        return
+    rules = {signal.name: signal.derived for signal in signature.observations if signal.derived}
+    errors = [str(rule.of[0]) for rule in rules.values() if rule.operation == "integral"]
+    terms = [
+        " - ".join(map(str, rules[e].of)) if e in rules and rules[e].operation == "difference" else e for e in errors
+    ]
+    ahead = f"{1 / (1 - settings.gamma):.0f} steps ahead"
+    if terms:
+        log.warning("The agent looks %s, and has an integral of %s.", ahead, ", of ".join(terms))
+    else:
+        log.warning(
+            "The agent looks %s. No control error was found, so it has no integral. If it is to hold a set point, "
+            "give the plant an observation with the `integral` of the error.",
+            ahead,
+        )
 
 
 def inherited(config: Config, parents: Config) -> Config:

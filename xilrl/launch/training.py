@@ -5,6 +5,7 @@ from pathlib import Path
 
 from xilrl.config.loading import Overrides, load_config
 from xilrl.errors import XilrlError
+from xilrl.launch.autotuning import announce_findings
 from xilrl.launch.launcher import Join, Launcher, Watch
 from xilrl.launch.new_run import has_compiler, prepare
 from xilrl.launch.plant import first_fingerprint, require_unedited
@@ -35,6 +36,8 @@ def start_run(
         launcher = Launcher(stack, run, new.spec, new.info, join)
         stack.enter_context(run.locked())
         new.create(run)
+        if parent is None:
+            announce_findings(new.spec)
         return launcher.train(RunSpec.of_run(run), watch)  # With its own copies of drive cycles, as on any resume.
 
 

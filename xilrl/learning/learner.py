@@ -48,6 +48,9 @@ class Learner(ABC):
     def learn(self, batch: Batch, cycle: int) -> Mapping[str, float | None]:
         """Improve the policy. Returns columns for `metrics.csv`, `entropy` among them."""
 
+    def travelled(self, ratio: float) -> None:  # noqa: B027  # Only PPO steers its travel.
+        """The policy has moved its actuators `ratio` times as far as the reference, in a validation."""
+
     @abstractmethod
     def state(self) -> dict[str, Floats32]: ...
 

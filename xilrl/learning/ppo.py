@@ -22,7 +22,7 @@ from xilrl.learning.learner import Learner
 from xilrl.learning.parent import Parent, critic_fits, critic_only_cycles
 from xilrl.learning.rewards import updated_scale, weighted_rewards
 from xilrl.learning.rllib import build_seeded
-from xilrl.learning.shaping import next_share, offset_costs, travel_costs
+from xilrl.learning.shaping import next_aim, next_share, offset_costs, travel_costs, travel_price
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy, heads
 from xilrl.protocol.record import Floats, Floats32
@@ -76,7 +76,7 @@ class PpoLearner(Learner):
         self._reward_scale = 0.0
         self._critic_only_cycles = 0
         self._lr_factor = 1.0
-        self._price_share = 0.0
+        self._travel_price, self._price_share, self._travel_aim = travel_price(config, signature), 0.0, 1.0
         self.rllib: FusedPpoLearner = build_seeded(rllib_config(self._settings), signature, config.seed)
         self.module = self.rllib.module[DEFAULT_MODULE_ID]
         self._actor = linear_layers(self.module.encoder.actor_encoder, self.module.pi)
@@ -122,7 +122,7 @@ class PpoLearner(Learner):
         """`decay` is the factor on the learning rate."""
         settings = self._settings
         self._reward_scale = updated_scale(self._reward_scale, batch.episodes, self._factors)
-        columns = self.columns(batch)
+        columns = self.columns(batch, self._travel_costs(batch))
         # As in RLlib, minibatches run on from one shuffled epoch into the next.
         steps = len(columns[Columns.OBS])
         rows = math.ceil(settings.epochs * steps / settings.minibatch) * settings.minibatch
@@ -135,6 +135,8 @@ class PpoLearner(Learner):
             statistics, _ = self._fit(columns, minibatches, lr * decay, largest_kl)
         if settings.paired:  # What is best amid much noise is not best without any.
             self._set_noise(settings.initial_std * max(decay, _LEAST_DECAY))
+        if self._travel_price:
+            statistics["travel_price"] = self._price_share * self._travel_price
         return statistics | {"kl_coeff": float(self.rllib.kl_coeff)}
 
     def _fit_to_target(
@@ -171,7 +173,7 @@ class PpoLearner(Learner):
         raise diverged()
 
     @torch.no_grad()
-    def columns(self, batch: Batch) -> dict[str, Tensor]:
+    def columns(self, batch: Batch, travel: list[Floats] | None = None) -> dict[str, Tensor]:
         """What RLlib's loss reads. Rewards are scaled so that values are near 1."""
         episodes, gamma = batch.episodes, self._settings.gamma
         scale = (1 - gamma) / (self._reward_scale or 1.0)
@@ -186,12 +188,15 @@ class PpoLearner(Learner):
             for episode, reward, value in zip(episodes, rewards, values, strict=True)
         ]
         gains = [target - value[:-1] for target, value in zip(targets, values, strict=True)]
+        compared = leave_one_out(gains, batch.scenarios)
         parts: dict[str, Sequence[Floats | Floats32]] = {
             Columns.OBS: [rows[:-1] for rows in inputs],
             Columns.ACTIONS: [episode.sampled[:, self._sample_order] for episode in episodes],
             Columns.ACTION_DIST_INPUTS: [episode.distribution for episode in episodes],
             Columns.VALUE_TARGETS: targets,
-            Columns.ADVANTAGES: self._less_travel(leave_one_out(gains, batch.scenarios), batch, scale),
+            Columns.ADVANTAGES: compared
+            if travel is None
+            else [a - scale * t for a, t in zip(compared, travel, strict=True)],
         }
         columns = {name: torch.from_numpy(np.concatenate(part, dtype=np.float32)) for name, part in parts.items()}
         advantages = columns[Columns.ADVANTAGES]
@@ -200,14 +205,18 @@ class PpoLearner(Learner):
         columns[Columns.ACTION_LOGP] = behaviour.logp(self.rllib.by_subspace(columns[Columns.ACTIONS]))
         return columns
 
-    def _less_travel(self, advantages: list[Floats32], batch: Batch, scale: float) -> list[Floats32]:
-        if not (target := self._settings.travel_target):
-            return advantages
+    def travelled(self, ratio: float) -> None:
+        self._travel_aim = _single(next_aim(self._travel_aim, ratio))
+
+    def _travel_costs(self, batch: Batch) -> list[Floats] | None:
+        """At the price that this batch's travel calls for."""
+        if not (self._travel_price and self._settings.travel_target):
+            return None
         costs, travel = travel_costs(batch, self._signature)
         if travel is not None:
+            target = self._travel_aim * self._settings.travel_target
             self._price_share = _single(next_share(self._price_share, travel, target))
-        price = 2 * self._price_share * self._settings.travel_price * scale  # A pair's difference holds all twice.
-        return [(gain - price * cost).astype(np.float32) for gain, cost in zip(advantages, costs, strict=True)]
+        return [2 * self._price_share * self._travel_price * cost for cost in costs]  # A pair's difference is twice.
 
     def state(self) -> dict[str, Floats32]:
         numbers = {
@@ -216,6 +225,7 @@ class PpoLearner(Learner):
             "critic_only_cycles": self._critic_only_cycles,
             "lr_factor": self._lr_factor,
             "price_share": self._price_share,
+            "travel_aim": self._travel_aim,
         }
         return self.rllib.adam.arrays() | {name: np.array([value], np.float32) for name, value in numbers.items()}
 
@@ -224,9 +234,9 @@ class PpoLearner(Learner):
         self.rllib.kl_coeff.data.fill_(float(state["kl_coeff"][0]))
         self._reward_scale = float(state["reward_scale"][0])
         self._critic_only_cycles = int(state["critic_only_cycles"][0])
-        self._lr_factor, self._price_share = (
-            float(state.get(k, [v])[0]) for k, v in (("lr_factor", 1), ("price_share", 0))
-        )
+        self._lr_factor = float(state.get("lr_factor", [1])[0])
+        self._price_share = float(state.get("price_share", [0])[0])
+        self._travel_aim = float(state.get("travel_aim", [1])[0])
 
     def adopt(self, parent: Parent) -> None:
         if critic_fits(parent, self._config):

@@ -8,17 +8,33 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from xilrl.config.schema import Config, Ppo
 from xilrl.learning.batch import Batch
-from xilrl.policies.inputs import all_observations
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import heads
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 
+TRAVEL_ROOM, MOST_TRAVEL = 1.1, 1.2
+"""Times the reference's travel: what training aims at, and beyond what a checkpoint counts as worse than its return."""
 _LEAST_SHARE = 0.02  # Of the full price, so that it has not far to rise.
 
 
+def travel_price(config: Config, signature: Signature) -> float:
+    """The most that 1 % of travel may cost. 0 where there is no target, or the reward itself says what it is worth."""
+    settings, factors = config.algorithm, signature.reward_factors(config.reward)
+    priced = any(factor and term.source == "travel" for term, factor in zip(signature.rewards, factors, strict=True))
+    return settings.travel_price if isinstance(settings, Ppo) and settings.travel_target and not priced else 0.0
+
+
+def travel_of(episode: Episode, signature: Signature) -> float:
+    """Of the continuous actions, in per cent of their ranges."""
+    return float(np.abs(np.diff(episode.applied, axis=0)).sum(axis=0) @ _per_cent(signature))
+
+
 def offset_costs(episode: Episode, signature: Signature, prices: Mapping[str, float]) -> Floats:
+    from xilrl.policies.inputs import all_observations  # Reading a score must not wait for numba.
+
     weights = [prices.get(signal.name, 0.0) for signal in signature.observations]
     return np.abs(all_observations(signature, episode)[1:]) @ weights
 
@@ -29,7 +45,7 @@ def travel_costs(batch: Batch, signature: Signature) -> tuple[list[Floats], floa
     Two episodes with opposite noise lie to both sides of the one without any, so their mean shows how that would move.
     A plain cost on travel would be nearly all for the noise, and would not see a jitter that is smaller than the noise.
     """
-    per_cent = np.array([0.0 if action.discrete else 100 / (action.high - action.low) for action in signature.actions])
+    per_cent = _per_cent(signature)
     pairs = defaultdict(list)
     for number, scenario in enumerate(batch.scenarios):
         pairs[scenario].append(number)
@@ -47,6 +63,18 @@ def travel_costs(batch: Batch, signature: Signature) -> tuple[list[Floats], floa
 def next_share(share: float, travel: float, target: float) -> float:
     """Of the full price. It rises while the travel is above its target, and falls while it is below."""
     return min(max(share * min(max(travel / target, 0.5), 1.6), _LEAST_SHARE), 1.0)
+
+
+def next_aim(aim: float, ratio: float) -> float:
+    """The factor on the target, after a validation with `ratio` times the reference's travel.
+
+    The target comes from a few episodes, and pairs show the travel only roughly. A validation compares like with like.
+    """
+    return min(max(aim * min(max(TRAVEL_ROOM / ratio, 0.75), 1.15), 0.3), 1.3)
+
+
+def _per_cent(signature: Signature) -> Floats:
+    return np.array([0.0 if action.discrete else 100 / (action.high - action.low) for action in signature.actions])
 
 
 def _noise(episode: Episode, signature: Signature) -> Floats:

@@ -56,4 +56,4 @@ class StoppingCriteria:
 
 
 def _gain(score: Score, best: Score) -> float:
-    return (score.mean_return - best.mean_return) / max(abs(best.mean_return), 1e-12)
+    return (score.merit - best.merit) / max(abs(best.mean_return), 1e-12)

@@ -9,6 +9,7 @@ from xilrl.learning.algorithms import build_learner
 from xilrl.learning.batch import Batch
 from xilrl.learning.learner import Learner
 from xilrl.learning.ranges import lacks_ranges, with_measured_ranges
+from xilrl.learning.shaping import MOST_TRAVEL, travel_price
 from xilrl.master.collector import Collected, Collector
 from xilrl.master.fleet import Fleet
 from xilrl.master.memory import memory_for
@@ -164,9 +165,17 @@ class Trainer:
         self._count(episodes, steps=0)
         score = Score.of(episodes, self._factors, self._signature).announced(self._progress.cycle)
         score = score.replace(rig=score.rig or self._fleet.pins.rig)
+        score = self._with_travel_judged(score) if policy else score
         if policy is None or score.beats(self._progress.best):
             self._drives.keep(self._progress.cycle if policy else None, jobs, episodes)
         return score
+
+    def _with_travel_judged(self, score: Score) -> Score:
+        price, reference = travel_price(self._config, self._signature), self._progress.reference
+        if not (price and score.travel and reference and reference.travel) or score.problem or reference.problem:
+            return score
+        self._learner.travelled(score.travel / reference.travel)
+        return score.replace(handicap=price * max(score.travel - MOST_TRAVEL * reference.travel, 0))
 
     def _validate(self, policy: Policy) -> Score:
         score = self._score(policy)

@@ -2,7 +2,10 @@
 
 import logging
 import math
+import random
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,14 +44,15 @@ def run_job(plant: Plant, job: Job, explore: Floats | None = None, signature: Si
     )
 
     started = time.perf_counter()
-    kernel, memory, course, first_reading = source.simulation(job.scenario)
-    readings = np.zeros((job.max_steps + 1, len(first_reading)))
-    readings[0] = first_reading
-    where = source.columns
-    present = present_action(plant, first_reading[where.reference] if source is plant or asks_reference else None)
-    controller = plan_controller(signature, job.policy, present, explore)
-    controller.inputs.measured[:, 1] = measured = where.measured(signature)
-    steps, status = loop(kernel, memory, course, readings, where.reference.start, controller, decisions)
+    with nullcontext() if source is plant else _global_generators(job.scenario.seed):
+        kernel, memory, course, first_reading = source.simulation(job.scenario)
+        readings = np.zeros((job.max_steps + 1, len(first_reading)))
+        readings[0] = first_reading
+        where = source.columns
+        present = present_action(plant, first_reading[where.reference] if source is plant or asks_reference else None)
+        controller = plan_controller(signature, job.policy, present, explore)
+        controller.inputs.measured[:, 1] = measured = where.measured(signature)
+        steps, status = loop(kernel, memory, course, readings, where.reference.start, controller, decisions)
     if status == INTERRUPTED:
         steps -= 1
     readings, decisions = readings[: steps + 1], Decisions(*(table[:steps] for table in decisions))
@@ -66,6 +70,19 @@ def run_job(plant: Plant, job: Job, explore: Floats | None = None, signature: Si
         plant_s=steps * signature.sample_time_s,
         wall_s=time.perf_counter() - started,
     )
+
+
+@contextmanager
+def _global_generators(seed: int) -> Iterator[None]:
+    """Many models draw from `np.random` or `random`. Seeded, they too give one episode for one seed."""
+    numpys, pythons = np.random.get_state(), random.getstate()
+    np.random.seed([seed, 6])
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(numpys)
+        random.setstate(pythons)
 
 
 def warm_up(plant: Plant) -> None:

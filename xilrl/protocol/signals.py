@@ -96,12 +96,12 @@ class Action(Record):
             raise ValueError(f"'{self.name}' needs low < high")
         if not self.low <= self.rest <= self.high:
             raise ValueError(f"the fallback of '{self.name}' lies outside its range")
+        if self.discrete and self.base:
+            raise ValueError(f"'{self.name}' is discrete, so it cannot be corrected by a share of its range")
         if self.discrete and any(value % 1 for value in (self.low, self.high, self.rest, *self.reach)):
             raise ValueError(f"'{self.name}' is discrete, so its low, high and fallback must be whole numbers")
         if self.levels > MAX_LEVELS:
             raise ValueError(f"'{self.name}' has {self.levels} values, and a discrete action may have {MAX_LEVELS}")
-        if self.discrete and self.base:
-            raise ValueError(f"'{self.name}' is discrete, so it cannot be corrected by a share of its range")
         return self
 
     @property

@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
+from xilrl.config.schema import Ppo
 from xilrl.protocol.signals import RewardTerm
 from xilrl.reports.subject import UNKNOWN_RIG, Subject
 
@@ -88,11 +89,15 @@ def settings_of(run: Subject) -> Settings:
         tree[section]["drive_cycles"] = [Path(name).name for name in tree[section].get("drive_cycles") or []]
     if run.config.stage == "hil":
         tree[_RIG] = str(run.rig() or UNKNOWN_RIG)
-    return dict(_flattened(tree)) | {_ORIGIN: "checkpoint" if run.info.parent else "scratch"}
+    return dict(_flattened(tree)) | {_ORIGIN: "checkpoint" if run.info.parent else origin_of(run)}
 
 
 def origin_of(run: Subject) -> str:
-    return Path(run.info.parent).name if run.info.parent else "scratch"
+    if run.info.parent:
+        return Path(run.info.parent).name
+    algorithm = run.config.algorithm
+    cloned = isinstance(algorithm, Ppo) and algorithm.autotune and run.reference
+    return "the reference" if cloned or run.signature.is_residual else "scratch"
 
 
 def setting_text(value: Any, *, exact: bool = False) -> str:

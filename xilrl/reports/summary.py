@@ -103,7 +103,7 @@ def summarise(study: Study, view: PlantView) -> Summary:
 
 
 def _wins(run: Subject) -> bool:
-    return bool(run.agent and run.reference and run.agent.beats(run.reference))
+    return bool(run.agent and run.reference and run.agent.replace(handicap=0).beats(run.reference))
 
 
 def _leads(group: Group) -> bool:

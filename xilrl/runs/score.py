@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, ValidationInfo, field_validator
 
 from xilrl.learning.outliers import require_rewards_below, reward_outliers
+from xilrl.learning.shaping import travel_of
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats, Record
 from xilrl.protocol.signature import Signature
@@ -74,6 +75,11 @@ class Score(Record):
     outlier: str | None = None
     """The step, if any, that dwarfs all others. It happened, so it counts."""
 
+    travel: float | None = None
+    """Of the continuous actions in an episode, in per cent of their ranges. None where they are not known."""
+    handicap: float = 0.0
+    """What the choice of the best checkpoint takes off the return, for travel far above the reference's."""
+
     @field_validator("metrics")
     @classmethod
     def _set_apart(cls, metrics: dict[str, float], info: ValidationInfo) -> dict[str, float]:
@@ -110,6 +116,7 @@ class Score(Record):
             ),
             problem=problems[0] if problems else None,
             outlier=_outlier(run, factors, signature),
+            travel=fmean(travel_of(e, signature) for e in run) if run and all(e.has_actions for e in run) else None,
         )
 
     def announced(self, cycle: int) -> Self:
@@ -142,8 +149,12 @@ class Score(Record):
             "the rig does not show what its own controller does: give each action a `reference` or a `readback`"
         )
 
+    @property
+    def merit(self) -> float:
+        return self.mean_return - self.handicap
+
     def beats(self, other: "Score | None") -> bool:
-        return self.problem is None and (other is None or self.mean_return > other.mean_return)
+        return self.problem is None and (other is None or self.merit > other.merit)
 
     def as_dict(self) -> dict[str, Any]:
         rig = self.rig and self.rig.model_dump()

@@ -195,6 +195,11 @@ def _takeover(session: Session, attempt: Attempt) -> Finding:
             wiring.next_sample()
             wiring.command(enable, actions)
             last = wiring.sample()
+            if last.control != Control.ENGAGED and last.code:
+                text = (
+                    f"the rig set trouble code {last.code:#06x} while the actuators were held. Is each fallback safe?"
+                )
+                return Finding("takeover", False, text)
             if last.control != Control.ENGAGED:
                 return Finding("takeover", False, "the rig did not stay with our commands: check enable and alive")
             while (sample := wiring.next_sample()).control == Control.ENGAGED:
