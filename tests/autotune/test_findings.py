@@ -66,7 +66,7 @@ def test_horizon_and_noise_follow_the_plant():
     quick, slow = (tuned(plant).config.algorithm for plant in (Lag(lag_steps=1.5), Lag(dead_steps=10, lag_steps=12)))
     assert 1 / (1 - quick.gamma) < 15 < 1 / (1 - slow.gamma)
     assert quick.noise_smoothing == 0
-    assert slow.noise_smoothing > 0.7
+    assert slow.noise_smoothing > 0.5
     assert tuned(Lag(gain=8.0)).config.algorithm.initial_std < tuned(Lag()).config.algorithm.initial_std / 3
     assert tuned(Relay()).config.algorithm.initial_std == 0.5
 

@@ -21,7 +21,8 @@ _NOISE_LOSS = 0.1
 _PULSE = 0.1
 _RESPONSE_SHARE, _USUAL_RESPONSE = 0.75, 30
 _RISE_SHARE = 0.8
-_NOISE_PACE = 2.0  # The noise changes this many times as fast as the response rises.
+_NOISE_PACE = 4.0
+"""The noise changes this many times as fast as the response rises. Slower noise misleads where a loop is lively."""
 _SWITCHING_SHARE = 0.8
 _SLOW_NOISE = 0.95
 

@@ -21,7 +21,7 @@ _HORIZON = 1.5  # Times the response.
 _SHORT_HORIZON, _LONG_HORIZON, _LONGEST_HORIZON = 5, 100, 200
 _WIDE_NOISE = 0.5
 _LEAST_TRAVEL = 0.05  # Per cent of a range in a step. A reference that hardly moves is no measure.
-_TRAVEL_WORTH, _OFFSET_WORTH = 2.5, 1.5
+_TRAVEL_WORTH, _OFFSET_WORTH = 1.5, 1.5
 """In regrets: the most that the reference's travel may come to cost in training, and what errors of usual size do."""
 
 

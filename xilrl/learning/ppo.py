@@ -22,7 +22,7 @@ from xilrl.learning.learner import Learner
 from xilrl.learning.parent import Parent, critic_fits, critic_only_cycles
 from xilrl.learning.rewards import updated_scale, weighted_rewards
 from xilrl.learning.rllib import build_seeded
-from xilrl.learning.shaping import next_aim, next_share, offset_costs, travel_costs, travel_price
+from xilrl.learning.shaping import calibrated, next_share, offset_costs, travel_costs, travel_price
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy, heads
 from xilrl.protocol.record import Floats, Floats32
@@ -76,7 +76,8 @@ class PpoLearner(Learner):
         self._reward_scale = 0.0
         self._critic_only_cycles = 0
         self._lr_factor = 1.0
-        self._travel_price, self._price_share, self._travel_aim = travel_price(config, signature), 0.0, 1.0
+        self._travel_price, self._price_share = travel_price(config, signature), 0.0
+        self._travel_target, self._recent_travel = _single(self._settings.travel_target or 0), 0.0
         self.rllib: FusedPpoLearner = build_seeded(rllib_config(self._settings), signature, config.seed)
         self.module = self.rllib.module[DEFAULT_MODULE_ID]
         self._actor = linear_layers(self.module.encoder.actor_encoder, self.module.pi)
@@ -206,16 +207,17 @@ class PpoLearner(Learner):
         return columns
 
     def travelled(self, ratio: float) -> None:
-        self._travel_aim = _single(next_aim(self._travel_aim, ratio))
+        if self._recent_travel:
+            self._travel_target = _single(calibrated(self._travel_target, self._recent_travel, ratio))
 
     def _travel_costs(self, batch: Batch) -> list[Floats] | None:
         """At the price that this batch's travel calls for."""
-        if not (self._travel_price and self._settings.travel_target):
+        if not self._travel_price:
             return None
         costs, travel = travel_costs(batch, self._signature)
         if travel is not None:
-            target = self._travel_aim * self._settings.travel_target
-            self._price_share = _single(next_share(self._price_share, travel, target))
+            self._recent_travel = _single((2 * (self._recent_travel or travel) + travel) / 3)
+            self._price_share = _single(next_share(self._price_share, travel, self._travel_target))
         return [2 * self._price_share * self._travel_price * cost for cost in costs]  # A pair's difference is twice.
 
     def state(self) -> dict[str, Floats32]:
@@ -225,7 +227,8 @@ class PpoLearner(Learner):
             "critic_only_cycles": self._critic_only_cycles,
             "lr_factor": self._lr_factor,
             "price_share": self._price_share,
-            "travel_aim": self._travel_aim,
+            "travel_target": self._travel_target,
+            "recent_travel": self._recent_travel,
         }
         return self.rllib.adam.arrays() | {name: np.array([value], np.float32) for name, value in numbers.items()}
 
@@ -236,7 +239,8 @@ class PpoLearner(Learner):
         self._critic_only_cycles = int(state["critic_only_cycles"][0])
         self._lr_factor = float(state.get("lr_factor", [1])[0])
         self._price_share = float(state.get("price_share", [0])[0])
-        self._travel_aim = float(state.get("travel_aim", [1])[0])
+        self._travel_target = float(state.get("travel_target", [0])[0])
+        self._recent_travel = float(state.get("recent_travel", [0])[0])
 
     def adopt(self, parent: Parent) -> None:
         if critic_fits(parent, self._config):

@@ -3,6 +3,7 @@
 Only the learner sees these costs. Returns are the user's own.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -15,7 +16,7 @@ from xilrl.protocol.policy import heads
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 
-TRAVEL_ROOM, MOST_TRAVEL = 1.1, 1.2
+TRAVEL_ROOM, MOST_TRAVEL = 1.15, 1.22
 """Times the reference's travel: what training aims at, and beyond what a checkpoint counts as worse than its return."""
 _LEAST_SHARE = 0.02  # Of the full price, so that it has not far to rise.
 
@@ -62,15 +63,15 @@ def travel_costs(batch: Batch, signature: Signature) -> tuple[list[Floats], floa
 
 def next_share(share: float, travel: float, target: float) -> float:
     """Of the full price. It rises while the travel is above its target, and falls while it is below."""
-    return min(max(share * min(max(travel / target, 0.5), 1.6), _LEAST_SHARE), 1.0)
+    return min(max(share * min(max(travel / target, 0.6), 1.4), _LEAST_SHARE), 1.0)
 
 
-def next_aim(aim: float, ratio: float) -> float:
-    """The factor on the target, after a validation with `ratio` times the reference's travel.
+def calibrated(target: float, in_pairs: float, ratio: float) -> float:
+    """The target for the travel in pairs, which was `in_pairs` when a validation had `ratio` times the reference's.
 
-    The target comes from a few episodes, and pairs show the travel only roughly. A validation compares like with like.
+    The first target comes from a few episodes, and pairs show the travel only roughly. A validation has like with like.
     """
-    return min(max(aim * min(max(TRAVEL_ROOM / ratio, 0.75), 1.15), 0.3), 1.3)
+    return math.sqrt(target * in_pairs * TRAVEL_ROOM / ratio)
 
 
 def _per_cent(signature: Signature) -> Floats:
