@@ -26,7 +26,7 @@ from xilrl.runs.score import episode_return
 
 PLANTS = Path(__file__).parent / "plants"
 SET_POINT_PLANTS = {
-    "Heated tank": ("own-plant", f"{PLANTS / 'tank_rig.py'}:TankRig"),
+    "Heated tank": (str(PLANTS / "tank.toml"), f"{PLANTS / 'tank_rig.py'}:TankRig"),
     "Pressure vessel": (str(PLANTS / "pressure.toml"), f"{PLANTS / 'pressure.py'}:VesselRig"),
 }
 EPISODES = 12

@@ -1,15 +1,15 @@
 """What a plant shows when its reference controller is disturbed."""
 
 import logging
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from xilrl.autotune.errors import ControlError, Steps, find_errors
+from xilrl.autotune.errors import ControlError
 from xilrl.autotune.experiments import Experimenter, Trial, Trials
-from xilrl.policies.inputs import all_observations
+from xilrl.autotune.response import Response, pulse_response
+from xilrl.autotune.trials import errors_in
+from xilrl.learning.shaping import travel_of
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 
@@ -18,9 +18,7 @@ log = logging.getLogger(__name__)
 _FIRST_NOISE, _LEAST_NOISE, _MOST_NOISE = 0.05, 0.003, 0.15
 _NOISE_LOSS = 0.1
 """Exploration may add this share to what the reference loses against its own best steps."""
-_PULSE = 0.1
-_RESPONSE_SHARE, _USUAL_RESPONSE = 0.75, 30
-_RISE_SHARE = 0.8
+_USUAL_RESPONSE = Response(rise_steps=1, steps=30)
 _NOISE_PACE = 4.0
 """The noise changes this many times as fast as the response rises. Slower noise misleads where a loop is lively."""
 _SWITCHING_SHARE = 0.8
@@ -64,23 +62,13 @@ def probe(experimenter: Experimenter, signature: Signature, factors: Floats) -> 
         base, calm = drive_calmly()
     rewards = _rewards(calm, factors)
     regret = float(np.mean((np.quantile(rewards, 0.99) - rewards).clip(min=0)))
-    pulses, moments = experimenter.pulses(calm)
-    sizes = [2 / (action.levels - 1) if action.discrete else _PULSE for action in signature.actions]
-    pulsed = experimenter.run(base + pulses * sizes)
-    differences = {job: _differences(signature, calm[job], pulsed[job]) for job in calm.keys() & pulsed.keys()}
-    # Under the same seed, nothing may differ before the pulse.
-    if repeats := not any(rows[: moments[job] + 1].any() for job, rows in differences.items()):
-        rise_steps, response_steps = _response_times(calm, pulsed, moments)
-        # An actuator's position answers at once, and would hide a dead time.
-        watched = [error.signal for error in _errors(signature, factors, calm, pulsed)]
-        delays = [int(rows[:, watched].any(axis=1).argmax()) - moments[job] for job, rows in differences.items()]
-        rise_steps = max(rise_steps, min((steps for steps in delays if steps > 0), default=0))
-    else:
+    response = pulse_response(experimenter, signature, factors, base, calm)
+    rise_steps, response_steps = response or _USUAL_RESPONSE
+    if not (repeats := response is not None):
         log.warning(
             "The plant gave two different episodes for one seed, so xilrl cannot measure how it responds, and it will "
             "learn more slowly. Draw all of its randomness from `np.random.default_rng(scenario.seed)` in `reset`."
         )
-        rise_steps, response_steps = 1, _USUAL_RESPONSE
     if experimenter.has_reference:
         if period := _switching_period(calm, signature):  # A pulse shifts its phase for good.
             rise_steps, response_steps = min(rise_steps, max(period // 4, 1)), min(response_steps, period)
@@ -100,42 +88,11 @@ def probe(experimenter: Experimenter, signature: Signature, factors: Floats) -> 
         response_steps=response_steps,
         ends=any(trial.episode.terminal for trial in trials),
         smoothing=smoothing,
-        errors=_errors(signature, factors, calm, noisy, repeats=repeats),
+        errors=errors_in(signature, factors, calm, noisy, repeats=repeats),
         regret=regret,
         reference=habits,
         trials=trials,
     )
-
-
-def _errors(
-    signature: Signature, factors: Floats, calm: Trials, disturbed: Trials, *, repeats: bool = True
-) -> list[ControlError]:
-    """A set point is a signal that the disturbance has not moved. Where episodes do not repeat, any may be one."""
-    moved = np.zeros(len(signature.observations), bool)
-    for job in calm.keys() & disturbed.keys():
-        moved |= _differences(signature, calm[job], disturbed[job]).any(axis=0)
-    steps = _steps([*calm.values(), *disturbed.values()], signature, factors)
-    return find_errors(signature, steps, np.flatnonzero(moved).tolist(), np.flatnonzero(~(moved & repeats)).tolist())
-
-
-def _response_times(calm: Trials, pulsed: Trials, moments: dict[int, int]) -> tuple[int, int]:
-    """The steps until the answer to a pulse has risen, and until most of it has passed, over all observations."""
-    spread = np.concatenate([episode.observations for episode, _ in calm.values()]).std(axis=0)
-    answer = np.zeros(max(episode.steps for episode, _ in calm.values()) // 2 + 1)
-    for job in calm.keys() & pulsed.keys():
-        one, other = (trials[job].episode.observations[moments[job] + 1 :][: len(answer)] for trials in (calm, pulsed))
-        gap = np.abs(one[: len(other)] - other[: len(one)])
-        if (size := (gap[:, spread > 0] / spread[spread > 0]).sum(axis=1)).any():
-            answer[: len(size)] += size / size.sum()
-    answer += not answer.any()  # Where nothing answered, any time may be needed.
-    risen = np.argmax(answer >= _RISE_SHARE * answer.max())
-    passed = np.searchsorted(answer.cumsum(), _RESPONSE_SHARE * answer.sum())
-    return int(risen) + 1, int(passed) + 1
-
-
-def _differences(signature: Signature, one: Trial, other: Trial) -> NDArray[np.bool_]:
-    first, second = (all_observations(signature, trial.episode) for trial in (one, other))
-    return np.not_equal(first[: len(second)], second[: len(first)])
 
 
 def _most_noise(signature: Signature) -> float:
@@ -165,16 +122,6 @@ def _finds_more(slow: Floats, white: Floats) -> bool:
     return bool(np.mean(slow > beyond) > 2 * np.mean(white > beyond))
 
 
-def _steps(trials: Sequence[Trial], signature: Signature, factors: Floats) -> Steps:
-    """All but the last of each episode, which may hold a penalty or a prize."""
-    tables = [
-        (observed[:-2], observed[1:-1], trial.episode.applied[:-1], -trial.episode.terms[:-1] * factors)
-        for trial in trials
-        for observed in [all_observations(signature, trial.episode)]
-    ]
-    return Steps(*map(np.concatenate, zip(*tables, strict=True)))
-
-
 def _rewards(trials: Trials, factors: Floats) -> Floats:
     """Of all steps but failures, which are counted apart."""
     rewards = [(e.terms @ factors)[: max(e.steps - (e.ending == "failed"), 1)] for e, _ in trials.values()]
@@ -187,9 +134,8 @@ def _failures(trials: Trials) -> int:
 
 def _switching_period(trials: Trials, signature: Signature) -> int | None:
     """In steps, if the reference is a relay: one whose actions are discrete, or nearly always at an end."""
-    for action, advice in zip(
-        signature.actions, np.concatenate([trial.advice for trial in trials.values()]).T, strict=True
-    ):
+    columns = np.concatenate([trial.advice for trial in trials.values()]).T
+    for action, advice in zip(signature.actions, columns, strict=True):
         if not action.discrete and np.isin(advice, (action.low, action.high)).mean() < _SWITCHING_SHARE:
             return None
     switched = np.concatenate([np.diff(trial.advice, axis=0).any(axis=1) for trial in trials.values()])
@@ -197,9 +143,5 @@ def _switching_period(trials: Trials, signature: Signature) -> int | None:
 
 
 def _travel(trials: Trials, signature: Signature) -> float:
-    moves = np.concatenate([np.diff(e.applied, axis=0, prepend=e.applied[:1]) for e, _ in trials.values()])
-    return float(
-        100
-        * np.abs(moves).mean(axis=0)
-        @ [(not action.discrete) / (action.high - action.low) for action in signature.actions]
-    )
+    episodes = [episode for episode, _ in trials.values()]
+    return sum(travel_of(episode, signature) for episode in episodes) / sum(episode.steps for episode in episodes)

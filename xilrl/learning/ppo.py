@@ -189,15 +189,15 @@ class PpoLearner(Learner):
             for episode, reward, value in zip(episodes, rewards, values, strict=True)
         ]
         gains = [target - value[:-1] for target, value in zip(targets, values, strict=True)]
-        compared = leave_one_out(gains, batch.scenarios)
+        compared: Sequence[Floats | Floats32] = leave_one_out(gains, batch.scenarios)
+        if travel is not None:
+            compared = [gain - scale * cost for gain, cost in zip(compared, travel, strict=True)]
         parts: dict[str, Sequence[Floats | Floats32]] = {
             Columns.OBS: [rows[:-1] for rows in inputs],
             Columns.ACTIONS: [episode.sampled[:, self._sample_order] for episode in episodes],
             Columns.ACTION_DIST_INPUTS: [episode.distribution for episode in episodes],
             Columns.VALUE_TARGETS: targets,
-            Columns.ADVANTAGES: compared
-            if travel is None
-            else [a - scale * t for a, t in zip(compared, travel, strict=True)],
+            Columns.ADVANTAGES: compared,
         }
         columns = {name: torch.from_numpy(np.concatenate(part, dtype=np.float32)) for name, part in parts.items()}
         advantages = columns[Columns.ADVANTAGES]
