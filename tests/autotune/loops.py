@@ -12,9 +12,9 @@ class Lag(Plant):
 
     episode_steps = 120
 
-    def __init__(self, fixed=None, power=1, gain=1.0, dead_steps=0, lag_steps=5.0, sick_seeds=0):
+    def __init__(self, fixed=None, power=1, gain=1.0, dead_steps=0, lag_steps=5.0, sick_seeds=0, load=None):
         self.fixed, self.power, self.gain, self.sick_seeds = fixed, power, gain, sick_seeds
-        self.dead_steps, self.lag_steps = dead_steps, lag_steps
+        self.dead_steps, self.lag_steps, self.steady_load = dead_steps, lag_steps, load
         names = ["level", "echo", "weather"] + ["wanted"] * (fixed is None)
         self.signature = Signature(
             sample_time_s=0.5,
@@ -34,6 +34,8 @@ class Lag(Plant):
     def sense(self):
         if self.steps % 40 == 0:
             self.wanted, self.load = self.fixed or self.rng.uniform(30, 50), self.rng.uniform(-8, 8)
+        if self.steady_load:
+            self.wanted, self.load = 40.0, self.steady_load
         self.measured = self.level + 0.02 * self.rng.normal()
         return [self.measured, self.pump - 50, self.rng.normal(40, 5)] + [self.wanted] * (self.fixed is None)
 

@@ -7,13 +7,14 @@ import pytest
 
 import xilrl
 from tests.autotune.loops import Lag
-from tests.samples import column, constant_policy, random_policy
+from tests.samples import column, constant_policy, job, random_policy
 from xilrl.config.schema import Config, Ppo
 from xilrl.launch.spec import RunSpec
 from xilrl.learning.batch import Batch
 from xilrl.learning.shaping import next_share, travel_costs
 from xilrl.minion.rollout import run_job
 from xilrl.runs.history import find_checkpoint
+from xilrl.runs.score import Score
 
 LOOPS = Path(__file__).with_name("loops.py")
 
@@ -31,6 +32,9 @@ def test_the_agent_starts_as_the_pi_beats_it_and_resumes_exactly(tmp_path):
     assert start.validation.mean_return == pytest.approx(progress.reference.mean_return, rel=0.1)
     assert start.progress.steps > 1000
     assert progress.best.mean_return > 0.9 * progress.reference.mean_return
+    heavy = Lag(load=25.0)  # Three times the most in training.
+    errors = run_job(heavy, job(start.policy, 1500)).terms[:, 0].reshape(-1, 20)
+    assert errors[-1].mean() < 0.3
 
     def pause(status):
         if status.progress.cycle:
@@ -49,6 +53,9 @@ def test_a_correction_starts_as_exactly_the_reference_and_then_gains(tmp_path):
     assert find_checkpoint(f"{run}@0")[1].validation.mean_return == progress.reference.mean_return
     assert progress.best.mean_return > progress.reference.mean_return
     assert xilrl.diagnose(run) is None
+    # This PI is sluggish, so a gain takes far more travel. Half of it then counts.
+    assert progress.best.travel > 1.5 * progress.reference.travel
+    assert progress.best.merit == pytest.approx((progress.best.mean_return + progress.reference.mean_return) / 2)
     assert xilrl.evaluate(run).agent.mean_return == progress.best.mean_return
     with pytest.raises(xilrl.XilrlError, match=r"needs algorithm.residual = 0.25"):
         xilrl.train(tmp_path / "bare.toml", tmp_path / "next", parent=run, overrides={"algorithm.residual": 0.5})
@@ -81,12 +88,10 @@ def test_what_cannot_work_is_refused_before_anything_is_written(tmp_path, plant,
     assert not (tmp_path / "run").exists()
 
 
-def test_a_checkpoint_that_gains_only_by_far_more_travel_is_not_the_best(tmp_path):
-    overrides = {"algorithm.travel_target": 1000.0, "algorithm.travel_price": 1000.0, "algorithm.residual": 0.25}
-    progress = xilrl.train(config(tmp_path, "Lag", 8000), tmp_path / "run", overrides=overrides, minions=1).progress
-    last = find_checkpoint(f"{tmp_path / 'run'}@last")[1].validation
-    assert last.mean_return > progress.best.mean_return
-    assert last.travel > 1.2 * progress.reference.travel >= progress.best.travel
+def test_a_calm_checkpoint_beats_one_that_gains_a_little_more_by_travelling():
+    calm, busy = Score(mean_return=-8, metrics={}), Score(mean_return=-7, metrics={}, handicap=1.5)
+    assert calm.beats(busy)
+    assert not busy.beats(calm)
 
 
 def pair(policy):

@@ -9,7 +9,7 @@ from tests.autotune.loops import Bare, Lag, Relay
 from xilrl import Derivation, Observation, XilrlError
 from xilrl.autotune.errors import ControlError, Steps, find_errors
 from xilrl.config.schema import Config, Ppo
-from xilrl.launch.autotuning import autotuned, inherited
+from xilrl.launch.autotuning import announce_findings, autotuned, inherited
 from xilrl.launch.spec import RunSpec
 from xilrl.learning.shaping import travel_price
 from xilrl.plants.gym import GymPlant
@@ -33,6 +33,13 @@ def test_the_error_is_found_among_an_echo_of_the_action_and_an_idle_signal(kind,
     assert integral.of == (("level_error", "pump") if kind is Lag else ("level_error",))
     assert list(spec.config.algorithm.offset_prices) == ["level_error"] * (kind is Lag and power == 2)
     assert not spec.signature.mismatches(kind(fixed=fixed).signature)
+
+
+def test_the_user_is_told_which_error_was_found_or_that_none_was(caplog):
+    announce_findings(tuned(Lag(fixed=42.5)))
+    assert "integrates the error `42.5 - level`." in caplog.text
+    announce_findings(tuned(GymPlant("CartPole-v1")))
+    assert "No control error was found" in caplog.text
 
 
 def test_a_reverse_acting_loop_has_its_error_turned_round_so_that_anti_windup_holds_the_right_way():

@@ -144,6 +144,11 @@ class Training:
             show_comparison(Comparison(agent=progress.best, reference=progress.reference, cycle=progress.best_cycle))
             if progress.best_cycle == 0 < progress.cycle:
                 print("No validation beat the agent that this run started from, so that is still its best.")
+            if progress.best.handicap and progress.best.travel and progress.reference and progress.reference.travel:
+                print(
+                    f"The agent moves its actuators {progress.best.travel / progress.reference.travel:.1f} times as far "
+                    "as the reference: no calmer one gained half as much. To price that, set reward.travel."
+                )
             show_diagnosis(self._run)
         elif not show_diagnosis(self._run):
             print(f"No validation ended without failure. `xilrl evaluate {self._run}@last` shows why.")

@@ -54,12 +54,11 @@ def announce_findings(spec: RunSpec) -> None:
         return
     rules = {signal.name: signal.derived for signal in signature.observations if signal.derived}
     errors = [str(rule.of[0]) for rule in rules.values() if rule.operation == "integral"]
-    terms = [
-        " - ".join(map(str, rules[e].of)) if e in rules and rules[e].operation == "difference" else e for e in errors
-    ]
+    sides = [rules[name].of if name in rules and rules[name].operation == "difference" else (name,) for name in errors]
+    terms = [" - ".join(side if isinstance(side, str) else f"{side:g}" for side in pair if side) for pair in sides]
     ahead = f"{1 / (1 - settings.gamma):.0f} steps ahead"
     if terms:
-        log.warning("The agent looks %s, and has an integral of %s.", ahead, ", of ".join(terms))
+        log.warning("The agent looks %s, and integrates the error `%s`.", ahead, "` and `".join(terms))
     else:
         log.warning(
             "The agent looks %s. No control error was found, so it has no integral. If it is to hold a set point, "

@@ -175,7 +175,9 @@ class Trainer:
         if not (price and score.travel and reference and reference.travel) or score.problem or reference.problem:
             return score
         self._learner.travelled(score.travel / reference.travel)
-        return score.replace(handicap=price * max(score.travel - MOST_TRAVEL * reference.travel, 0))
+        # No agent can beat a sluggish reference without moving more, so half of a gain always counts.
+        excess, gain = score.travel - MOST_TRAVEL * reference.travel, score.mean_return - reference.mean_return
+        return score.replace(handicap=max(min(price * excess, gain / 2), 0.0))
 
     def _validate(self, policy: Policy) -> Score:
         score = self._score(policy)
