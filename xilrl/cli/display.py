@@ -146,8 +146,8 @@ class Training:
                 print("No validation beat the agent that this run started from, so that is still its best.")
             if progress.best.handicap and progress.best.travel and progress.reference and progress.reference.travel:
                 print(
-                    f"The agent moves its actuators {progress.best.travel / progress.reference.travel:.1f} times as far "
-                    "as the reference: no calmer one gained half as much. To price that, set reward.travel."
+                    f"The agent moves its actuators {progress.best.travel / progress.reference.travel:.1f} times as "
+                    "far as the reference: no calmer one gained half as much. To price that, set reward.travel."
                 )
             show_diagnosis(self._run)
         elif not show_diagnosis(self._run):
