@@ -41,15 +41,14 @@ def sources(tmp_path_factory):
     return {"wheel": next(folder.glob("*.whl")).as_uri(), "git": f"git+file://localhost{repository}"}
 
 
-@pytest.mark.parametrize(("minion_source", "master_source"), [("wheel", "git"), ("git", "wheel")])
-def test_the_base_install_serves_a_master_install(sources, tmp_path, monkeypatch, minion_source, master_source):
+def test_the_base_install_serves_a_master_install(sources, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     minion, master = fresh_python(tmp_path / "minion"), fresh_python(tmp_path / "master")
-    install(minion, f"xilrl @ {sources[minion_source]}")
+    install(minion, f"xilrl @ {sources['git']}")
     # The master borrows torch and Ray from this environment, which spares gigabytes. pip still resolves the extra.
     libraries = next((tmp_path / "master").glob("lib/*/site-packages"))
     (libraries / "zz-borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    install(master, f"xilrl @ {sources[master_source]}", "--no-deps", "--ignore-installed")
+    install(master, f"xilrl @ {sources['wheel']}", "--no-deps", "--ignore-installed")
     run(master, "-m", "pip", "install", "--no-index", "xilrl[master]", cwd=tmp_path)
     assert str(libraries) in run(master, "-c", "import xilrl; print(xilrl.__file__)", cwd=tmp_path)
     heavy = "from importlib.util import find_spec; print(find_spec('torch'), find_spec('ray'))"

@@ -12,7 +12,8 @@ from xilrl.deploy.export import export_policy
 from xilrl.deploy.vectors import probing_inputs
 from xilrl.errors import XilrlError
 from xilrl.policies.controller import replay
-from xilrl.policies.exploration import SMOOTHING, smoothed
+from xilrl.policies.exploration import SMOOTHING
+from xilrl.policies.smoothing import smoothed
 from xilrl.protocol.policy import Layer
 
 HIDDEN, STEPS = (20, 8), 10_000

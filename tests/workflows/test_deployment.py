@@ -12,7 +12,7 @@ from xilrl.policies.controller import replay
 from xilrl.runs.history import find_checkpoint
 
 LEARNERS = {
-    "ppo": {"epochs": 20},
+    "ppo": {"epochs": 20, "autotune": False},
     "ddpg": {"activation": "relu", "updates_per_step": 0.1},
     "td3": {"updates_per_step": 0.1},
 }

@@ -10,7 +10,7 @@ from xilrl.errors import XilrlError
 from xilrl.plants.plant import Plant, Values
 from xilrl.plants.values import checked
 from xilrl.plants.watchdog import PlantHungError
-from xilrl.policies.exploration import smoothed
+from xilrl.policies.smoothing import smoothed
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Scenario
 from xilrl.protocol.record import Floats

@@ -17,7 +17,8 @@ from xilrl.plants.handover import present_action
 from xilrl.plants.plant import Plant, Values
 from xilrl.plants.values import checked
 from xilrl.policies.controller import Decisions, act, plan_controller, plan_decisions
-from xilrl.policies.exploration import SMOOTHING, shaped, smoothed, white_noise
+from xilrl.policies.exploration import SMOOTHING, white_noise
+from xilrl.policies.smoothing import shaped, smoothed
 from xilrl.policies.terms import episode_of
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.job import Job, Scenario

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from xilrl.jit import entry_point
-from xilrl.protocol.job import Exploration, Scenario
+from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 
@@ -44,18 +43,3 @@ def white_noise(scenario: Scenario, steps: int, actions: int) -> Floats:
         return np.zeros((steps, actions))
     # A stream of its own, apart from the one that the plant draws from the same seed.
     return np.random.default_rng([scenario.seed, 1]).standard_normal((steps, actions))
-
-
-def shaped(draws: Floats, exploration: Exploration) -> Floats:
-    noise = smoothed(draws, exploration.smoothing) if exploration.smoothing else draws
-    return -noise if exploration.mirrored else noise
-
-
-@entry_point()
-def smoothed(draws: Floats, smoothing: float) -> Floats:
-    """A first-order filter that keeps the variance. It starts from 0, so that the hand-over is smooth too."""
-    filtered = math.sqrt(1 - smoothing**2) * draws
-    for step in range(1, len(filtered)):
-        for action in range(filtered.shape[1]):
-            filtered[step, action] += smoothing * filtered[step - 1, action]
-    return filtered.clip(-LARGEST_NOISE, LARGEST_NOISE)

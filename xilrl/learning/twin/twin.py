@@ -13,8 +13,8 @@ from xilrl.learning.twin.features import describe_all, log_of, width
 from xilrl.learning.twin.regression import fit_ensemble
 from xilrl.learning.twin.rollout import GOES_ON, Model, Rollout, drive_again
 from xilrl.policies.controller import Controller, Decisions, plan_controller, plan_decisions
-from xilrl.policies.exploration import shaped
 from xilrl.policies.inputs import all_observations
+from xilrl.policies.smoothing import shaped
 from xilrl.policies.terms import episode_of
 from xilrl.protocol.episode import Ending, Episode
 from xilrl.protocol.job import Exploration

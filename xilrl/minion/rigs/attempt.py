@@ -6,7 +6,8 @@ from xilrl.minion.rigs.safety import ActionLimits
 from xilrl.minion.rigs.take import Take
 from xilrl.minion.rigs.watch import Watch
 from xilrl.policies.controller import plan_decisions
-from xilrl.policies.exploration import smoothed, white_noise
+from xilrl.policies.exploration import white_noise
+from xilrl.policies.smoothing import smoothed
 from xilrl.protocol.job import Job
 from xilrl.protocol.timing import RigTime
 

@@ -8,8 +8,8 @@ from xilrl.jit import entry_point
 from xilrl.minion.rigs.safety import ActionLimits
 from xilrl.minion.rigs.take import InterruptionError
 from xilrl.policies.controller import Decisions, act, plan_controller, plan_decisions
-from xilrl.policies.exploration import smoothed
 from xilrl.policies.limits import Limits, limit
+from xilrl.policies.smoothing import smoothed
 from xilrl.policies.terms import episode_of
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats
