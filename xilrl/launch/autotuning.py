@@ -1,6 +1,7 @@
 """Filling in what a config leaves to xilrl, and starting from the reference controller."""
 
 import logging
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from xilrl.config.schema import Config, Ppo
@@ -115,5 +116,5 @@ def _experimenter(
         plant,
         lambda number: schedule.training_job(None, 0, number, length),
         max(round(steps / length), 2),
-        lambda plant, job: drive(plant, job, signature=signature),
+        partial(drive, signature=signature),
     )

@@ -68,8 +68,8 @@ def simulated(config: Config) -> Iterator[Evaluator]:
 
 def on_plants(configs: Sequence[Config], policy: Policy) -> tuple[Policy, Evaluators]:
     """An evaluator for each config, with a plant of its own. All are checked before the first is driven."""
+    policy = _priced(policy, configs)
     for config in configs:
-        policy = policy.replace(signature=policy.signature.priced_by(config.reward))
         policy.signature.reward_factors(config.reward)
     if len(configs) > 1:
         list(_plant_evaluators(configs, policy))
@@ -83,8 +83,7 @@ def on_rig(rig: str | Path, configs: Sequence[Config], checkpoint: Checkpoint, r
         raise XilrlError("the plant's settings do not reach a rig: set the conditions on the rig itself")
     terms = RigTerms.of(rig, configs[0])
     policy = carried_policy(checkpoint.policy, terms.signature, f"the checkpoint does not suit {rig}")
-    for config in configs:
-        policy = policy.replace(signature=policy.signature.priced_by(config.reward))
+    policy = _priced(policy, configs)
     specs = [RunSpec.of(config, policy.signature) for config in configs]
     for spec in specs:
         terms.require_usable(spec, trained=checkpoint.trained)
@@ -97,6 +96,12 @@ def on_rig(rig: str | Path, configs: Sequence[Config], checkpoint: Checkpoint, r
         trained=checkpoint.trained,
     )
     return policy, _rig_evaluators(rig, task, specs)
+
+
+def _priced(policy: Policy, configs: Sequence[Config]) -> Policy:
+    """With the travel term, if any of the configs gives it a weight."""
+    weights = {name: weight for config in configs for name, weight in config.reward.items()}
+    return policy.replace(signature=policy.signature.priced_by(weights))
 
 
 def _plant_evaluators(configs: Sequence[Config], policy: Policy) -> Evaluators:

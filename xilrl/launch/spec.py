@@ -127,7 +127,6 @@ def _plan_schedule(config: Config, signature: Signature, run_id: str) -> Schedul
         raise XilrlError("a config without plant.name needs episodes.steps")
     training = drives(config.episodes.drive_cycles)
     segments = -(-config.algorithm.steps_per_cycle // (config.episodes.steps * config.episodes.repeats))
-    # On a rig no two episodes meet the same disturbances, and the twin pairs its own.
     ppo = config.algorithm if isinstance(config.algorithm, Ppo) else None
     return Schedule(
         run=run_id,
@@ -139,6 +138,7 @@ def _plan_schedule(config: Config, signature: Signature, run_id: str) -> Schedul
         validation_drives=drives(config.validation.drive_cycles) or training,
         validation_episodes=config.validation.episodes,
         spread_over=segments if config.uses_twin else None,
+        # On a rig no two episodes meet the same disturbances, and the twin pairs its own.
         paired=bool(ppo and ppo.paired and config.stage == "mil" and not config.uses_twin),
         smoothing=ppo.noise_smoothing if ppo else 0.0,
     )
