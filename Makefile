@@ -7,7 +7,7 @@ PIP := bin/python -m pip install --quiet --constraint constraints.txt
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install demo test lint docs bench suite
+.PHONY: install demo test test-long lint docs bench suite
 
 install: .venv/master-installed
 
@@ -15,7 +15,10 @@ demo: install
 	$(BIN)/xilrl train egr --out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not long"
+
+test-long: .venv/dev-installed
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check

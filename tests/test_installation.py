@@ -41,6 +41,7 @@ def sources(tmp_path_factory):
     return {"wheel": next(folder.glob("*.whl")).as_uri(), "git": f"git+file://localhost{repository}"}
 
 
+@pytest.mark.long
 def test_the_base_install_serves_a_master_install(sources, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     minion, master = fresh_python(tmp_path / "minion"), fresh_python(tmp_path / "master")

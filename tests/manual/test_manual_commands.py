@@ -141,6 +141,7 @@ def no_hanging():
 
 @pytest.mark.usefixtures("no_hanging")
 @pytest.mark.skipif(not shutil.which("cc"), reason="the virtual rig and the exported C need a compiler")
+@pytest.mark.long
 def test_a_reader_can_follow_the_manual(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))

@@ -14,6 +14,7 @@ from tests.samples import SLIDER, XILRL, assert_same_checkpoint, column, cycles_
 LOOPBACK = {"0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000"}
 
 
+@pytest.mark.long
 def test_a_killed_sweep_resumes_stops_a_poor_setting_and_names_a_config_that_trains(island, tmp_path):
     config = slider_config(tmp_path, stop={"cycles": 12}, plant={"name": SLIDER, "parameters": {"episode_s": 0.005}})
     folder, command = tmp_path / "sweep", [*XILRL, "sweep", config, "--out", "sweep", "--parallel", 1]
@@ -48,6 +49,7 @@ def test_a_killed_sweep_resumes_stops_a_poor_setting_and_names_a_config_that_tra
     assert status["best"] == {"algorithm.lr": float(best["algorithm.lr"])}
 
 
+@pytest.mark.long
 def test_a_broken_trial_costs_only_itself_and_ctrl_c_leaves_no_process(island, tmp_path):
     config = slider_config(tmp_path, stop={"cycles": 10_000})
     command = [

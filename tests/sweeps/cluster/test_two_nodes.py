@@ -27,6 +27,7 @@ def train_here(project, overrides):
     return project.parent / "here"
 
 
+@pytest.mark.long
 def test_a_run_outlives_a_node_and_gives_the_weights_of_a_local_run(island, project):
     island.start_node(HEAD, cpus=1, hidden=project)
     second = island.start_node(SECOND, cpus=1, hidden=project)
@@ -58,6 +59,7 @@ def test_a_run_outlives_a_node_and_gives_the_weights_of_a_local_run(island, proj
     assert_same_checkpoint(run, train_here(project, length))
 
 
+@pytest.mark.long
 def test_a_sweep_needs_no_shared_disk_and_outlives_a_node(island, project):
     island.start_node(HEAD, cpus=0)
     second = island.start_node(SECOND, cpus=1, hidden=project)
