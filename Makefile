@@ -7,7 +7,7 @@ PIP := bin/python -m pip install --quiet --constraint constraints.txt
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install demo test test-long lint docs bench suite
+.PHONY: install demo test test-long test-windows lint docs bench suite
 
 install: .venv/master-installed
 
@@ -15,10 +15,14 @@ demo: install
 	$(BIN)/xilrl train egr --out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not long"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not long and not windows"
 
 test-long: .venv/dev-installed
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m long
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "long and not windows"
+
+# Needs wine, MinGW and micromamba.
+test-windows: .venv/dev-installed .venv/windows/installed
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m windows
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check
@@ -68,3 +72,6 @@ endef
 .venv/dev-installed: .venv/master-installed
 	.venv/$(PIP) --editable '.[dev]'
 	touch $@
+
+.venv/windows/installed: pyproject.toml constraints.txt tests/windows/wine.py | .venv/dev-installed
+	$(BIN)/python -m tests.windows.wine

@@ -1,8 +1,11 @@
 import os
 import signal
+from contextlib import closing
 
 import hypothesis
 import pytest
+
+from tests.windows import wine
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Unless this is set before its import, onnxruntime reports to its maker.
 # A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
@@ -17,3 +20,24 @@ def private_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     monkeypatch.setenv("XDG_DATA_HOME", str(home / "data"))
+
+
+@pytest.fixture(scope="session")
+def _wine():
+    if reason := wine.missing():
+        pytest.skip(reason)
+    with wine.booted():
+        yield
+
+
+@pytest.fixture
+def windows(_wine, tmp_path_factory):
+    with closing(wine.Windows(tmp_path_factory.mktemp("user"))) as pc:
+        yield pc
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "windows" in item.fixturenames:
+            item.add_marker("windows")
