@@ -54,6 +54,7 @@ def test_a_clone_of_the_reference_is_a_run_like_any_other(config, tmp_path):
     assert (checkpoint.policy.noise_std, [len(layer.bias) for layer in checkpoint.policy.layers]) == (0.0, [8, 1])
     assert report.errors[0].rmse < report.errors[0].rmse_of_mean / 10
     assert report.correction_steps == 600
+    assert np.ptp(checkpoint.coverage.met["position"]) > 1
     assert report.comparison.agent.mean_return == pytest.approx(report.comparison.reference.mean_return, rel=0.05)
     assert xilrl.evaluate(tmp_path / "run") == report.comparison
     status = xilrl.status(tmp_path / "run")

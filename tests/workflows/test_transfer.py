@@ -45,6 +45,11 @@ def test_the_twin_learns_from_400_steps_what_plain_training_does_not(config, mil
     assert column(adapted, "steps") == ["200", "400"]
 
 
+def test_a_stage_starts_with_the_region_that_its_parent_covered(mil, adapted):
+    parent, child = (find_checkpoint(run)[1].coverage.met["position"] for run in (mil, f"{adapted}@0"))
+    assert child[0] <= parent[0] < parent[1] <= child[1]
+
+
 def test_a_twin_run_resumes_to_the_same_weights_with_other_minions(config, mil, adapted, tmp_path):
     xilrl.train(config, tmp_path / "run", overrides=TWIN | SLOPE | {"stop.cycles": 1}, parent=mil, minions=2)
     xilrl.resume(tmp_path / "run", overrides={"stop.cycles": 2})

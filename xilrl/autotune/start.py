@@ -10,6 +10,7 @@ from xilrl.config.schema import Config, Ppo
 from xilrl.learning.cloning import LARGEST_OUTPUT, Cloner
 from xilrl.learning.examples import Examples, examples_of, joined
 from xilrl.measurements.recordings.recording import Recording
+from xilrl.policies.coverage import Coverage
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats32
 from xilrl.protocol.signature import Signature
@@ -19,7 +20,7 @@ _SEEN_ROOM, _WOUND_UP_SHARE = 1.5, 0.1
 _NOISE_ROOM = 3  # Standard deviations.
 
 
-def imitation(experimenter: Experimenter, config: Config, signature: Signature) -> Policy:
+def imitation(experimenter: Experimenter, config: Config, signature: Signature) -> tuple[Policy, Coverage]:
     """Half of the episodes are disturbed, which shows the way back (DART: Laskey et al., 2017)."""
     settings = config.algorithm
     assert isinstance(settings, Ppo)
@@ -35,7 +36,7 @@ def imitation(experimenter: Experimenter, config: Config, signature: Signature) 
     cloner = Cloner(config, signature, examples.inputs)
     examples = joined([examples, *_wound_up(examples, signature, reach, np.random.default_rng([config.seed, 6]))])
     cloner.fit(examples, examples, min(_UPDATES, 500 + examples.steps))
-    return cloner.policy()
+    return cloner.policy(), Coverage().including(signature, recording.episodes)
 
 
 def _wound_up(

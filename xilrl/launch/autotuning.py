@@ -98,9 +98,9 @@ def cloned_reference(spec: RunSpec) -> Checkpoint | None:
         from xilrl.autotune.start import imitation
 
         experimenter = _experimenter(spec, plant, signature, _CLONE_STEPS, _CLONE_SHARE, config.seed + 1)
-        policy = imitation(experimenter, config, signature)
+        policy, met = imitation(experimenter, config, signature)
     progress = Progress(steps=experimenter.steps)
-    return Checkpoint(progress=progress, policy=policy, validation=None, algorithm="clone", learner={})
+    return Checkpoint(progress=progress, policy=policy, validation=None, algorithm="clone", learner={}, coverage=met)
 
 
 def _experimenter(

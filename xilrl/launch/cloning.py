@@ -9,6 +9,7 @@ from xilrl.learning.examples import examples_of, implausible_inputs, joined, wit
 from xilrl.learning.holdout import ActionError, action_errors, split
 from xilrl.learning.ranges import lacks_ranges, with_measured_ranges
 from xilrl.measurements.recordings.recording import Recording
+from xilrl.policies.coverage import Coverage
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Record
 from xilrl.runs.checkpoint import Checkpoint, Progress
@@ -67,12 +68,17 @@ def clone(spec: RunSpec, recordings: Sequence[Recording], teacher: Teacher | Non
     )
 
 
-def store_clone(run: Run, spec: RunSpec, policy: Policy, report: CloneReport, wall_s: float) -> None:
+def store_clone(
+    run: Run, spec: RunSpec, policy: Policy, recordings: Sequence[Recording], report: CloneReport, wall_s: float
+) -> None:
+    met = Coverage().including(policy.signature, (one for recording in recordings for one in recording.episodes))
     scores = report.comparison or Comparison()
     progress = Progress(wall_s=wall_s, reference=scores.reference)
     if scores.agent is None or scores.agent.beats(None):
         progress = progress.replace(best_cycle=0, best=scores.agent)
-    checkpoint = Checkpoint(progress=progress, policy=policy, validation=scores.agent, algorithm="clone", learner={})
+    checkpoint = Checkpoint(
+        progress=progress, policy=policy, validation=scores.agent, algorithm="clone", learner={}, coverage=met
+    )
     info = RunInfo(id=new_run_id(), signature=policy.signature, launch=Launch())
     with run.locked():
         NewRun(spec, info, {REPORT_FILE: report.model_dump_json(indent=1).encode()}).create(run)

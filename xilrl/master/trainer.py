@@ -16,6 +16,7 @@ from xilrl.master.memory import memory_for
 from xilrl.master.monitor import Monitor, Paused
 from xilrl.master.schedule import Schedule
 from xilrl.master.stopping import StoppingCriteria
+from xilrl.policies.coverage import Coverage
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.signature import Signature
@@ -51,7 +52,7 @@ class Trainer:
         self._collector = Collector(fleet, schedule, self._monitor.attend, config.stage)
         self._stopping = StoppingCriteria(config, schedule, fleet.usage)
         self._memory = memory_for(config, run)
-        self._progress = Progress()
+        self._progress, self._coverage = Progress(), Coverage()
         self._validation: Score | None = None
         """Of the last checkpoint."""
         self._saved_at = time.monotonic()
@@ -105,7 +106,7 @@ class Trainer:
     def _resume(self, last: Checkpoint) -> None:
         """Rig hours since `last` are not counted yet. They are part of the next cycle, which must not pay twice."""
         last = last.replace(progress=last.progress.with_terms_named(self._signature, self._factors))
-        self._progress, self._validation = last.progress, last.validation
+        self._progress, self._validation, self._coverage = last.progress, last.validation, last.coverage
         self._monitor.reached(last.progress)
         self._build(last.policy.signature).restore(last.learner)
         for chunk in self._memory.recall(last.progress.cycle):
@@ -133,6 +134,7 @@ class Trainer:
             self._count([], steps=parent.progress.steps if parent else 0)
         if parent:
             self._learner.adopt(parent)
+            self._coverage = parent.coverage
         self._monitor.activity = "waiting for a minion to set up its plant"
         if self._fleet.has_reference(self._monitor.attend):
             reference = self._score(None)
@@ -185,6 +187,7 @@ class Trainer:
         return score
 
     def _count(self, episodes: Sequence[Episode | None], steps: int) -> None:
+        self._coverage = self._coverage.including(self._signature, episodes)
         plant_s = self._progress.plant_s + sum(episode.plant_s for episode in episodes if episode)
         self._progress = self._progress.replace(steps=self._progress.steps + steps, plant_s=plant_s)
         if self._config.stage == "hil":
@@ -200,6 +203,7 @@ class Trainer:
             validation=validation,
             algorithm=self._config.algorithm.name,
             learner=self._learner.state(),
+            coverage=self._coverage,
         )
         self._journal.add(checkpoint, cells)
         self._validation = validation

@@ -2,6 +2,7 @@
 
 from typing import ClassVar, Self
 
+from xilrl.policies.coverage import Coverage, Region
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats, Record, Vector32
 from xilrl.protocol.signature import Signature
@@ -51,6 +52,12 @@ class Checkpoint(Archived):
     algorithm: str
     learner: dict[str, Vector32]
     """Critic, optimiser and whatever else the learner needs to go on exactly."""
+    coverage: Coverage = Coverage()
+    """Of all that this run, and the runs before it, have trained and validated on."""
+
+    @property
+    def region(self) -> Region:
+        return self.coverage.region(self.policy.signature)
 
     @property
     def trained(self) -> bool:

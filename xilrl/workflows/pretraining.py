@@ -32,12 +32,13 @@ def pretrain(
         spec = autotuned(spec, model).spec
         if data is None:
             teacher = Teacher(model, spec.schedule)
-            policy, report = clone(spec, teacher.record(None, spec.config.pretrain.steps), teacher)
+            recordings = teacher.record(None, spec.config.pretrain.steps)
+            policy, report = clone(spec, recordings, teacher)
         else:
             recordings, notes = read_recordings(data, spec.signature, spec.config.pretrain)
             policy, report = clone(spec, recordings, None)
             report = report.replace(notes=notes + report.notes)
         if model is not None:
             report = report.replace(comparison=Evaluator.of(spec, model).compare(policy).replace(cycle=0))
-    store_clone(run, spec, policy, report, time.monotonic() - started)
+    store_clone(run, spec, policy, recordings, report, time.monotonic() - started)
     return report
