@@ -43,10 +43,11 @@ def check_rig(
     """Writes nothing to the rig unless told to `actuate`, and then only if the rest has passed."""
     with closing(Session(file, connect, clock, Event())) as session:
         whole = _with_references(file)
-        samples, arrivals = _listen(Wiring(whole, session.wiring.rig, clock, Event()))
+        with (wiring := Wiring(whole, session.wiring.rig, clock, Event())).explained():
+            samples, arrivals = _listen(wiring)
         noises = measure_noise(whole.signature, np.array([sample.signals for sample in samples]))
         findings = [Finding("variables", True, "all present, with the right units and ranges")]
-        findings += [*_judge(whole, samples, arrivals), _frozen_sensors(whole, noises)]
+        findings += [*_judge(wiring, samples, arrivals), _frozen_sensors(whole, noises)]
         if not actuate:
             return findings
         logbook = Logbook(file)
@@ -98,17 +99,18 @@ def _frozen_sensors(file: RigFile, noises: Mapping[str, Noise]) -> Finding:
     return Finding("frozen sensors", True, "; ".join(parts))
 
 
-def _judge(file: RigFile, samples: list[Sample], arrivals: list[float]) -> Iterator[Finding]:
-    period, count = file.period_s, len(samples)
+def _judge(wiring: Wiring, samples: list[Sample], arrivals: list[float]) -> Iterator[Finding]:
+    file, period, count = wiring.file, wiring.file.period_s, len(samples)
     take = Take(file.watch({}), plan_decisions(None, np.zeros((count, 1))))
     try:
         take.add(np.array([sample.signals for sample in samples]))
         oldest_s = max(sample.age_s for sample in samples)
         if oldest_s > period:
             raise InterruptionError(f"a signal was {oldest_s:.3g} s old")
-        yield Finding("signals", True, f"in range and alive over {count} samples")
+        held = f", and the slowest may be {wiring.hold_s:.3g} s old" * bool(wiring.hold_s)
+        yield Finding("signals", True, f"in range and alive over {count} samples{held}")
     except (InterruptionError, TripError) as problem:
-        yield Finding("signals", False, str(problem))
+        yield Finding("signals", False, wiring.explain(problem))
     # Medians, because a sample that we saw late says little about the rig.
     intervals = np.diff(arrivals) / np.diff([sample.since(samples[0]) for sample in samples])
     measured = float(np.median(intervals))

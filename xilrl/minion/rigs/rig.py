@@ -36,7 +36,7 @@ class Reading(NamedTuple):
     values: Floats
     """NaN for a value that has not arrived yet, or that the rig marks as invalid."""
     age_s: float = 0.0
-    """Since the oldest of them arrived. 0 for a driver that asks the rig at every read."""
+    """Since the oldest of them arrived, less the time for which it holds. 0 for a driver that asks at every read."""
 
 
 class Rig(ABC):
@@ -61,6 +61,17 @@ class Rig(ABC):
     @abstractmethod
     def close(self) -> None:
         """May be called twice."""
+
+    def longest_hold_s(self, names: Sequence[str]) -> float:
+        """For how long a value may stand for the present one, because the rig sends it less often than the first."""
+        return 0.0
+
+    def why_read_only(self, name: str) -> str:
+        return "name one that can"
+
+    def diagnose(self, names: Sequence[str], stale_s: float) -> str:
+        """Why any of these is NaN, or has an age above `stale_s`. Empty if none is, or if the driver cannot tell."""
+        return ""
 
     def read_array(self, name: str, first: int, count: int) -> Floats:
         """Elements of an array, counted row by row. Only a policy on the target needs the two array methods."""

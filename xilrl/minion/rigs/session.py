@@ -55,11 +55,12 @@ class Session:
         """A fault on the rig or on the way to it ends the take, and is not raised."""
         wiring, take = self.wiring, attempt.take
         try:
-            self.prepare(attempt)
-            if self.block:
-                run_on_target(wiring, self.block, attempt)
-            else:
-                run_on_pc(wiring, attempt)
+            with wiring.explained():
+                self.prepare(attempt)
+                if self.block:
+                    run_on_target(wiring, self.block, attempt)
+                else:
+                    run_on_pc(wiring, attempt)
         except (TripError, InterruptionError, LinkError) as reason:
             self.broken = isinstance(reason, LinkError)
             take.end(reason)
@@ -98,7 +99,8 @@ class Session:
             if on_target and (built := as_built(self.wiring)) is not file:
                 self.wiring = Wiring(built, rig, self._clock, self._stop)
             self.block = RemoteBlock(self.wiring) if on_target else None
-            self.wiring.wait("send its signals", self._is_heard, 3 * file.period_s + 2)
+            with self.wiring.explained():
+                self.wiring.wait("send its signals", self._is_heard, 3 * file.period_s + 2 + self.wiring.hold_s)
             stack.pop_all()
 
     def _is_heard(self) -> bool:

@@ -94,6 +94,8 @@ class Wiring:
         if problems := [problem for need in self._needs() for problem in self._unmet(need)]:
             raise XilrlError("\n  ".join([f"{file.path} does not suit the rig:", *problems]))
         self._grid = self._link_grid() if file.settings.policy_on == "pc" else None
+        self._reference_names = [self._handshake.counter, *(sensor.variable for sensor in self._references.values())]
+        self.hold_s = rig.longest_hold_s([*self._names, *self._reference_names])
 
     def gap(self) -> str | None:
         """The checksum of a virtual rig's gap. None for hardware."""
@@ -107,7 +109,8 @@ class Wiring:
         values, age_s = self.rig.read(self._names)
         status = values[: len(self._status)].tolist()
         if not all(map(math.isfinite, status)):
-            raise LinkError(f"the rig sends no valid {' or '.join(self._status.values())}: check that it runs")
+            cause = self.rig.diagnose(list(self._status.values()), math.inf) or "check that it runs"
+            raise LinkError(f"the rig sends no valid {' or '.join(self._status.values())}: {cause}")
         known = {"code": 0, "done": 0} | dict(zip(self._status, map(int, status), strict=True))
         converted, present = values[len(status) :] * self._factors + self._offsets, self._limits.fallback.copy()
         present[self.has_readback] = converted[self._sensors :]
@@ -117,14 +120,26 @@ class Wiring:
         """What the rig's own controller asks for. NaN where no variable tells that, or no sound one."""
         found = np.full(len(self._actuators), np.nan)
         if self._references:
-            values, age_s = self.rig.read([sensor.variable for sensor in self._references.values()])
-            for (index, sensor), raw in zip(self._references.items(), values, strict=True):
+            values, age_s = self.rig.read(self._reference_names)
+            for (index, sensor), raw in zip(self._references.items(), values[1:], strict=True):
                 value = raw * (sensor.factor or 1.0) + sensor.offset
                 found[index] = value if sensor.low <= value <= sensor.high and not self.is_stale(age_s) else np.nan
         return found
 
     def is_stale(self, age_s: float) -> bool:
         return age_s > _STALE * self.file.period_s
+
+    def explain(self, problem: Exception) -> str:
+        """The problem, and what the driver knows of missing or invalid signals."""
+        cause = self.rig.diagnose(self._names, _STALE * self.file.period_s)
+        return f"{problem} ({cause})" if cause else str(problem)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except InterruptionError as problem:
+            raise InterruptionError(self.explain(problem)) from None
 
     def next_sample(self) -> Sample:
         """Wait for the rig to take a sample."""
@@ -195,6 +210,9 @@ class Wiring:
 
         self.rig.write({name: value for name, value in values.items() if name and value is not None})
         self.wait("finish its reset", finished, settings.timeout_s)
+        if self.hold_s:  # A slow signal still shows the time before the reset.
+            renewed = self.clock.now() + self.hold_s
+            self.wait("stay ready", lambda: finished() and self.clock.now() >= renewed, self.hold_s + 1)
 
     def start_drive(self) -> None:
         if (settings := self.file.settings.scenario) and settings.start:
@@ -277,7 +295,7 @@ class Wiring:
         if found.size != 1:
             yield f"{where} is an array: name a single value"
         if need.written and not found.writable:
-            yield f"{where} cannot be written: name one that can"
+            yield f"{where} cannot be written: {self.rig.why_read_only(need.variable)}"
         if need.span and not (found.low <= need.span[0] and need.span[1] <= found.high):
             wanted = f"{need.span[0]:g} to {need.span[1]:g}"
             yield f"{where} carries {found.low:g} to {found.high:g}, and {wanted} does not fit: widen it"

@@ -82,8 +82,8 @@ class Adapter:
     """A buffer, on a clock that the test moves."""
 
     def __init__(self, stamp):
-        self.time_s, self.buffer, self._stamp = 0.0, deque(), stamp
-        self.inbox = Inbox(self, {(2, False)}, lambda: self.time_s)
+        self.time_s, self.buffer, self._stamp, self.heard = 0.0, deque(), stamp, []
+        self.inbox = Inbox(self, lambda _, since: self.heard.append(since), lambda: self.time_s)
         self.inbox.drain()
 
     def recv(self, _):
@@ -96,7 +96,8 @@ class Adapter:
             self.inbox.drain()
         self.buffer.append(sent)
         self.time_s += in_the_buffer_s
-        return self.time_s - self.inbox.drain()[2, False].since
+        self.inbox.drain()
+        return self.time_s - self.heard[-1]
 
 
 TRUE_CLOCKS = {
@@ -154,7 +155,8 @@ def test_timestamps_show_a_delay_on_the_way_even_after_hours(clock):
 def test_frames_from_before_the_connection_have_no_known_age():
     adapter = Adapter(CLOCKS["uptime"])
     adapter.buffer.append(-5.0)
-    assert Inbox(adapter, {(2, False)}, lambda: 0.0).drain()[2, False].since == -np.inf
+    Inbox(adapter, lambda _, since: adapter.heard.append(since), lambda: 0.0).drain()
+    assert adapter.heard == [-np.inf]
 
 
 def test_the_virtual_rig_stamps_by_the_wall_clock(bench):

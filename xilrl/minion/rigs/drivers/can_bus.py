@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -11,111 +12,173 @@ from typing import Any
 
 import can
 import numpy as np
-from pydantic import Field, JsonValue
 
 from xilrl.errors import XilrlError
-from xilrl.minion.rigs.drivers.can_inbox import Frame, WatchedBus
+from xilrl.minion.rigs.drivers.can_inbox import WatchedBus
+from xilrl.minion.rigs.drivers.can_message import Message, Signal
+from xilrl.minion.rigs.drivers.can_options import CanOptions
+from xilrl.minion.rigs.drivers.can_receiver import Frame, Receiver
+from xilrl.minion.rigs.drivers.can_sender import Sender
 from xilrl.minion.rigs.drivers.dbc import Dbc
 from xilrl.minion.rigs.rig import LinkError, Reading, Rig, Variable
-from xilrl.protocol.record import Settings
+
+log = logging.getLogger(__name__)
 
 _SEND_TIMEOUT_S = 0.05
-_FLOAT32_PRECISION = 2**-23
-
-
-class CanOptions(Settings):
-    dbc: str
-    node: str
-    """Our name in the DBC. Only messages that this node sends are ever written."""
-    bus: dict[str, JsonValue] = Field(min_length=1)
-    """The arguments of `can.Bus`."""
+_LATE = 1.5  # Of a message's cycle time: more than jitter, and less than a lost frame.
+_LINUX_BUS_OFF = 0x40  # CAN_ERR_BUSOFF in linux/can/error.h.
+_PHYSICAL = "check the bit rate, the termination, and that another node is there to acknowledge"
+_LIKE_A_CHECKSUM = re.compile(r"crc|che?c?k_?sum|chks", re.IGNORECASE)
 
 
 class CanRig(Rig):
     """A variable is called `Message.Signal`."""
 
     def __init__(self, options: Mapping[str, Any], folder: Path) -> None:
-        settings = CanOptions.parse(options, "the rig file", within="connection")
-        self._node, self._dbc = settings.node, Dbc(folder / settings.dbc)
-        self._signal = cache(self._dbc.signal)
-        self._outgoing: dict[str, dict[str, float]] = {}
-        """The raw numbers of the messages that we send."""
+        self._options = CanOptions.parse(options, "the rig file", within="connection")
+        self._dbc, self._interface = Dbc(folder / self._options.dbc), self._options.bus.get("interface")
+        self._protections = self._options.amend(self._dbc)
+        self._signal, self._sender, self._hold_s = (
+            cache(self._look_up),
+            cache(self._new_sender),
+            cache(self._allowance_s),
+        )
+        self._receiver = Receiver([m for m in self._dbc.messages if not m.flaw], self._protections)
         self._proven: set[str] = set()
         """The signals that have been within their range."""
-        # It warns of every frame that arrives in two pieces, and of each of its endless attempts to connect.
-        logging.getLogger("can.interfaces.socketcand").setLevel(logging.ERROR)
-        # Where python-can filters in software, a frame that it drops looks like an empty buffer.
-        arguments: dict[str, Any] = {key: value for key, value in settings.bus.items() if key != "can_filters"}
-        try:
-            bus = can.Bus(ignore_config=True, **arguments)
-        except (can.CanError, OSError) as error:
-            raise LinkError(f"cannot open the CAN bus ({error}): check connection.bus and the adapter") from None
-        except (TypeError, ValueError) as error:
-            raise XilrlError(f"connection.bus does not suit python-can: {error}") from None
-        self._bus = WatchedBus(bus, {(message.frame_id, message.is_extended_frame) for message in self._dbc.messages})
+        bus = _open(self._options.bus)
+        # Two interfaces carry any frame, whatever they say.
+        self._has_fd = bus.protocol != can.CanProtocol.CAN_20 or self._interface in ("virtual", "socketcand")
+        self._bus = WatchedBus(bus, self._hear)
 
     def describe(self, name: str) -> Variable:
-        message, entry, scaling = self._signal(name)
-        if (ours := self._node in message.senders) and message.name not in self._outgoing:
-            self._outgoing[message.name] = self._dbc.start_values(message)
-        return scaling.variable(ours, entry.unit)
+        signal = self._signal(name)[1]
+        return signal.scaling.variable(not self.why_read_only(name), signal.unit)
+
+    def why_read_only(self, name: str) -> str:
+        (message, signal), node = self._signal(name), self._options.node
+        if node not in message.senders:
+            senders = " or ".join(message.senders) or "no node"
+            return f"the DBC has {senders} send {message.name}, and connection.node is {node}"
+        try:
+            filled = self._sender(message).fills(signal)
+        except ValueError as error:
+            raise XilrlError(f"'{name}' cannot be sent, since {error}") from None
+        return "the driver sets multiplexers, counters and checksums itself" if filled else ""
 
     def read(self, names: Sequence[str]) -> Reading:
-        with self._link():
-            frames = self._bus.newest()
-        values, oldest = np.full(len(names), np.nan), time.perf_counter()
-        decoded: dict[str, dict[str, float]] = {}
-        for index, name in enumerate(names):
-            message, entry, _ = self._signal(name)
-            data, since = frames.get((message.frame_id, message.is_extended_frame), Frame())
-            oldest = min(oldest, since)
-            if len(data) >= message.length:
-                if message.name not in decoded:
-                    decoded[message.name] = message.decode(data, decode_choices=False, scaling=False)
-                values[index] = self._physical(name, decoded[message.name][entry.name])
-        return Reading(values, time.perf_counter() - oldest)
+        with self._link(), self._bus.drained():
+            frames = [self._newest(name) for name in names]
+        values = np.array([self._physical(name, frame.data) for name, frame in zip(names, frames, strict=True)])
+        return Reading(values, max([0.0, *self._overdue_s(names, frames)]))
+
+    def longest_hold_s(self, names: Sequence[str]) -> float:
+        return max(self._hold_s(name, names[0]) for name in names)
+
+    def diagnose(self, names: Sequence[str], stale_s: float) -> str:
+        with self._link(), self._bus.drained():
+            frames = [self._newest(name) for name in names]
+            ages = self._overdue_s(names, frames)
+            causes = [self._cause(*each, stale_s) for each in zip(names, frames, ages, strict=True)]
+            if errors := self._receiver.error_frames:
+                return f"the bus carries only error frames ({errors} in a row): {_PHYSICAL}"
+            if not self._receiver.frames:
+                return "no frame at all has come: check connection.bus, the bit rate, and that the rig runs"
+        first = sorted(dict.fromkeys(filter(None, causes)), key=lambda cause: "rejected" not in cause)
+        return "; ".join(first[:2]) + f"; and {len(first) - 2} more" * (len(first) > 2)
 
     def write(self, values: Mapping[str, float]) -> None:
-        messages: dict[str, Any] = {}
+        queue: list[tuple[Sender, bytes | None]] = []  # The content of each sender's last frame is still open.
         for name, value in {name: self._writable(name).saturate(value) for name, value in values.items()}.items():
-            signal = self._signal(name)
-            message = signal.message
-            self._outgoing[message.name][signal.entry.name] = signal.to_raw(value)
-            messages.pop(message.name, None)  # A frame goes out in the place of its last signal.
-            messages[message.name] = message
+            message, signal = self._signal(name)
+            if (last := (sender := self._sender(message), None)) in queue:
+                if sender.shows(signal):
+                    queue.remove(last)  # A frame goes out in the place of its last signal.
+                else:
+                    queue[queue.index(last)] = sender, sender.content()
+            sender.set(signal, value)
+            queue.append(last)
         with self._link():
-            for message in messages.values():
-                frame = can.Message(
-                    arbitration_id=message.frame_id,
-                    is_extended_id=message.is_extended_frame,
-                    is_fd=message.is_fd,
-                    data=message.encode(self._outgoing[message.name], scaling=False, strict=False),
-                )
-                self._bus.send(frame, _SEND_TIMEOUT_S)
+            for sender, content in queue:
+                for frame in sender.frames(content or sender.content()):
+                    self._bus.send(frame, _SEND_TIMEOUT_S)
 
     def close(self) -> None:
         with suppress(can.CanError, OSError):
             self._bus.close()
 
+    def _look_up(self, name: str) -> tuple[Message, Signal]:
+        message, signal = self._dbc.signal(name)
+        if message.protected_by:
+            raise XilrlError(
+                f"'{name}' is in a protected message, as its attribute {message.protected_by} says: "
+                f"describe connection.messages.{message.name}.e2e, or set it to false"
+            )
+        if message.is_fd and not self._has_fd:
+            raise XilrlError(
+                f"'{name}' is in a CAN FD message, and the bus is classic CAN: set connection.bus.fd = true"
+            )
+        return message, signal
+
+    def _new_sender(self, message: Message) -> Sender:
+        sender, options = Sender(message, self._protections.get(message)), self._options.messages.get(message.name)
+        checksums = [signal.name for signal in message.signals if _LIKE_A_CHECKSUM.search(signal.name)]
+        if checksums and not (options and options.e2e is not None):
+            advice = f"describe connection.messages.{message.name}.e2e, or set it to false"
+            log.warning("%s.%s looks like a checksum, and is not computed: %s", message.name, checksums[0], advice)
+        return sender
+
     def _writable(self, name: str) -> Variable:
         if not (variable := self.describe(name)).writable:
-            raise XilrlError(f"'{name}' cannot be written: the DBC does not have {self._node} send its message")
+            raise XilrlError(f"'{name}' cannot be written: {self.why_read_only(name)}")
         return variable
 
-    def _physical(self, name: str, raw: float) -> float:
-        signal = self._signal(name)
-        scaling = signal.scaling
-        value = raw * scaling.factor + scaling.offset
-        # The sender rounds too, and may round outwards.
-        slack = abs(scaling.factor) / 2 if scaling.whole else _FLOAT32_PRECISION * abs(value)
-        if math.isfinite(value) and scaling.low - slack <= value <= scaling.high + slack:
+    def _hear(self, frame: can.Message, since: float) -> None:
+        # Other interfaces raise by themselves, or show only error frames.
+        linux = self._interface in ("socketcan", "socketcand")
+        if linux and frame.is_error_frame and frame.arbitration_id & _LINUX_BUS_OFF:
+            raise can.CanOperationError(f"the adapter is bus-off: {_PHYSICAL}. Linux restarts it only with restart-ms")
+        self._receiver.hear(frame, since)
+
+    def _newest(self, name: str) -> Frame:
+        message, signal = self._signal(name)
+        return self._receiver.streams[message].newest(signal)
+
+    def _allowance_s(self, name: str, first: str) -> float:
+        """What one node sends at one rate is taken to be one sample, of which no part may be late."""
+        rhythm, lead = ((m.cycle_s * m.rounds(signal), m.senders) for m, signal in map(self._signal, (name, first)))
+        return 0.0 if rhythm == lead else _LATE * rhythm[0]
+
+    def _overdue_s(self, names: Sequence[str], frames: Sequence[Frame]) -> list[float]:
+        now = time.perf_counter()
+        return [now - frame.since - self._hold_s(name, names[0]) for name, frame in zip(names, frames, strict=True)]
+
+    def _cause(self, name: str, frame: Frame, overdue_s: float, stale_s: float) -> str:
+        message, signal = self._signal(name)
+        if rejection := self._receiver.streams[message].rejection:
+            return f"the last frame of {message.name} was rejected, since {rejection}"
+        if not frame.data:
+            return self._receiver.absence(message, signal)
+        if overdue_s > stale_s:
+            advice = f"if it is that slow, set connection.messages.{message.name}.cycle_s"
+            return f"{message.name} last came {time.perf_counter() - frame.since:.3g} s ago ({advice})"
+        if signal.physical(raw := signal.decode(frame.data)) is None:
+            meaning = f"'{signal.codes[raw]}'" if raw in signal.codes else "an error or no value"
+            return f"'{name}' has the raw value {raw}, which is beyond its range of {_span(signal)} and means {meaning}"
+        return ""
+
+    def _physical(self, name: str, data: bytes) -> float:
+        if not data:
+            return math.nan
+        signal = self._signal(name)[1]
+        if (value := signal.physical(raw := signal.decode(data))) is not None:
             self._proven.add(name)
             return value
         if signal.is_code(raw):
             return math.nan
         # A signal that was in order may be so again, and the episode until now is worth keeping.
         raise (LinkError if name in self._proven else XilrlError)(
-            f"'{name}' is {value:g}, beyond its range of {scaling.low:g} to {scaling.high:g} in the DBC: "
+            f"'{name}' is {raw * signal.factor + signal.offset:g}, beyond its range of {_span(signal)} in the DBC: "
             "correct that range, or name the value in the signal's value table if it is an error code"
         )
 
@@ -124,4 +187,21 @@ class CanRig(Rig):
         try:
             yield
         except (can.CanError, OSError) as error:
-            raise LinkError(f"the CAN bus failed: {error!s:.200}") from None
+            raise LinkError(f"the CAN bus failed: {error!s:.300}") from None
+
+
+def _span(signal: Signal) -> str:
+    return f"{signal.scaling.low:g} to {signal.scaling.high:g}"
+
+
+def _open(options: Mapping[str, Any]) -> can.BusABC:
+    # It warns of every frame that arrives in two pieces, and of each of its endless attempts to connect.
+    logging.getLogger("can.interfaces.socketcand").setLevel(logging.ERROR)
+    # Where python-can filters in software, a frame that it drops looks like an empty buffer.
+    arguments = {key: value for key, value in options.items() if key != "can_filters"}
+    try:
+        return can.Bus(ignore_config=True, **arguments)
+    except (can.CanError, OSError) as error:
+        raise LinkError(f"cannot open the CAN bus ({error}): check connection.bus and the adapter") from None
+    except (TypeError, ValueError) as error:
+        raise XilrlError(f"connection.bus does not suit python-can: {error}") from None

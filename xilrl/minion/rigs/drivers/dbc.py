@@ -1,83 +1,61 @@
-"""What a DBC file, as cantools reads it, says about a signal. Only the messages in use are judged."""
+"""The messages and signals of a DBC file. Only those in use are judged."""
 
-import math
 from collections import defaultdict
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import cantools
-import numpy as np
+from typing import Any
 
 from xilrl.errors import XilrlError, suggest
 from xilrl.measurements.text import read_text
-from xilrl.minion.rigs.drivers.scaling import Scaling, raw_range
-
-_START_VALUE = "GenSigStartValue"
-
-
-class Signal(NamedTuple):
-    message: Any
-    entry: Any
-    scaling: Scaling
-
-    def to_raw(self, value: float) -> float:
-        raw = self.scaling.to_raw(np.array(value)).item()
-        return int(raw) if self.scaling.whole else raw
-
-    def is_code(self, raw: float) -> bool:
-        """Whether a raw number beyond the range is how senders say "error" or "not available"."""
-        if not self.scaling.whole:
-            return not math.isfinite(raw) or raw in (self.entry.choices or ())
-        least, most = raw_range(_kind(self.entry), self.entry.length)
-        reserved = max(2, 5 * 2**self.entry.length // 256)  # From 0xFB in the top byte, as in J1939.
-        return raw < least + 2 or raw > most - reserved or raw == -1 or raw in (self.entry.choices or ())
+from xilrl.minion.rigs.drivers.can_message import Message, Signal
+from xilrl.minion.rigs.drivers.dbc_message import Network, read_message
+from xilrl.minion.rigs.drivers.dbc_syntax import Outline
 
 
 class Dbc:
     def __init__(self, path: Path) -> None:
-        try:
-            database: Any = cantools.database.load_string(read_text(path, "DBC"), "dbc", strict=False)
-        except cantools.Error as error:
-            raise XilrlError(f"cannot read the DBC file {path}: {error!s:.300}") from None
-        self.messages = database.messages
-        definition = database.dbc.attribute_definitions.get(_START_VALUE)
-        # cantools leaves this default out. One of 0 is what editors fill in unasked.
-        self._usual_start = (definition and definition.default_value) or None
-        self._entries = defaultdict(list)
+        outline = Outline(read_text(path, "DBC"))
+        network = Network(outline.general)
+        self.messages = [read_message(lines, outline.about, network) for lines in outline.messages]
+        if not any(lines[0].text.startswith("BO_") for lines in outline.messages):
+            raise XilrlError(f"cannot read the DBC file {path}: it has no message, which would begin with BO_")
+        self.nodes = list(dict.fromkeys([*network.nodes, *(node for m in self.messages for node in m.senders)]))
+        self._entries: defaultdict[str, list[tuple[Message, Signal]]] = defaultdict(list)
+        first: dict[tuple[int, bool], Message] = {}
         for message in self.messages:
-            for entry in message.signals:
-                self._entries[f"{message.name}.{entry.name}"].append((message, entry))
+            if not message.flaw:
+                other = first.setdefault((message.identifier, message.is_extended), message)
+                if other is not message:
+                    message.flaw = other.flaw = f"the messages {other.name} and {message.name} have one identifier"
+            for signal in message.signals:
+                self._entries[f"{message.name}.{signal.name}"].append((message, signal))
 
-    def signal(self, name: str) -> Signal:
+    def signal(self, name: str) -> tuple[Message, Signal]:
         if name not in self._entries:
             raise XilrlError(f"the DBC has no signal '{name}': {suggest(name, self._entries):.300}")
-        (message, entry), *others = self._entries[name]
-        if others:
-            raise XilrlError(f"the DBC has more than one signal '{name}': rename all but one")
-        if message.is_multiplexed():
-            raise XilrlError(f"'{name}' is in a multiplexed message: give it a plain one")
-        try:
-            message.refresh(strict=True)
-            limits = entry.minimum or 0, entry.maximum or 0
-            return Signal(message, entry, Scaling.of(_kind(entry), entry.length, entry.scale, entry.offset, limits))
-        except (cantools.Error, ValueError) as error:
-            raise XilrlError(f"'{name}' cannot be used ({error}): correct the DBC") from None
+        if problem := self._problem(name):
+            raise XilrlError(f"'{name}' cannot be used, since {problem}: correct the DBC")
+        return self._entries[name][0]
 
-    def start_values(self, message: Any) -> dict[str, float]:
-        """The raw number of each signal until it is written. Without a start value it is the one nearest to zero."""
-        return {entry.name: self._start_value(f"{message.name}.{entry.name}", entry) for entry in message.signals}
+    def variables(self, node: str | None = None) -> dict[str, dict[str, Any]]:
+        """Each `Message.Signal` with its `unit`, `factor`, `offset` and `writable`, or with its `problem`.
 
-    def _start_value(self, name: str, entry: Any) -> float:
-        """One beyond the range stays as it is: it says "not available", and the range's end would be a command."""
-        if (raw := self._usual_start if entry.raw_initial is None else entry.raw_initial) is None:
-            return self.signal(name).to_raw(0.0)
-        least, most = raw_range(_kind(entry), entry.length)
-        if _kind(entry) == "i" and most < raw < 2**entry.length:  # Given as the pattern of its bits.
-            raw -= 2**entry.length
-        if not (least <= raw <= most and (entry.is_float or raw == int(raw))):
-            raise XilrlError(f"'{name}' cannot hold its start value {raw}: give its {_START_VALUE} as a raw number")
-        return float(raw) if entry.is_float else int(raw)
+        A signal is writable if `node` can send it. Without a node, it is if the one that the DBC names can.
+        """
+        sendable = {m for m in self.messages if (node in m.senders if node else m.senders) and _can_be_sent(m)}
+        listed: dict[str, dict[str, Any]] = {}
+        for name, ((message, signal), *_) in self._entries.items():
+            writable = message in sendable and not signal.is_multiplexer
+            sound = {"unit": signal.unit, "factor": signal.factor, "offset": signal.offset, "writable": writable}
+            listed[name] = {"problem": problem} if (problem := self._problem(name)) else sound
+        return listed
+
+    def _problem(self, name: str) -> str:
+        (message, signal), *others = self._entries[name]
+        return "the DBC has more than one signal of this name" if others else message.flaw or signal.flaw
 
 
-def _kind(entry: Any) -> str:
-    return "f" if entry.is_float else "i" if entry.is_signed else "u"
+def _can_be_sent(message: Message) -> bool:
+    try:
+        return not message.flaw and bool(message.start_values())
+    except ValueError:
+        return False
