@@ -94,7 +94,7 @@ def _kind(schema: dict[str, Any]) -> str:
     if "enum" in schema:
         return ", ".join(f"`{json.dumps(choice)}`" for choice in schema["enum"])
     if schema.get("type") == "array":
-        length = f"{schema['minItems']} to {schema['maxItems']} × " if "maxItems" in schema else ""  # noqa: RUF001
+        length = f"{schema.get('minItems', 0)} to {schema['maxItems']} × " if "maxItems" in schema else ""  # noqa: RUF001
         return f"list of {length}{_kind(schema['items'])}"
     if "$ref" in schema or schema["type"] == "object":
         values = schema.get("additionalProperties")

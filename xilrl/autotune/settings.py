@@ -17,6 +17,8 @@ _Table = TypeVar("_Table", bound=Settings)
 _USUAL_BUDGET = 300_000
 _BATCH = 5.5  # Times the root of the budget: a larger one goes half into more cycles, and half into better gradients.
 _VALIDATIONS, _VALIDATION_STEPS = 12, 4000
+_CARE_FOR_REQUIREMENTS = 2  # Times as many validations, and as many starts in each: they steer the weights.
+_GENERATED = 0.5
 _HORIZON = 1.5  # Times the response.
 _SHORT_HORIZON, _LONG_HORIZON, _LONGEST_HORIZON = 5, 100, 200
 _WIDE_NOISE = 0.5
@@ -52,9 +54,14 @@ def tuned(config: Config, memory: Memory, findings: Findings) -> Config:
         found |= {"paired": True, "gae_lambda": 0.97, "initial_std": _WIDE_NOISE}
     if findings.reference:
         found |= _near_the_reference(config, memory, findings, findings.reference)
-    starts = 1 if config.episodes.drive_cycles else min(max(_VALIDATION_STEPS // episode_steps, 4), 20)
-    validation = with_defaults(config.validation, {"every": math.ceil(cycles / _VALIDATIONS), "episodes": starts})
-    return config.replace(algorithm=with_defaults(algorithm, found), validation=validation)
+    care = _CARE_FOR_REQUIREMENTS if config.require else 1
+    starts = 1 if config.episodes.drive_cycles else care * min(max(_VALIDATION_STEPS // episode_steps, 4), 20)
+    validation = {"every": math.ceil(cycles / (care * _VALIDATIONS)), "episodes": starts}
+    return config.replace(
+        algorithm=with_defaults(algorithm, found),
+        validation=with_defaults(config.validation, validation),
+        episodes=with_defaults(config.episodes, {"generated": _GENERATED} if config.episodes.drive_cycles else {}),
+    )
 
 
 def with_defaults(table: _Table, defaults: dict[str, Any]) -> _Table:

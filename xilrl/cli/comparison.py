@@ -33,7 +33,12 @@ def show_comparison(comparison: Comparison) -> None:
             cells.append(_percent(change))
         table.add_row(printable(name), *cells)
     console = plain_console()
+    if comparison.unseen:
+        scenarios = f"{comparison.unseen} scenario{'s' * (comparison.unseen > 1)}"
+        console.print(f"On {scenarios} that neither training nor the choice of the checkpoint has seen:")
     console.print(table)
+    for one in comparison.agent.compliance if comparison.agent else ():
+        console.print(printable(f"{'Met' if one.met else 'Missed'}: {one}"), soft_wrap=True)
     for who, score in comparison.scores.items():
         if score.problem:
             problem = f"{titles[who]} did not finish, so its figures do not compare: {score.problem}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from datetime import timedelta
 from pathlib import Path
@@ -15,6 +16,7 @@ from rich.table import Table
 from xilrl.cli.comparison import show_comparison
 from xilrl.cli.console import offer_resume, plain_console, printable
 from xilrl.cli.diagnosis import show_diagnosis
+from xilrl.cli.requirements import MISSED, show_verdict
 
 if TYPE_CHECKING:
     from xilrl.runs.status import Incident, Status
@@ -127,8 +129,7 @@ class Training:
             self._console.print(printable(line), soft_wrap=True)
 
     def end(self, status: Status) -> None:
-        from xilrl.runs.score import Comparison
-
+        """A run that has missed its requirements ends the program."""
         self._show_incidents(status)
         self._live.stop()
         progress = status.progress
@@ -141,7 +142,7 @@ class Training:
         if status.state == "paused":
             print(f"Go on with: xilrl resume {self._run}")
         elif progress.best:
-            show_comparison(Comparison(agent=progress.best, reference=progress.reference, cycle=progress.best_cycle))
+            show_comparison(progress.headline)
             if progress.best_cycle == 0 < progress.cycle:
                 print("No validation beat the agent that this run started from, so that is still its best.")
             if progress.best.handicap and progress.best.travel and progress.reference and progress.reference.travel:
@@ -152,8 +153,12 @@ class Training:
             show_diagnosis(self._run)
         elif not show_diagnosis(self._run):
             print(f"No validation ended without failure. `xilrl evaluate {self._run}@last` shows why.")
+        missed = status.state != "paused" and show_verdict(self._run, progress)
         if self._report.exists():
             print(f"Report: {self._report}")
+        if missed:
+            self._next_line = None  # There is nothing to resume.
+            sys.exit(MISSED)
 
     def _show_incidents(self, status: Status) -> None:
         for incident in status.incidents:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from xilrl.config.schema import ALGORITHMS, Config, PlantChoice
+from xilrl.config.variation import without
 from xilrl.disk import read_toml
 from xilrl.errors import XilrlError, suggest
 
@@ -68,10 +69,11 @@ def load_config(source: str | Path, overrides: Overrides | None = None) -> Confi
         tree["plant"] = {"name": source}
     _anchor_files(tree, path.parent)
     plant = tree["plant"]
-    if isinstance(overrides.get("plant.gap"), str | Path):
+    if gap_is_given := isinstance(overrides.get("plant.gap"), str | Path):
         plant["gap"] = _read_gap(Path(overrides.pop("plant.gap")))
     elif isinstance(plant.get("gap"), str):
         plant["gap"] = _read_gap(path.parent / plant["gap"])
+    _pin(tree, overrides, gap_is_given)
     # Once to choose the algorithm and change its table, and again to overrule that table.
     _assign_all(tree, overrides)
     _choose_algorithm(tree, source)
@@ -82,6 +84,16 @@ def load_config(source: str | Path, overrides: Overrides | None = None) -> Confi
     algorithm = tree["algorithm"]
     tree["algorithm"] = ALGORITHMS[algorithm["name"]].parse(algorithm, source, within="algorithm")
     return Config.parse(tree, source)
+
+
+def _pin(tree: dict[str, Any], overrides: Overrides, gap_is_given: bool) -> None:
+    """What the command line says of the plant holds in every episode, so the file's range for it goes."""
+    _assign_all(stated := dict[str, Any](), overrides)
+    plant = _table(stated, ["plant"])
+    for values in ({"plant": plant.get("parameters")}, tree["plant"]["gap"] if gap_is_given else plant.get("gap")):
+        tree["vary"] = without(_table(tree, ["vary"]), values)
+    if plant.get("name", tree["plant"].get("name")) != tree["plant"].get("name"):
+        tree["vary"].pop("plant", None)
 
 
 def _choose_algorithm(tree: dict[str, Any], source: object) -> None:

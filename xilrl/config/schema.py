@@ -2,9 +2,20 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    JsonValue,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+)
 
+from xilrl.config import variation
 from xilrl.config.pretraining import Pretraining
+from xilrl.config.requirements import Requirement
+from xilrl.errors import XilrlError
 from xilrl.protocol.job import MAX_EPISODE_STEPS, Stage
 from xilrl.protocol.policy import Activation
 from xilrl.protocol.record import Settings
@@ -34,6 +45,11 @@ class Episodes(Settings):
     """`km/h`, `m/s` or `mph`, for cycle files that state none."""
     repeats: Annotated[int, Field(gt=0, le=64)] = 1
     """How often each segment is driven, which helps [PPO](#ppo) to tell the agent's effect from the driver's."""
+    generated: Share = 0.0
+    """In simulation, the share of the segments that are [generated](requirements.md#varied-driving) and not taken from
+    `drive_cycles`."""
+    grade_percent: Annotated[float, Field(ge=0, le=30)] | None = None
+    """The steepest hill of a generated drive. Unset: that of `drive_cycles`."""
 
 
 class Validation(Settings):
@@ -45,6 +61,12 @@ class Validation(Settings):
     """Starts for each drive cycle, or in all where the plant follows none."""
     drive_cycles: list[str] | None = None
     """Each is driven whole. Unset: the training's."""
+    varied: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    """In simulation, further episodes that are drawn as training's are. They count in the choice of the best
+    checkpoint. Unset: as many as `episodes` and at least 8, if `vary` or `episodes.generated` is set."""
+    unseen: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    """In simulation, the [new scenarios](requirements.md#the-headline) on which the best checkpoint is scored when the
+    run ends. Unset: up to 100, with at most a tenth of the training's steps."""
     fall_back: bool | None = None
     """After a validation that fails or is clearly worse than the best, training [goes
     back](transfer.md#stopping-and-falling-back) to the best checkpoint. Unset: in a `hil` stage."""
@@ -270,6 +292,11 @@ class Config(Settings):
     """For a master that [cannot load the plant](fleet.md#set-up). Unset: the plant's, or that of `--from`."""
     reward: dict[str, NonNegativeFloat] = Field(default_factory=dict)
     """`reward.<term>` is the weight of that reward term. A term that is left out keeps the plant's weight."""
+    require: Annotated[list[str], Field(max_length=100)] = Field(default_factory=list)
+    """[Requirements](requirements.md) such as `"soot <= 0.8 * reference"`. Training finds the weights for them."""
+    vary: dict[str, JsonValue] = Field(default_factory=dict)
+    """[Ranges](requirements.md#varying-the-plant) for the keys of a gap file, from which each simulated training
+    episode draws its own values."""
     episodes: Episodes = Episodes()
     validation: Validation = Validation()
     algorithm: Algorithm = Ppo()
@@ -278,6 +305,35 @@ class Config(Settings):
     stop: Stop = Stop()
     checkpoints: Checkpoints = Checkpoints()
     fleet: FleetSettings = FleetSettings()
+
+    @field_validator("require", mode="before")
+    @classmethod
+    def _list_one(cls, texts: object) -> object:
+        return [texts] if isinstance(texts, str) else texts
+
+    @field_validator("require")
+    @classmethod
+    def _read(cls, texts: list[str]) -> list[str]:
+        try:
+            return [str(Requirement.read(text)) for text in texts]
+        except XilrlError as error:
+            raise ValueError(str(error)) from None
+
+    @field_validator("vary")
+    @classmethod
+    def _check_ranges(cls, vary: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if problems := [*variation.problems(vary)]:
+            raise ValueError("; ".join(problems[:20]))
+        return vary
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        return [Requirement.read(text) for text in self.require]
+
+    @property
+    def named_figures(self) -> list[str]:
+        """Those with a weight or a requirement."""
+        return [*self.reward, *(one.figure for one in self.requirements)]
 
     @property
     def uses_twin(self) -> bool:

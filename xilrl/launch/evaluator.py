@@ -43,17 +43,18 @@ class Evaluator(NamedTuple):
         return cls(spec, plant.has_reference, partial(drive, plant, signature=spec.signature))
 
     def compare(self, policy: Policy, record: Recorder | None = None) -> Comparison:
-        agent = self.score(policy, record)
-        return Comparison(agent=agent, reference=self.score(None, record) if self.has_reference else None)
+        agent, reference = self.score(policy, record), self.score(None, record) if self.has_reference else None
+        return Comparison(agent=agent.judged(self.spec.config.requirements, reference), reference=reference)
 
     def score(self, policy: Policy | None, record: Recorder | None = None) -> Score:
         """None stands for the reference controller."""
         (config, signature, schedule, _), episodes = self.spec, []
-        for job in schedule.validation_jobs(policy, 0):
+        for job in (jobs := schedule.validation_jobs(policy, 0)):
             episodes.append(self.drive(job.replace(traces=record is not None)))
             if record:
                 record(job, episodes[-1])
-        return Score.of(episodes, signature.reward_factors(config.reward), signature)
+        required = [one.figure for one in config.requirements]
+        return Score.of(episodes, signature.reward_factors(config.reward), signature, jobs, required)
 
 
 Evaluators = Generator[Evaluator, None, None]
@@ -99,9 +100,8 @@ def on_rig(rig: str | Path, configs: Sequence[Config], checkpoint: Checkpoint, r
 
 
 def _priced(policy: Policy, configs: Sequence[Config]) -> Policy:
-    """With the travel term, if any of the configs gives it a weight."""
-    weights = {name: weight for config in configs for name, weight in config.reward.items()}
-    return policy.replace(signature=policy.signature.priced_by(weights))
+    """With the travel term, if any of the configs names it."""
+    return policy.replace(signature=policy.signature.priced_by([name for c in configs for name in c.named_figures]))
 
 
 def _plant_evaluators(configs: Sequence[Config], policy: Policy) -> Evaluators:

@@ -1,15 +1,18 @@
 """The plant that a config names: opening it, and telling whether it has been edited."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 from xilrl.config.schema import Config
+from xilrl.config.variation import extremes
 from xilrl.errors import XilrlError
+from xilrl.launch.signatures import require_match
 from xilrl.minion.rigs.bridges import describe_rig
 from xilrl.minion.rigs.logbook import Logbook
 from xilrl.plants.catalogue import find_plant, plant_file, users_code, users_traceback
 from xilrl.plants.plant import Plant
+from xilrl.plants.variants import Variants
 from xilrl.plants.watchdog import PlantHungError, Watchdog
 from xilrl.protocol.job import Stage
 from xilrl.protocol.view import PlantView
@@ -31,6 +34,25 @@ def opened_plant(config: Config) -> Iterator[Plant]:
             yield plant
         finally:
             _close(plant)
+
+
+@contextmanager
+def variants_of(config: Config, nominal: Plant) -> Iterator[Variants]:
+    """`nominal` is the config's plant."""
+    choice = config.plant
+    with closing(Variants(nominal, find_plant(str(choice.name)), choice.parameters, choice.gap)) as variants:
+        yield variants
+
+
+def require_variable(config: Config, nominal: Plant) -> None:
+    """The plant is built at both ends of its ranges, so that a mistake shows now and not in some later episode."""
+    with variants_of(config, nominal) as variants:
+        for variation in extremes(config.vary):
+            try:
+                signature = variants.plant(variation).signature
+            except XilrlError as error:
+                raise XilrlError(f"[vary] does not suit the plant: {error}") from None
+            require_match(nominal.signature, signature, "[vary] changes the plant's signature")
 
 
 def _close(plant: Plant) -> None:

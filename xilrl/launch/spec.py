@@ -8,11 +8,12 @@ from typing import NamedTuple, Self
 from pydantic import ValidationError
 
 from xilrl.config.loading import Overrides
-from xilrl.config.schema import Config, Ppo
+from xilrl.config.schema import Config, Episodes, Ppo
 from xilrl.errors import XilrlError
-from xilrl.launch.plant import declared_view, opened_plant
+from xilrl.launch.plant import declared_view, opened_plant, require_variable
 from xilrl.launch.signatures import carried, require_match
 from xilrl.master.schedule import Schedule
+from xilrl.master.traffic import Traffic
 from xilrl.plants.cycles.library import load_cycle
 from xilrl.plants.plant import Plant
 from xilrl.protocol.drive import Drive
@@ -22,6 +23,8 @@ from xilrl.protocol.signature import Signature
 from xilrl.protocol.view import PlantView
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.folder import Run
+
+_LEAST_VARIED = 8
 
 
 class RunSpec(NamedTuple):
@@ -35,7 +38,7 @@ class RunSpec(NamedTuple):
     @classmethod
     def of(cls, config: Config, signature: Signature, run_id: str = "local") -> Self:
         """`run_id` goes into the ids of the jobs, which only a run's master has to tell apart."""
-        signature = signature.priced_by(config.reward)
+        signature = signature.priced_by(config.named_figures)
         signature.reward_factors(config.reward)
         weights = {term.name: term.weight for term in signature.rewards} | config.reward
         return cls(config.replace(reward=weights), signature, _plan_schedule(config, signature, run_id))
@@ -65,6 +68,8 @@ def resolved(config: Config, parent: Checkpoint | None = None) -> Iterator[tuple
     with opened_plant(config) if config.plant.name else nullcontext() as plant:
         if plant is not None:
             config, signature = _with_plant_defaults(config, plant), plant.signature
+            if config.vary and config.stage == plant.stage == "mil":
+                require_variable(config, plant)
             if config.signature:
                 require_match(config.signature, signature, "the plant does not match the config's [signature]")
         elif known := config.signature or (parent and parent.policy.signature):
@@ -114,9 +119,8 @@ def _require_driver(config: Config, plant: Plant) -> None:
 def _with_plant_defaults(config: Config, plant: Plant) -> Config:
     _require_driver(config, plant)
     training = config.episodes.drive_cycles or ([plant.default_cycle] if plant.default_cycle else [])
-    return config.replace(
-        episodes=config.episodes.replace(steps=config.episodes.steps or plant.episode_steps, drive_cycles=training)
-    )
+    filled = {"steps": config.episodes.steps or plant.episode_steps, "drive_cycles": training}
+    return config.replace(episodes=Episodes.model_validate(config.episodes.model_dump(exclude_unset=True) | filled))
 
 
 def _plan_schedule(config: Config, signature: Signature, run_id: str) -> Schedule:
@@ -128,6 +132,9 @@ def _plan_schedule(config: Config, signature: Signature, run_id: str) -> Schedul
     training = drives(config.episodes.drive_cycles)
     segments = -(-config.algorithm.steps_per_cycle // (config.episodes.steps * config.episodes.repeats))
     ppo = config.algorithm if isinstance(config.algorithm, Ppo) else None
+    simulated, episodes, validation = config.stage == "mil", config.episodes, config.validation
+    varies = bool(config.vary or (training and episodes.generated))
+    varied = max(validation.episodes, _LEAST_VARIED) * varies if validation.varied is None else validation.varied
     return Schedule(
         run=run_id,
         seed=config.seed,
@@ -139,8 +146,12 @@ def _plan_schedule(config: Config, signature: Signature, run_id: str) -> Schedul
         validation_episodes=config.validation.episodes,
         spread_over=segments if config.uses_twin else None,
         # On a rig no two episodes meet the same disturbances, and the twin pairs its own.
-        paired=bool(ppo and ppo.paired and config.stage == "mil" and not config.uses_twin),
+        paired=bool(ppo and ppo.paired and simulated and not config.uses_twin),
         smoothing=ppo.noise_smoothing if ppo else 0.0,
+        vary=config.vary if simulated else {},
+        traffic=Traffic.beyond(training, episodes.grade_percent) if training and simulated else None,
+        generated=episodes.generated,
+        varied_episodes=varied if simulated else 0,
     )
 
 

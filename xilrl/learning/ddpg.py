@@ -19,6 +19,7 @@ from xilrl.learning.parent import Parent, critic_fits, critic_only_cycles
 from xilrl.learning.replay_buffer import ReplayBuffer
 from xilrl.learning.rewards import updated_scale
 from xilrl.learning.rllib import build_seeded
+from xilrl.learning.steering import Prices, unit_surcharges
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats32
@@ -42,7 +43,10 @@ class DdpgLearner(Learner):
         assert isinstance(config.algorithm, OffPolicy)
         super().__init__(config, signature)
         self._settings = settings = config.algorithm
-        self.buffer = ReplayBuffer(signature, self._factors, settings.gamma, settings.horizon, settings.replay_steps)
+        self._steered = unit_surcharges(config.requirements, signature)
+        self.buffer = ReplayBuffer(
+            signature, self._factors, settings.gamma, settings.horizon, settings.replay_steps, [*self._steered.values()]
+        )
         rllib_config = DdpgConfig().rl_module(model_config={"settings": settings, "residual": signature.is_residual})
         self.rllib: FusedDdpgLearner = build_seeded(rllib_config, signature, config.seed)
         self._actor = linear_layers(self.rllib.networks.actor)
@@ -56,6 +60,10 @@ class DdpgLearner(Learner):
         rllib.flat_actor.load(rllib.target_actor if settings.target_acts else rllib.actor.parameters)
         layers, noise_std = read_layers(self._actor), self._noise_std()
         return Policy(signature=self._signature, layers=layers, activation=settings.activation, noise_std=noise_std)
+
+    def charge(self, prices: Prices) -> None:
+        super().charge(prices)
+        self.buffer.prices = torch.tensor([prices.get(text, 0.0) for text in self._steered])
 
     def practise(self, cycle: int) -> None:
         if self._settings.overlap:

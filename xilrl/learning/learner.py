@@ -6,9 +6,11 @@ from collections.abc import Mapping, Sequence
 
 from xilrl.config.schema import Config
 from xilrl.learning.batch import Batch
+from xilrl.learning.compliance import Compliance
 from xilrl.learning.outliers import COST_GAP
 from xilrl.learning.parent import Parent
 from xilrl.learning.screening import screen
+from xilrl.learning.steering import Prices, repriced, surcharges
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats32
@@ -22,11 +24,31 @@ class Learner(ABC):
 
     def __init__(self, config: Config, signature: Signature) -> None:
         self._config, self._seed, self._signature = config, config.seed, signature
-        self._factors = signature.reward_factors(config.reward)
+        self._stated_factors = self._factors = signature.reward_factors(config.reward)
+        self.prices: Prices = {}
+
+    def charge(self, prices: Prices) -> None:
+        """Learn from now on with these prices of the requirements."""
+        self.prices = prices
+        self._factors = self._stated_factors + surcharges(prices, self._config.requirements, self._signature)
+
+    def steer(self, compliance: Sequence[Compliance], episodes: Sequence[Episode]) -> None:
+        """`compliance` is that of the present policy, and `episodes` are some of its training's."""
+        self.charge(repriced(self.prices, compliance, episodes, self._signature, self._stated_factors))
+
+    def calibrate(self, policy: Policy, compliance: Sequence[Compliance]) -> None:  # noqa: B027  # Only the twin can.
+        """Say how `policy` has done on the plant, to a learner that steers by itself."""
+
+    def weights_found(self) -> dict[str, float]:
+        """Columns for `metrics.csv`: the weight that each required term has now."""
+        required = {one.figure for one in self._config.requirements}
+        factors = self._stated_factors + surcharges(self.prices, self._config.requirements, self._signature)
+        terms = zip(self._signature.rewards, factors.tolist(), strict=True)
+        return {f"weight_{t.name}": (-f if t.kind == "cost" else f) + 0.0 for t, f in terms if t.name in required}
 
     def screened(self, batch: Batch, cycle: int) -> tuple[Batch, int]:
         """The batch as it is fit to learn from, and how many outliers it had."""
-        pieces, findings = result = screen(batch.episodes, self._signature, self._factors, self._outlier_gap)
+        pieces, findings = result = screen(batch.episodes, self._signature, self._stated_factors, self._outlier_gap)
         for finding in findings:
             log.warning("Cycle %d: %s.", cycle, finding)
         # An episode that has lost steps is out of step with its repeats.

@@ -23,6 +23,7 @@ from xilrl.learning.parent import Parent, critic_fits, critic_only_cycles
 from xilrl.learning.rewards import updated_scale, weighted_rewards
 from xilrl.learning.rllib import build_seeded
 from xilrl.learning.shaping import calibrated, next_share, offset_costs, travel_costs, travel_price
+from xilrl.learning.steering import Prices
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy, heads
 from xilrl.protocol.record import Floats, Floats32
@@ -77,6 +78,7 @@ class PpoLearner(Learner):
         self._critic_only_cycles = 0
         self._lr_factor = 1.0
         self._travel_price, self._price_share = travel_price(config, signature), 0.0
+        self._required_travel_price = 0.0
         self._travel_target, self._recent_travel = _single(self._settings.travel_target or 0), 0.0
         self.rllib: FusedPpoLearner = build_seeded(rllib_config(self._settings), signature, config.seed)
         self.module = self.rllib.module[DEFAULT_MODULE_ID]
@@ -206,19 +208,29 @@ class PpoLearner(Learner):
         columns[Columns.ACTION_LOGP] = behaviour.logp(self.rllib.by_subspace(columns[Columns.ACTIONS]))
         return columns
 
+    def charge(self, prices: Prices) -> None:
+        """Pairs show the travel without the noise, so that is where its price is charged."""
+        super().charge(prices)
+        continuous = not any(action.discrete for action in self._signature.actions)
+        for column, term in enumerate(self._signature.rewards):
+            if self._settings.paired and continuous and term.source == "travel" and term.of is None:
+                self._required_travel_price = self._stated_factors[column] - self._factors[column]
+                self._factors[column] = self._stated_factors[column]
+
     def travelled(self, ratio: float) -> None:
         if self._recent_travel:
             self._travel_target = _single(calibrated(self._travel_target, self._recent_travel, ratio))
 
     def _travel_costs(self, batch: Batch) -> list[Floats] | None:
         """At the price that this batch's travel calls for."""
-        if not self._travel_price:
+        if not (self._travel_price or self._required_travel_price):
             return None
         costs, travel = travel_costs(batch, self._signature)
-        if travel is not None:
+        if self._travel_price and travel is not None:
             self._recent_travel = _single((2 * (self._recent_travel or travel) + travel) / 3)
             self._price_share = _single(next_share(self._price_share, travel, self._travel_target))
-        return [2 * self._price_share * self._travel_price * cost for cost in costs]  # A pair's difference is twice.
+        price = self._required_travel_price or self._price_share * self._travel_price
+        return [2 * price * cost for cost in costs]  # A pair's difference is twice.
 
     def state(self) -> dict[str, Floats32]:
         numbers = {

@@ -29,17 +29,32 @@ def transition_rows(signature: Signature, episode: Episode, rewards: Floats, gam
     """A row for each step, with the columns of `Transitions`, looking up to `horizon` steps ahead."""
     inputs, steps = network_inputs(signature, episode), np.arange(episode.steps)
     ahead = np.minimum(steps + horizon, episode.steps)
-    sums = np.correlate(np.append(rewards, np.zeros(horizon - 1)), gamma ** np.arange(horizon))
+    sums = _discounted(rewards, gamma, horizon)
     discounts = gamma ** (ahead - steps) * ~((ahead == episode.steps) & episode.terminal)
     return np.column_stack([inputs[:-1], episode.sampled, sums, discounts, inputs[ahead]]).astype(np.float32)
 
 
+def _discounted(rewards: Floats, gamma: float, horizon: int) -> Floats:
+    return np.correlate(np.append(rewards, np.zeros(horizon - 1)), gamma ** np.arange(horizon))
+
+
 class ReplayBuffer:
-    def __init__(self, signature: Signature, factors: Floats, gamma: float, horizon: int, capacity: int) -> None:
+    def __init__(
+        self,
+        signature: Signature,
+        factors: Floats,
+        gamma: float,
+        horizon: int,
+        capacity: int,
+        surcharges: Sequence[Floats] = (),
+    ) -> None:
+        """`surcharges` are further factors, which count by the `prices` that hold when a row is drawn."""
         self._signature, self._factors, self._gamma, self._horizon = signature, factors, gamma, horizon
         observations = len(signature.observations)
         self._widths = [observations, len(signature.actions), 1, 1, observations]
         self._rows = torch.empty(capacity, sum(self._widths))  # Memory is taken only as it is filled.
+        self._surcharges, self._charged = surcharges, torch.empty(capacity, len(surcharges))
+        self.prices = torch.zeros(len(surcharges))
         self.steps = 0
         """All that were ever added."""
         self.newest_steps = 0
@@ -54,11 +69,19 @@ class ReplayBuffer:
         capacity, end_step = len(self._rows), first_step + sum(episode.steps for episode in episodes)
         places = torch.arange(first_step, end_step)[-capacity:] % capacity
         self._rows[places] = torch.from_numpy(np.concatenate(rows)[-capacity:])
+        for column, factors in enumerate(self._surcharges):
+            sums = [
+                _discounted(r, self._gamma, self._horizon) for r in weighted_rewards(episodes, factors, self._gamma)
+            ]
+            self._charged[places, column] = torch.from_numpy(np.concatenate(sums, dtype=np.float32)[-capacity:])
         self.steps, self.newest_steps = end_step, end_step - first_step
 
     def sample(self, count: int, generator: torch.Generator) -> Tensor:
         size = min(self.steps, len(self._rows))
-        return self._rows.index_select(0, torch.randint(size, (count,), generator=generator))
+        rows = self._rows.index_select(0, places := torch.randint(size, (count,), generator=generator))
+        if self._surcharges:
+            rows[:, sum(self._widths[:2])] += self._charged.index_select(0, places) @ self.prices
+        return rows
 
     def split(self, rows: Tensor) -> Transitions:
         return Transitions(*rows.split(self._widths, dim=1))

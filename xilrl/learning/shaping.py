@@ -22,9 +22,10 @@ _LEAST_SHARE = 0.02  # Of the full price, so that it has not far to rise.
 
 
 def travel_price(config: Config, signature: Signature) -> float:
-    """The most that 1 % of travel may cost. 0 where there is no target, or the reward itself says what it is worth."""
-    settings, factors = config.algorithm, signature.reward_factors(config.reward)
-    priced = any(factor and term.source == "travel" for term, factor in zip(signature.rewards, factors, strict=True))
+    """The most that 1 % of travel may cost. 0 where there is no target, or travel has a weight or a requirement."""
+    settings, required = config.algorithm, {one.figure for one in config.requirements}
+    terms = zip(signature.rewards, signature.reward_factors(config.reward), strict=True)
+    priced = any(term.source == "travel" and (factor or term.name in required) for term, factor in terms)
     return settings.travel_price if isinstance(settings, Ppo) and settings.travel_target and not priced else 0.0
 
 

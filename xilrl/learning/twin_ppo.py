@@ -1,13 +1,19 @@
 """PPO for plants whose time is dear: after each cycle it fits a twin to the episodes so far, and learns in that."""
 
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 import torch
 
 from xilrl.learning.batch import Batch
+from xilrl.learning.compliance import Compliance
 from xilrl.learning.fused import Adam
 from xilrl.learning.layers import copy_actor
 from xilrl.learning.ppo import PpoLearner
 from xilrl.learning.rewards import weighted_rewards
+from xilrl.learning.twin.aims import Aims
 from xilrl.learning.twin.twin import Twin
 from xilrl.policies.conversion import exploring_widely, with_exploration, with_softer_odds
 from xilrl.protocol.episode import Episode
@@ -16,12 +22,20 @@ from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats, Floats32
 
 _HALVINGS = 3  # Of the learning rate within a cycle, so that the policy for the plant is a settled one.
-_ROUNDS_PER_REHEARSAL = 10
+_ROUNDS_PER_REHEARSAL, _ROUNDS_PER_STEERING = 10, 3
 _LEAST_DEPARTURES = 0.1  # Of the steps: those in which a discrete action is not its likeliest value.
+
+
+class _Candidate(NamedTuple):
+    excess: float
+    cost: float
+    state: dict[str, Floats32]
 
 
 class TwinPpoLearner(PpoLearner):
     """The twin is fitted anew to each batch, so a checkpoint needs nothing of it."""
+
+    _validated: tuple[Policy, Sequence[Compliance]] | None = None
 
     def explorer(self) -> Policy:
         std = self._config.twin.exploration
@@ -34,23 +48,30 @@ class TwinPpoLearner(PpoLearner):
         generator = torch.Generator().manual_seed(int(rng.integers(2**32)))
         twin = Twin(self._signature, self._config.twin, batch.episodes, batch.inherited, generator, self._config.reward)
 
-        def scored(episodes: list[Episode]) -> tuple[float, dict[str, Floats32]]:
-            rewards = weighted_rewards(episodes, self._factors, self._settings.gamma)
-            return float(np.concatenate(rewards).sum()), self.state()
+        aims = Aims.of(*self._validated, partial(twin.rehearsal, steps=2 * steps)) if self._validated else Aims()
+
+        def scored(episodes: list[Episode]) -> _Candidate:
+            rewards = weighted_rewards(episodes, self._stated_factors, self._settings.gamma)
+            excess = sum(max(one.excess(margins=1), 0.0) for one in aims.compliance(episodes))
+            return _Candidate(excess, -float(np.concatenate(rewards).sum()), self.state())
 
         candidates = [scored(rehearsal := twin.rehearsal(self.policy(), 2 * steps))]
         self._start_afresh(rehearsal)
         pairs = Exploration(smoothing=self._settings.noise_smoothing) if self._settings.paired else None
+        between = _ROUNDS_PER_STEERING if aims.anchors else _ROUNDS_PER_REHEARSAL
         for number in range(1, rounds + 1):
             decay = self._settings.lr_decay(cycle) * 0.5 ** (_HALVINGS * (number - 1) / rounds)
             actor_learns = (cycle - 1) * rounds + number > self._critic_only_cycles
-            statistics = self.update(
-                twin.batch(self.policy(), steps, rng, pairs), rng, decay, actor_learns=actor_learns
-            )
-            if (rounds - number) % _ROUNDS_PER_REHEARSAL == 0 and 2 * number > rounds:
-                candidates.append(scored(twin.rehearsal(self.policy(), 2 * steps)))
-        self.restore(max(candidates, key=lambda candidate: candidate[0])[1])
+            practice = twin.batch(self.policy(), steps, rng, pairs)
+            statistics = self.update(practice, rng, decay, actor_learns=actor_learns)
+            if (rounds - number) % between == 0 and (aims.anchors or 2 * number > rounds):
+                candidates.append(scored(rehearsal := twin.rehearsal(self.policy(), 2 * steps)))
+                self.steer(aims.compliance(rehearsal), practice.episodes)
+        self.restore(min(candidates, key=lambda candidate: candidate[:2]).state)
         return statistics | {"twin_steps": twin.steps, "twin_unexplained": twin.unexplained}
+
+    def calibrate(self, policy: Policy, compliance: Sequence[Compliance]) -> None:
+        self._validated = policy, compliance
 
     def _start_afresh(self, rehearsal: list[Episode]) -> None:
         """A settled agent explores too little to leave its habits, and its KL penalty has faded with its steps."""

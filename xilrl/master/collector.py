@@ -41,12 +41,11 @@ class Collector:
                         whole.append(episode)
         return Collected(batch, whole)
 
-    def validate(self, policy: Policy | None, cycle: int) -> tuple[list[Job], list[Episode | None]]:
+    def validate(self, jobs: list[Job]) -> list[Episode | None]:
         """An episode that a fault interrupts says nothing about the controller, so it gets a second try.
 
         A rig is asked until it has driven each one. If it keeps failing, the fleet stops the run.
         """
-        jobs = self._schedule.validation_jobs(policy, cycle)
         episodes = self._run(jobs)
         interruptions = [0] * len(jobs)
         while undriven := [
@@ -57,7 +56,7 @@ class Collector:
             repeats = [_again(jobs[index], interruptions[index]) for index in undriven]
             for index, episode in zip(undriven, self._run(repeats), strict=True):
                 episodes[index] = episode
-        return jobs, episodes
+        return episodes
 
     def _repeats(self, episode: Episode | None, interruptions: int) -> bool:
         if episode is None:

@@ -2,17 +2,21 @@
 
 import hashlib
 import re
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from xilrl.config.variation import drawn
+from xilrl.master.traffic import Traffic
 from xilrl.protocol.drive import Drive, random_segment, segment_at
 from xilrl.protocol.job import Exploration, Job, Scenario
 from xilrl.protocol.policy import Policy
 
 VALIDATION_SEED = 1_000_000
 """The same for all runs, so that their validations compare."""
+VARIED_SEED, UNSEEN_SEED, VERIFICATION_SEED = 3_000_000, 4_000_000, 5_000_000
+"""Each is the first of a series. Only the first series has a say in the choice of a checkpoint."""
 
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples lie more evenly between whole numbers than those of any other.
 
@@ -32,6 +36,12 @@ class Schedule(NamedTuple):
     paired: bool = False
     """Whether each second training episode is the one before it again, with the opposite noise."""
     smoothing: float = 0.0
+    vary: Mapping[str, Any] = {}
+    traffic: Traffic | None = None
+    """For a plant that follows drive cycles."""
+    generated: float = 0.0
+    """The share of the training segments that come from it."""
+    varied_episodes: int = 0
 
     def training_job(self, policy: Policy | None, cycle: int, index: int, max_steps: int) -> Job:
         number, mirrored = divmod(index, 2) if self.paired else (index, 0)
@@ -39,7 +49,9 @@ class Schedule(NamedTuple):
         if self.training_drives:
             drive = self._segment(cycle, number // self.repeats, max_steps * self.sample_time_s)
             max_steps = drive.steps(self.sample_time_s)
-        job = self._job(policy, f"{cycle}-train-{index}", Scenario(seed=seed, purpose="train", drive=drive), max_steps)
+        rng = np.random.default_rng([self.seed, cycle, number // self.repeats, 7])
+        scenario = Scenario(seed=seed, purpose="train", drive=drive, variation=drawn(self.vary, rng))
+        job = self._job(policy, f"{cycle}-train-{index}", scenario, max_steps)
         return job.replace(exploration=Exploration(smoothing=self.smoothing, mirrored=bool(mirrored)))
 
     def repeated(self, job: Job) -> Hashable | None:
@@ -60,6 +72,23 @@ class Schedule(NamedTuple):
                 jobs.append(job.replace(traces=start == 0))
         return jobs
 
+    def varied_jobs(self, policy: Policy | None, cycle: int) -> list[Job]:
+        """The rest of a validation."""
+        seeds = range(VARIED_SEED, VARIED_SEED + self.varied_episodes)
+        return [self.drawn_job(policy, seed, f"{cycle}-validate-{seed}") for seed in seeds]
+
+    def unseen_jobs(self, policy: Policy | None, count: int) -> list[Job]:
+        return [self.drawn_job(policy, seed, f"unseen-{seed}") for seed in range(UNSEEN_SEED, UNSEEN_SEED + count)]
+
+    def drawn_job(self, policy: Policy | None, seed: int, place: str = "drawn") -> Job:
+        """An episode without exploration, whose variation and generated drive follow from `seed` alone."""
+        drive, steps = None, self.episode_steps
+        if self.traffic:
+            steps = min(steps, max(drive.steps(self.sample_time_s) for drive in self.training_drives))
+            drive = self.traffic.drive(steps * self.sample_time_s, np.random.default_rng([seed, 8]))
+        variation = drawn(self.vary, np.random.default_rng([seed, 7]))
+        return self._job(policy, place, Scenario(seed=seed, drive=drive, variation=variation), steps)
+
     def plant_s(self, steps: int, validations: int, reset_s: float) -> float:
         """The plant's time for a cycle of `steps` and for `validations`, if no episode ends early."""
         length = min([self.episode_steps, *(drive.steps(self.sample_time_s) for drive in self.training_drives)])
@@ -68,6 +97,8 @@ class Schedule(NamedTuple):
         return training_s + validations * self.validation_episodes * sum(drive_s + reset_s for drive_s in drives_s)
 
     def _segment(self, cycle: int, number: int, duration_s: float) -> Drive:
+        if self.traffic and (rng := np.random.default_rng([self.seed, cycle, number, 8])).random() < self.generated:
+            return self.traffic.drive(duration_s, rng)
         if self.spread_over is None:
             return random_segment(
                 self.training_drives, duration_s, np.random.default_rng([self.seed, cycle, number, 1])

@@ -18,7 +18,9 @@ class StoppingCriteria:
 
     def after_validation(self, progress: Progress, score: Score) -> Progress:
         best = progress.best
-        gained = score.beats(best) and (best is None or _gain(score, best) > self._config.stop.plateau_gain)
+        gained = score.beats(best) and (
+            best is None or score.flaws < best.flaws or _gain(score, best) > self._config.stop.plateau_gain
+        )
         progress = progress.replace(stale_validations=0 if gained else progress.stale_validations + 1)
         return progress.replace(best=score, best_cycle=progress.cycle) if score.beats(best) else progress
 
@@ -30,7 +32,8 @@ class StoppingCriteria:
     def falls_back(self, score: Score | None, best: Score | None) -> bool:
         if not (self._config.falls_back and score and best):
             return False
-        return score.problem is not None or _gain(score, best) < -self._config.validation.tolerance
+        worse = not score.beats(best) and _gain(score, best) < -self._config.validation.tolerance
+        return score.problem is not None or worse
 
     def validation_due(self, progress: Progress) -> bool:
         """One that would leave the rest of the budget unused waits for the end."""

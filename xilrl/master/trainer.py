@@ -9,9 +9,9 @@ from xilrl.learning.algorithms import build_learner
 from xilrl.learning.batch import Batch
 from xilrl.learning.learner import Learner
 from xilrl.learning.ranges import lacks_ranges, with_measured_ranges
-from xilrl.learning.shaping import MOST_TRAVEL, travel_price
 from xilrl.master.collector import Collected, Collector
 from xilrl.master.fleet import Fleet
+from xilrl.master.judging import Judge
 from xilrl.master.memory import memory_for
 from xilrl.master.monitor import Monitor, Paused
 from xilrl.master.schedule import Schedule
@@ -50,6 +50,7 @@ class Trainer:
         self._drives = DriveStore(run.drive_folder)
         self._monitor = Monitor(run, fleet, config, watch)
         self._collector = Collector(fleet, schedule, self._monitor.attend, config.stage)
+        self._judge = Judge(config, self._signature, schedule, self._collector)
         self._stopping = StoppingCriteria(config, schedule, fleet.usage)
         self._memory = memory_for(config, run)
         self._progress, self._coverage = Progress(), Coverage()
@@ -66,8 +67,7 @@ class Trainer:
                 self._begin()
             while (reason := self._stopping.reason_to_stop(self._progress)) is None:
                 self._cycle()
-            if self._validation is None:  # A limit was lowered, or was used up before the first cycle.
-                self._save(policy := self._learner.policy(), self._validate(policy))
+            self._conclude()
         except Paused:
             return self._monitor.report("paused", "")
         except OSError as error:
@@ -83,9 +83,10 @@ class Trainer:
         cycle = self._progress.cycle + 1
         if self._stopping.falls_back(self._validation, self._progress.best):
             self._fall_back()
+        self._learner.charge(self._progress.prices)
         batch, whole = self._collect(self._learner.explorer(), cycle, meanwhile=lambda: self._learner.practise(cycle))
         statistics = self._learn(batch, cycle)
-        self._progress = self._progress.replace(cycle=cycle)
+        self._progress = self._progress.replace(cycle=cycle, prices=self._learner.prices, unseen=None)
         policy = self._learner.policy()
         validation = self._validate(policy) if self._validation_due() else None
         cells = training_cells(batch.episodes, whole, self._signature, self._factors)
@@ -95,8 +96,18 @@ class Trainer:
     def _learn(self, batch: Batch, cycle: int) -> Mapping[str, float | None]:
         self._monitor.activity = "learning"
         batch, outliers = self._learner.screened(batch, cycle)
+        self._steer(batch)
         statistics = self._learner.learn(self._memory.add(batch, cycle), cycle)
-        return {**statistics, "outliers": outliers} if outliers else statistics
+        return {**statistics, **self._learner.weights_found(), **({"outliers": outliers} if outliers else {})}
+
+    def _steer(self, batch: Batch) -> None:
+        """The twin can try many weights between two validations, so the best one only tells it where the limits lie."""
+        if not self._config.require:
+            return
+        if self._config.uses_twin and self._progress.best:
+            self._learner.calibrate(self._journal.best().policy, self._progress.best.tightest)
+        elif self._validation and not self._validation.problem:
+            self._learner.steer(self._validation.tightest, batch.episodes)
 
     def _validation_due(self) -> bool:
         """One that a stop cut short goes on, although with its own hours booked it may no longer seem affordable."""
@@ -134,6 +145,7 @@ class Trainer:
             self._count([], steps=parent.progress.steps if parent else 0)
         if parent:
             self._learner.adopt(parent)
+            self._progress = self._progress.replace(prices=parent.progress.prices)
             self._coverage = parent.coverage
         self._monitor.activity = "waiting for a minion to set up its plant"
         if self._fleet.has_reference(self._monitor.attend):
@@ -163,23 +175,24 @@ class Trainer:
 
     def _score(self, policy: Policy | None) -> Score:
         self._monitor.activity = "validating" if policy else "validating the reference controller"
-        jobs, episodes = self._collector.validate(policy, self._progress.cycle if policy else 0)
+        cycle, reference = self._progress.cycle, self._progress.reference
+        score, jobs, episodes = self._judge.validate(policy, cycle if policy else 0, reference)
         self._count(episodes, steps=0)
-        score = Score.of(episodes, self._factors, self._signature).announced(self._progress.cycle)
-        score = score.replace(rig=score.rig or self._fleet.pins.rig)
-        score = self._with_travel_judged(score) if policy else score
+        score = score.announced(cycle).replace(rig=score.rig or self._fleet.pins.rig)
+        if policy and (ratio := self._judge.travel_ratio(score, reference)):
+            self._learner.travelled(ratio)
         if policy is None or score.beats(self._progress.best):
-            self._drives.keep(self._progress.cycle if policy else None, jobs, episodes)
+            self._drives.keep(cycle if policy else None, jobs, episodes)
         return score
 
-    def _with_travel_judged(self, score: Score) -> Score:
-        price, reference = travel_price(self._config, self._signature), self._progress.reference
-        if not (price and score.travel and reference and reference.travel) or score.problem or reference.problem:
-            return score
-        self._learner.travelled(score.travel / reference.travel)
-        # No agent can beat a sluggish reference without moving more, so half of a gain always counts.
-        excess, gain = score.travel - MOST_TRAVEL * reference.travel, score.mean_return - reference.mean_return
-        return score.replace(handicap=max(min(price * excess, gain / 2), 0.0))
+    def _conclude(self) -> None:
+        if self._validation is None:  # A limit was lowered, or was used up before the first cycle.
+            self._save(policy := self._learner.policy(), self._validate(policy))
+        if self._progress.best and not self._progress.unseen:
+            self._monitor.activity = "scoring the best agent on new scenarios"
+            if unseen := self._judge.unseen(self._journal.best(), self._progress.steps):
+                self._progress = self._progress.replace(unseen=unseen)
+                self._save(self._learner.policy(), self._validation)
 
     def _validate(self, policy: Policy) -> Score:
         score = self._score(policy)

@@ -4,7 +4,7 @@ import logging
 import traceback
 import uuid
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from threading import get_ident
 
 from xilrl.errors import RigStoppedError, RigUnavailableError, XilrlError
@@ -16,6 +16,7 @@ from xilrl.minion.spool import Spool
 from xilrl.plants.catalogue import BUILT_IN_PLANTS, PlantMaker, find_plant
 from xilrl.plants.compiled import CompiledPlant
 from xilrl.plants.plant import Plant
+from xilrl.plants.variants import Variants
 from xilrl.plants.watchdog import Call, PlantHungError, Watchdog, reporting_to
 from xilrl.policies.exploration import describe_exploration
 from xilrl.protocol.episode import Episode
@@ -40,6 +41,7 @@ class Worker:
         """`stuck` gets, from another thread, the outcome of an order that will never return."""
         self._own_plant, self._spool, self._rig, self._stuck = own_plant, spool, rig, stuck
         self._plant: Plant | Bridge | None = None
+        self._variants: Variants | None = None
         self._task: Task | None = None
         self._fingerprint: str | None = None
         self._job: str | None = None
@@ -68,10 +70,10 @@ class Worker:
             return _failure(job, str(error) if isinstance(error, XilrlError) else traceback.format_exc())
 
     def close(self) -> None:
-        plant, self._plant = self._plant, None
-        if plant:
-            with self._watching("close"):
-                plant.close()
+        opened, self._plant, self._variants = (self._plant, self._variants), None, None
+        with self._watching("close"), ExitStack() as stack:
+            for one in filter(None, opened):
+                stack.callback(one.close)
 
     def _set_up(self, task: Task) -> Ready:
         if self._task is None or task.run != self._task.run:
@@ -102,6 +104,7 @@ class Worker:
             else:
                 assert maker
                 plant = maker(task.parameters, task.gap)
+                self._variants = Variants(plant, maker, task.parameters, task.gap)
         self._plant = plant
         if not isinstance(plant, Bridge):
             warm_up(plant)
@@ -110,6 +113,9 @@ class Worker:
     def _run(self, assignment: Assignment) -> Answer:
         plant, job, result = self._open(), assignment.job, uuid.uuid4().hex
         if not isinstance(plant, Bridge):
+            if self._variants and job.scenario.variation:
+                with self._watching("set-up"):
+                    plant = self._variants.plant(job.scenario.variation)
             with self._watching("reset"):
                 watched = plant if isinstance(plant, CompiledPlant) else reporting_to(self._watchdog, plant)
                 episode = run_job(watched, job, signature=self._task.signature if self._task else None)

@@ -16,6 +16,7 @@ from xilrl.plants.rig_model import RigModel
 from xilrl.plants.values import checked
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
+from xilrl.protocol.signature import Signature
 from xilrl.protocol.view import PlantView
 
 _CHANNEL = states("delay_steps", "lag_s", "gain", "offset", "backlash", "stiction", "lagged", "driven", "position")
@@ -24,13 +25,18 @@ _CHANNEL = states("delay_steps", "lag_s", "gain", "offset", "backlash", "stictio
 def with_gap(plant: Plant, tables: Tables) -> RigModel:
     """`plant` has been built with the gap's parameters."""
     model, rest = plant.on_a_rig(tables)
-    gap = Gap.parse(rest, "the gap")
-    if problems := list(gap.problems(plant.signature)):
-        raise XilrlError("\n  ".join(["the gap does not suit the plant:", *problems]))
+    gap = suitable_gap(rest, plant.signature)
     if not isinstance(model, RigModel) or gap.actions or gap.sensors or gap.rewards:
         return Imperfect(model, gap)
     model.gap = gap
     return model
+
+
+def suitable_gap(tables: Tables, signature: Signature) -> Gap:
+    gap = Gap.parse(tables, "the gap")
+    if problems := list(gap.problems(signature)):
+        raise XilrlError("\n  ".join(["the gap does not suit the plant:", *problems]))
+    return gap
 
 
 class Imperfect(RigModel):

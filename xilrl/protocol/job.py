@@ -42,6 +42,8 @@ class Scenario(Record):
     purpose: Purpose = "validate"
     """A policy explores only in training."""
     drive: Drive | None = None
+    variation: dict[str, JsonValue] = Field(default_factory=dict)
+    """What a config's `[vary]` has drawn, as the tables of a gap file. The plant has been built with it."""
 
 
 class Exploration(Record):

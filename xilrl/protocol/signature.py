@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -19,7 +19,7 @@ WHOLE = 1e-4
 """A limit on a discrete action that is this near to a whole number counts as that number."""
 
 TRAVEL = RewardTerm(name="travel", unit="%", weight=0, source="travel", added=True)
-"""Any plant has this term as soon as a config gives it a weight."""
+"""Any plant has this term as soon as a config gives it a weight or a requirement."""
 
 
 class Signature(Record):
@@ -99,9 +99,9 @@ class Signature(Record):
             name += "_"
         return name
 
-    def priced_by(self, weights: Mapping[str, float]) -> "Signature":
-        """With the built-in travel term, if `weights` ask for it and the plant has no term of that name."""
-        wanted = TRAVEL.name in weights and all(term.name != TRAVEL.name for term in self.rewards)
+    def priced_by(self, terms: Collection[str]) -> "Signature":
+        """With the built-in travel term, if it is among `terms` and the plant has no term of that name."""
+        wanted = TRAVEL.name in terms and all(term.name != TRAVEL.name for term in self.rewards)
         return self.replace(rewards=[*self.rewards, TRAVEL]) if wanted else self
 
     def reward_factors(self, weights: Mapping[str, float]) -> Floats:

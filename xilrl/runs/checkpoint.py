@@ -2,6 +2,9 @@
 
 from typing import ClassVar, Self
 
+from pydantic import Field
+
+from xilrl.learning.compliance import Compliance
 from xilrl.policies.coverage import Coverage, Region
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats, Record, Vector32
@@ -9,7 +12,7 @@ from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import RigTime
 from xilrl.runs.archive import Archived
 from xilrl.runs.episodes import Usage
-from xilrl.runs.score import Score, named_factors
+from xilrl.runs.score import Comparison, Score, named_factors
 
 
 class Progress(Record):
@@ -27,6 +30,19 @@ class Progress(Record):
     stale_validations: int = 0
     """How many in a row have brought no gain."""
     fall_backs: int = 0
+    prices: dict[str, float] = Field(default_factory=dict)
+    """What training adds to the weight of each requirement's term."""
+    unseen: Comparison | None = None
+    """The best agent on new scenarios, once a simulated run has finished."""
+
+    @property
+    def headline(self) -> Comparison:
+        return self.unseen or Comparison(agent=self.best, reference=self.reference, cycle=self.best_cycle)
+
+    @property
+    def misses(self) -> list[Compliance]:
+        """The requirements that the best agent misses in its validation, or else on the new scenarios."""
+        return next((score.misses for score in (self.best, self.headline.agent) if score and score.misses), [])
 
     def booked(self, usage: Usage) -> Self:
         """A rig's hours count even where the episode was lost, or came too late to be used."""

@@ -31,6 +31,9 @@ Cells = Mapping[str, float | None]
 Columns = dict[str, list[float | None]]
 """The numbers of `metrics.csv` by heading. None stands for an empty cell."""
 
+REACHED = "reached: "
+"""With a requirement's text, the heading of the figure that it limits."""
+
 _ROUNDING = 1e-9
 """A controller that runs along a limit is corrected in the last digit."""
 
@@ -43,6 +46,8 @@ def validation_cells(score: Score | None, signature: Signature, factors: Floats)
     return {
         **{f"validation_{name}": value for name, value in score.metrics.items()},
         **{f"validation_return_{term.name}": float(total * factor) + 0.0 for term, total, factor in terms},
+        **({"validation_varied_return": score.varied.mean_return} if score.varied else {}),
+        **{f"{REACHED}{one.requirement}": one.reached for one in score.tightest},
         "validation_return": score.mean_return,
         "validation_failed": 0,
     }

@@ -8,16 +8,19 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator
 
+from xilrl.config.requirements import Requirement
+from xilrl.learning.compliance import Compliance
 from xilrl.learning.outliers import require_rewards_below, reward_outliers
 from xilrl.learning.shaping import travel_of
 from xilrl.protocol.episode import Episode
+from xilrl.protocol.job import Job
 from xilrl.protocol.record import Floats, Record
 from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import ActuatorLimits, RigIdentity
 
 log = logging.getLogger(__name__)
 
-_OUR_NAMES = ("return", "problem", "terms", "rig", "outlier", "failed", "unscored")
+_OUR_NAMES = ("return", "problem", "terms", "rig", "outlier", "failed", "unscored", "requirements", "varied_return")
 """The keys of `--json`, and what follows `validation_` in `metrics.csv`."""
 NEGLIGIBLE = 0.0005
 """A change that rounds to 0.0 % is neither good nor bad."""
@@ -27,6 +30,22 @@ _ROUNDING = 1e-9
 
 def episode_return(episode: Episode, factors: Floats) -> float:
     return float(episode.terms.sum(axis=0) @ factors)
+
+
+def episode_figures(episode: Episode, factors: Floats, signature: Signature, steps: float) -> dict[str, float]:
+    """All that a requirement can name, in one episode that was allowed `steps`."""
+    names, sums = [term.name for term in signature.rewards], episode.terms.sum(axis=0).tolist()
+    totals = {name: total * (abs(total) > _ROUNDING) for name, total in zip(names, sums, strict=True)}
+    unknown = _of_unknown_actions([episode], signature)
+    totals = {name: totals[name] for name, gone in zip(names, unknown, strict=True) if not gone}
+    return _figures(totals, steps, set_apart(episode.metrics, names), episode_return(episode, factors))
+
+
+def _figures(
+    totals: Mapping[str, float], steps: float, metrics: Mapping[str, float], result: float
+) -> dict[str, float]:
+    """A term counts with its mean over the steps, so that a limit has the term's unit and suits any length."""
+    return {**{name: total / steps for name, total in totals.items() if steps}, **metrics, "return": result}
 
 
 def named_factors(signature: Signature, factors: Floats) -> dict[str, float]:
@@ -80,14 +99,31 @@ class Score(Record):
     handicap: float = 0.0
     """What the choice of the best checkpoint takes off the return, for travel far above the reference's."""
 
+    steps: float = 0.0
+    """That an episode was allowed. 0 where that was not kept."""
+    failures: int = 0
+    """The episodes that did not come to their end."""
+    samples: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    """Each required figure, in each episode."""
+    varied: "Score | None" = None
+    """Of the validation's further episodes, which are drawn as training's are."""
+    compliance: tuple[Compliance, ...] = ()
+
     @field_validator("metrics")
     @classmethod
     def _set_apart(cls, metrics: dict[str, float], info: ValidationInfo) -> dict[str, float]:
         return set_apart(metrics, info.data.get("factors", ()))
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode | None], factors: Floats, signature: Signature) -> Self:
-        """None stands for an episode that could not be run."""
+    def of(
+        cls,
+        episodes: Sequence[Episode | None],
+        factors: Floats,
+        signature: Signature,
+        jobs: Sequence[Job] = (),
+        required: Collection[str] = (),
+    ) -> Self:
+        """None stands for an episode that could not be run. Of the `required` figures, each episode's is kept."""
         run = [episode for episode in episodes if episode]
         unscored = _of_unknown_actions(run, signature)
         run = (
@@ -102,7 +138,12 @@ class Score(Record):
         timings = [episode.timing for episode in run if episode.timing]
         problems += ["an episode could not be run"] * (len(episodes) - len(run))
         names = [name for episode in run[:1] for name in episode.metrics if all(name in e.metrics for e in run)]
+        steps = fmean(job.max_steps for job in jobs) if jobs else 0.0
+        each = [episode_figures(episode, factors, signature, steps) for episode in run] if required else []
         return cls(
+            steps=steps,
+            failures=len(problems),
+            samples={name: [one[name] for one in each] for name in required if all(name in one for one in each)},
             mean_return=fmean([episode_return(episode, factors) for episode in run] or [0.0]),
             factors=named_factors(signature, factors),
             metrics={name: _mean([episode.metrics[name] for episode in run]) for name in names},
@@ -134,6 +175,29 @@ class Score(Record):
         }
 
     @property
+    def figures(self) -> dict[str, float]:
+        """All that a requirement can name."""
+        return _figures(self.totals, self.steps, self.metrics, self.mean_return)
+
+    def judged(self, requirements: Sequence[Requirement], reference: "Score | None") -> Self:
+        """With its `compliance`, and that of its varied episodes."""
+        theirs = reference.samples if reference else {}
+        return self.replace(
+            compliance=[Compliance.of(r, self.samples.get(r.figure), theirs.get(r.figure)) for r in requirements],
+            varied=self.varied and self.varied.judged(requirements, reference and reference.varied),
+        )
+
+    @property
+    def tightest(self) -> list[Compliance]:
+        """For each requirement, that part of the validation which leaves the least room."""
+        parts = zip(self.compliance, (self.varied or self).compliance, strict=True)
+        return [max(pair, key=lambda one: (not one.met, one.excess(margins=1))) for pair in parts]
+
+    @property
+    def misses(self) -> list[Compliance]:
+        return [one for one in self.tightest if not one.met]
+
+    @property
     def parts(self) -> dict[str, float]:
         """What each reward term that has a weight adds to the return."""
         scored = (pair for pair in self.totals.items() if pair[0] not in self.unscored)
@@ -151,15 +215,29 @@ class Score(Record):
 
     @property
     def merit(self) -> float:
-        return self.mean_return - self.handicap
+        """The varied episodes count as much as the others, step for step."""
+        varied = self.varied.mean_return * self.steps / self.varied.steps if self.varied else self.mean_return
+        return (self.mean_return + varied) / 2 - self.handicap
+
+    @property
+    def flaws(self) -> tuple[float, ...]:
+        """What decides before the merit: failures, then requirements missed, then those met without a margin."""
+        failures = self.varied.failures if self.varied else 0
+        missed = [one.excess() for one in self.misses]
+        near = sum(max(one.excess(margins=1), 0.0) for one in self.tightest)
+        # All misses of a limit of 0 have the same excess, so the smallest such value is the nearest.
+        return failures, sum(missed), sum(abs(one.value or 0) for one in self.misses if one.limit == 0), near
 
     def beats(self, other: "Score | None") -> bool:
-        return self.problem is None and (other is None or self.merit > other.merit)
+        return self.problem is None and (other is None or (self.flaws, -self.merit) < (other.flaws, -other.merit))
 
     def as_dict(self) -> dict[str, Any]:
         rig = self.rig and self.rig.model_dump()
         more: dict[str, Any] = {"terms": self.parts, "rig": rig, "outlier": self.outlier, "problem": self.problem}
         more["unscored"] = list(self.unscored)
+        more["requirements"] = {
+            str(one.requirement): {"value": one.value, "limit": one.limit, "met": one.met} for one in self.compliance
+        }
         return self.metrics | {"return": self.mean_return} | {key: value for key, value in more.items() if value}
 
 
@@ -170,6 +248,8 @@ class Comparison(Record):
     reference: Score | None = None
     cycle: int | None = None
     """The training cycle that the agent is from."""
+    unseen: int = 0
+    """The number of scenarios, if neither training nor the choice of the checkpoint has seen them."""
 
     @property
     def scores(self) -> dict[str, Score]:

@@ -2,42 +2,17 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 
-from xilrl.errors import XilrlError
+from xilrl.config.requirements import Requirement
 from xilrl.protocol.record import Record
 from xilrl.protocol.signature import Signature
 from xilrl.runs.score import Score
 
 Figures = dict[str, float]
-"""The plant's metrics over a complete validation, and its `return` on the common reward."""
-
-
-class Requirement(Record):
-    figure: str
-    side: Literal["<=", ">="]
-    bound: float | Literal["reference"]
-
-    @classmethod
-    def read(cls, text: str) -> Self:
-        if not (match := re.fullmatch(r"\s*(.+?)\s*(<=|>=)\s*(\S+)\s*", text)):
-            raise XilrlError(f"--require {text}: write NAME<=BOUND or NAME>=BOUND in quotes, as in 'soot_g<=reference'")
-        try:
-            return cls(figure=match[1], side=match[2], bound=match[3])
-        except ValueError:
-            raise XilrlError(f"--require {text}: the bound must be a number or the word reference") from None
-
-    def is_met(self, figures: Figures, reference: Figures) -> bool:
-        value = figures.get(self.figure)
-        bound = reference.get(self.figure) if self.bound == "reference" else self.bound
-        if value is None or bound is None:
-            return False
-        return value <= bound if self.side == "<=" else value >= bound
-
-    def __str__(self) -> str:
-        return f"{self.figure}{self.side}{self.bound}".removesuffix(".0")
+"""Those of a complete validation, with its `return` on the common reward."""
 
 
 class Objective(Record):
@@ -64,7 +39,8 @@ class Objective(Record):
         """Nothing, unless the validation was complete."""
         if score is None or score.problem:
             return {}
-        return score.metrics | {"return": float(np.dot(score.terms, signature.reward_factors(self.reward)))}
+        terms = {name: value for name, value in score.figures.items() if name in self.names}
+        return terms | score.metrics | {"return": float(np.dot(score.terms, signature.reward_factors(self.reward)))}
 
     def merit(self, figures: Figures) -> float | None:
         """Higher is better."""

@@ -226,7 +226,10 @@ def _require_figures(config: Config, objective: Objective) -> None:
             return
         plant.reset(RunSpec.of_plant(config, plant).schedule.validation_jobs(None, 0)[0].scenario)
         plant.step(np.array([(action.low + action.high) / 2 for action in plant.signature.actions]))
-        known = ["return", *set_apart(plant.metrics(), [term.name for term in plant.signature.rewards])]
+        terms = [term.name for term in plant.signature.priced_by(config.reward).rewards]
+        known = ["return", *set_apart(plant.metrics(), terms), *terms]
     for name in objective.names:
         if name not in known:
-            raise XilrlError(f"the plant has no metric '{name}' to rank by or to require: {suggest(name, known)}")
+            raise XilrlError(
+                f"the plant has no metric or reward term '{name}' to rank by or to require: {suggest(name, known)}"
+            )

@@ -1,0 +1,66 @@
+"""Scoring a policy beside the reference controller: in a validation, and at the end on scenarios that are new."""
+
+from collections.abc import Sequence
+
+from xilrl.config.schema import Config
+from xilrl.learning.shaping import MOST_TRAVEL, travel_price
+from xilrl.master.collector import Collector
+from xilrl.master.schedule import Schedule
+from xilrl.protocol.episode import Episode
+from xilrl.protocol.job import Job
+from xilrl.protocol.policy import Policy
+from xilrl.protocol.signature import Signature
+from xilrl.runs.checkpoint import Checkpoint
+from xilrl.runs.score import Comparison, Score
+
+_MOST_UNSEEN, _UNSEEN_SHARE = 100, 0.1
+
+
+class Judge:
+    def __init__(self, config: Config, signature: Signature, schedule: Schedule, collector: Collector) -> None:
+        self._config, self._signature, self._schedule, self._collector = config, signature, schedule, collector
+        self._factors, self._requirements = signature.reward_factors(config.reward), config.requirements
+
+    def validate(
+        self, policy: Policy | None, cycle: int, reference: Score | None
+    ) -> tuple[Score, list[Job], list[Episode | None]]:
+        """None stands for the reference controller."""
+        stated, varied = self._schedule.validation_jobs(policy, cycle), self._schedule.varied_jobs(policy, cycle)
+        episodes = self._collector.validate(jobs := stated + varied)
+        score = self._score(stated, episodes[: len(stated)])
+        score = score.replace(varied=self._score(varied, episodes[len(stated) :]) if varied else None)
+        if policy:
+            score = score.judged(self._requirements, reference).replace(handicap=self._handicap(score, reference))
+        return score, jobs, episodes
+
+    def travel_ratio(self, score: Score, reference: Score | None) -> float | None:
+        """To the reference's, where training watches over it."""
+        if not (travel_price(self._config, self._signature) and score.travel and reference and reference.travel):
+            return None
+        return None if score.problem or reference.problem else score.travel / reference.travel
+
+    def unseen(self, best: Checkpoint, trained_steps: int) -> Comparison | None:
+        """A rig's hours are too dear for this. A scenario that neither controller can finish is left out."""
+        if (count := self._config.validation.unseen) is None:
+            count = min(max(int(_UNSEEN_SHARE * trained_steps / self._schedule.episode_steps), 1), _MOST_UNSEEN)
+        if self._config.stage != "mil" or not count:
+            return None
+        jobs = self._schedule.unseen_jobs(best.policy, count)
+        ours, reference = self._collector.validate(jobs), None
+        if best.progress.reference:
+            theirs = self._collector.validate(self._schedule.unseen_jobs(None, count))
+            fair = [n for n in range(count) if any(e and e.complete for e in (ours[n], theirs[n]))] or range(count)
+            jobs, ours = [jobs[n] for n in fair], [ours[n] for n in fair]
+            reference = self._score(jobs, [theirs[n] for n in fair])
+        agent = self._score(jobs, ours).judged(self._requirements, reference)
+        return Comparison(agent=agent, reference=reference, cycle=best.progress.cycle, unseen=len(jobs))
+
+    def _score(self, jobs: Sequence[Job], episodes: Sequence[Episode | None]) -> Score:
+        return Score.of(episodes, self._factors, self._signature, jobs, [one.figure for one in self._requirements])
+
+    def _handicap(self, score: Score, reference: Score | None) -> float:
+        """No agent can beat a sluggish reference without moving more, so half of a gain always counts."""
+        if not (reference and reference.travel and (ratio := self.travel_ratio(score, reference))):
+            return 0.0
+        cost = travel_price(self._config, self._signature) * (ratio - MOST_TRAVEL) * reference.travel
+        return max(min(cost, (score.mean_return - reference.mean_return) / 2), 0.0)
