@@ -97,8 +97,8 @@ def test_the_winner_must_meet_the_requirements(planned):
         return {"energy_kj": values["reward.power"], "worst_error_kmh": 10 / values["reward.power"]}
 
     ranking = play(sweep, figures, reference={"worst_error_kmh": 4})
-    missed = "misses worst_error_kmh<=reference"
-    assert verdicts(ranking) == [(3, ""), (4, ""), (1, f"{missed}, energy_kj>=2"), (2, missed)]
+    missed = "misses worst_error_kmh <= reference"
+    assert verdicts(ranking) == [(3, ""), (4, ""), (1, f"{missed}, energy_kj >= 2"), (2, missed)]
 
 
 def test_a_search_closes_in_on_the_best_value(planned):
