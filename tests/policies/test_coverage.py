@@ -53,3 +53,8 @@ def test_it_only_grows_and_follows_signals_by_name():
     later = slider_episode().replace(observations=np.tile([0.5, 9.0], (4, 1)))
     coverage = Coverage().including(HEADER, [episode(ORDINARY)]).including(both, [later])
     assert coverage.met == {"pressure": (3, 9), "position": (0.5, 0.5)}
+
+
+def test_it_knows_where_the_actuators_usually_start():
+    episodes = [episode(ORDINARY).replace(present=np.array([value])) for value in (0.5, 1.0, -2.0)]
+    assert Coverage().including(HEADER, [*episodes, episode(ORDINARY)]).starts == {"speed": 0.5}

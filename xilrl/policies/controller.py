@@ -14,7 +14,7 @@ from xilrl.protocol.policy import LOG_STD_LIMIT, Head, Policy
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 
-_HEAD = np.dtype([(name, "i8") for name in (*Head._fields, "base")])
+_HEAD = np.dtype([(name, "i8") for name in (*Head._fields, "base")] + [("low", "f8"), ("high", "f8")])
 
 
 class Controller(NamedTuple):
@@ -23,7 +23,7 @@ class Controller(NamedTuple):
     inputs: Inputs
     network: Network
     heads: NDArray[np.void]
-    """For each action its `Head`, and the index of the observation that it corrects or else -1."""
+    """For each action its `Head`, the index of the observation that it corrects or else -1, and that one's range."""
     limits: Limits
     noise_std: float
     explore: Floats
@@ -52,12 +52,12 @@ def plan_controller(
     signature: Signature, policy: Policy | None, present: Floats | None = None, explore: Floats | None = None
 ) -> Controller:
     places = {signal.name: index for index, signal in enumerate(signature.observations)}
-    bases = [places[action.base] if action.base else -1 for action in signature.actions]
+    bases = [(places[action.base] if action.base else -1, *action.working_range) for action in signature.actions]
     return Controller(
         inputs=plan_inputs(signature),
         network=stack_layers(policy.layers, policy.activation) if policy else NO_NETWORK,
         heads=np.array(
-            [(*head, base) for head, base in zip(policy.heads, bases, strict=True)] if policy else [], _HEAD
+            [(*head, *base) for head, base in zip(policy.heads, bases, strict=True)] if policy else [], _HEAD
         ),
         limits=plan_limits(signature),
         noise_std=(policy and policy.noise_std) or 0.0,
@@ -119,7 +119,7 @@ def _draw_level(controller: Controller, index: int, outputs: Floats, noise: floa
 @kernel
 def _decide(controller: Controller, observed: Floats, decisions: Decisions, step: int) -> None:
     scale(controller.inputs, observed, controller.network.neurons)
-    outputs, limits = decisions.distribution[step], controller.limits
+    outputs = decisions.distribution[step]
     for index, output in enumerate(forward(controller.network)):
         outputs[index] = output
     for index, head in enumerate(controller.heads):
@@ -128,7 +128,7 @@ def _decide(controller: Controller, observed: Floats, decisions: Decisions, step
         else:
             sample, wanted = _draw_value(controller, index, outputs, decisions.noise[step, index])
         if head["base"] >= 0:
-            wanted += min(max(observed[head["base"]], limits.low[index]), limits.high[index])
+            wanted += min(max(observed[head["base"]], head["low"]), head["high"])
         decisions.sampled[step, index], decisions.wanted[step, index] = sample, wanted
 
 

@@ -43,18 +43,22 @@ class Region(NamedTuple):
 class Coverage(Record):
     met: dict[str, tuple[float, float]] = Field(default_factory=dict)
     """The least and the largest value of each measured signal, by its name."""
+    starts: dict[str, float] = Field(default_factory=dict)
+    """Where each actuator stood as the latest episodes began: the median."""
 
     def including(self, signature: Signature, episodes: Iterable[Episode | None]) -> Self:
         """Where an episode failed, the policy has shown only that it cannot cope."""
-        tables = [episode.observations for episode in episodes if episode and episode.ending != "failed"]
-        if not tables:
+        if not (counted := [episode for episode in episodes if episode and episode.ending != "failed"]):
             return self
-        met = dict(self.met)
-        for signal, values in zip(signature.measured, np.sort(np.concatenate(tables).T), strict=True):
+        met, starts = dict(self.met), self.starts
+        if present := [episode.present for episode in counted if episode.present is not None]:
+            starts = dict(zip((action.name for action in signature.actions), np.median(present, axis=0), strict=True))
+        columns = np.sort(np.concatenate([episode.observations for episode in counted]).T)
+        for signal, values in zip(signature.measured, columns, strict=True):
             if len(sound := _without_glitches(signal, values)):
                 least, most = met.get(signal.name, (np.inf, -np.inf))
                 met[signal.name] = min(least, float(sound[0])), max(most, float(sound[-1]))
-        return self.replace(met=met)
+        return self.replace(met=met, starts=starts)
 
     def region(self, signature: Signature) -> Region:
         """The declared range stands in where nothing was recorded. Without either, every finite value is inside."""

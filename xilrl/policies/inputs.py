@@ -84,7 +84,7 @@ def derivation_rules(signature: Signature) -> list[Rule]:
                 if not holders:
                     return rule
                 action = signature.actions[number := actions[str(holders[0])]]
-                least, most = (action.low, action.high) if action.base else action.reach
+                least, most = action.working_range if action.base else action.reach
                 return rule._replace(right=number, low=max(action.low, least), high=min(action.high, most))
         plain = {"change": CHANGE, "positive": POSITIVE, "previous": PREVIOUS}
         return Rule(target, plain[derivation.operation], signals[name])

@@ -89,6 +89,8 @@ class Action(Record):
     """What the network's outputs are mapped onto, where that is not this range."""
     base: Name | None = None
     """The observation with the present controller's output. The network's is then a correction that is added to it."""
+    unwidened: tuple[float, float] | None = None
+    """The range as trained, where an export's had to be widened to take in a rig's fallback."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -107,6 +109,10 @@ class Action(Record):
     @property
     def reach(self) -> tuple[float, float]:
         return self.span or (self.low, self.high)
+
+    @property
+    def working_range(self) -> tuple[float, float]:
+        return self.unwidened or (self.low, self.high)
 
     @property
     def levels(self) -> int:

@@ -209,7 +209,9 @@ class Signature(Record):
                     for s, at in (("lower", action.low), ("upper", action.high))
                 ]
                 low, high = min(action.low, limits.fallback), max(action.high, limits.fallback)
-                action = action.replace(span=action.reach, low=low, high=high, fallback=limits.fallback)
+                action = action.replace(
+                    span=action.reach, unwidened=action.working_range, low=low, high=high, fallback=limits.fallback
+                )
             elif limits.fallback != action.rest:
                 action = action.replace(fallback=limits.fallback)
             bounded = any(bound.action == action.name for bound in bounds)
