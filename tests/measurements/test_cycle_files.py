@@ -40,6 +40,24 @@ def test_built_in_totals(name):
     assert drive.speed_kmh.max() == pytest.approx(top_kmh, abs=5e-3)
 
 
+@pytest.mark.parametrize(
+    "heading",
+    ["Speed (mph),Time (s)", "Speed (mph) Time (s)", "Target Speed, mph Test Time, secs", "Speed, mph, Time, s"],
+)
+def test_both_names_may_stand_in_one_quoted_cell(read, heading):
+    assert read(f'"{heading}"\n0,0\n10,1\n').speed_kmh == pytest.approx([0, 16.09344])
+
+
+def test_a_title_or_a_remark_is_no_heading(read):
+    assert read('"Hot start"\n0,0\n1,10\n', "km/h").speed_kmh[1] == 10
+    assert read('time_s,speed_kmh\n"Time trial"\n0,0\n1,10\n').speed_kmh[1] == 10
+
+
+def test_german_headings(read):
+    drive = read("Zeit [Sek.];v [km/Std];Speed [U/min];Steigung [Grad]\n0;0;800;0\n1;10;900;5\n")
+    assert (drive.speed_kmh[1], drive.grade_percent[1]) == pytest.approx((10, 8.7489), abs=1e-4)
+
+
 def test_wltc_checksum():
     assert load_cycle("wltc3b").speed_kmh.sum() == pytest.approx(83758.6)
 

@@ -70,6 +70,13 @@ def mdf(tmp_path):
         "time,speed,gear,torque\n,Unit: km/h,Type: int8,Unit: Nm\n,Interp: linear,,Interp: zoh\n" + BODY,
         "trace_size,4,3\ntrace_names,,speed,gear,torque\npath,,Car,Car,Car\nunit,s,km/h,,Nm\ntrace_values,"
         + BODY.replace("\n", "\n,"),
+        "trace_names,,speed,gear,torque\nunit,s,km/h,,Nm\nmin,0,0,0,0\ntrace_values," + BODY.replace("\n", "\n,"),
+        CLEAN.replace(" [km/h]", "\\ETKC:1 [km/h]").replace(" [Nm]", "\\CAN-Monitoring:1 [Nm]"),
+        "Zeit;speed;gear;torque\nSekunden;Km/Std.;;Nm\n" + BODY.replace(",", ";"),
+        "Zeit in s,speed / km/h,gear,torque in Nm\n" + BODY,
+        '"time,speed,gear,torque"\n"s,km/h,,Nm"\n' + BODY,
+        'Bench 3\n"time [s], speed [km/h], gear, torque [Nm]";;;\n' + BODY.replace(",", ";"),
+        "".join(f'"{line}"\n' for line in CLEAN.splitlines()),
         # Neither a duration nor a temperature is a further time column.
         "t [s],speed [km/h],T1,gear,gear_time [ms],torque [Nm]\n0,36,9,1,5,10.5\n1,54,8,2,4,20.5\n2,72,7,2,3,-30.5\n",
     ],
@@ -131,6 +138,19 @@ def test_an_mdf_file_that_was_never_closed_is_read_and_left_as_it_is(mdf):
     path.write_bytes(content)
     assert rows(path) == ROWS
     assert path.read_bytes() == content
+
+
+def test_zeros_after_the_last_record_of_an_mdf_file_are_no_samples(mdf):
+    padded = {"timestamps": np.array([0, 1, 2, 77.7, 77.7]), "samples": np.array([36.0, 54, 72, 0, 0])}
+    content = (path := mdf(speed=padded)).read_bytes()
+    path.write_bytes(content.replace(np.float64(77.7).tobytes(), bytes(8)))
+    assert rows(path) == ROWS
+
+
+def test_controldesk_signals_of_one_name_are_told_apart_by_their_path(csv):
+    head = "trace_names,,Out1,gear,Out1\npath,,Root/v,Root,Root/M\nunit,s,km/h,,Nm\ntrace_values,"
+    channels = {"speed": {"name": "Root/v/Out1"}, "torque": {"name": "Root/M/Out1"}}
+    assert rows(csv(head + BODY.replace("\n", "\n,")), channels=channels) == ROWS
 
 
 def test_a_mapping_gives_names_units_scaling_texts_and_invalid_values(csv):

@@ -23,7 +23,12 @@ from xilrl.plants.fmu.scenario import drive_conversion
         (36, "kg/h", "g/s", 10),
         (2, "kN·m", "Nm", 2000),
         (250, "ms", "s", 0.25),
-        (7, "mg/stroke", "mg/stroke", 7),
+        (7, "mg/Hub", "mg/stroke", 7),
+        (3000, "UPM", "rad/s", 100 * math.pi),
+        (3000, "Umdr./Min.", "rpm", 3000),
+        (20, "Grad C", "K", 293.15),
+        (36, "km/Std.", "m/s", 10),
+        (5, "Promille", "Prozent", 0.5),
     ],
 )
 def test_conversions(value, source, target, expected):
@@ -31,14 +36,21 @@ def test_conversions(value, source, target, expected):
     assert value * factor + offset == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(("source", "target"), [("Nm", "J"), ("mPa", "kPa"), ("C", "degC"), ("V", "%")])
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("Nm", "J"), ("mPa", "kPa"), ("C", "degC"), ("V", "%"), ("Grad", "degC"), ("Grad", "rad"), ("Grad C", "deg")],
+)
 def test_nothing_is_guessed(source, target):
     assert conversion(source, target) is None
 
 
 def test_a_unit_is_the_same_in_each_spelling_that_converts_to_it():
     assert all(same_unit(*pair) for pair in [("℃", "degC"), ("msec", "ms"), ("pct/sec", "%/s"), ("mbar", "hPa")])
-    assert not any(same_unit(*pair) for pair in [("Hz", "rpm"), ("J", "Nm"), ("deg", "degC"), ("mph", "kph")])
+    assert all(same_unit(*pair) for pair in [("Grad C", "°C"), ("deg C", "degC"), ("U/min", "rpm"), ("Upm", "RPM")])
+    assert not any(
+        same_unit(*pair)
+        for pair in [("Hz", "rpm"), ("J", "Nm"), ("deg", "degC"), ("mph", "kph"), ("mW", "MW"), ("mPa", "MPa")]
+    )
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from tests.samples import ROOT
 from xilrl import XilrlError
 from xilrl.disk import read_toml
 from xilrl.minion.rigs.catalogue import find_driver
+from xilrl.minion.rigs.logbook import Logbook
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.take import InterruptionError, Take
 from xilrl.plants.catalogue import find_plant
@@ -109,3 +110,12 @@ def test_loading_a_driver_leaves_tracebacks_alone():
     code = "import sys, xilrl.minion.rigs.catalogue as c; c.find_driver('xcp')"
     code += "; assert sys.excepthook is sys.__excepthook__"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_rig_may_have_the_name_that_its_lab_gives_it(bench):
+    rig = bench(changes={"name": "HiL_1"})
+    assert rig.bridge().identity.name == "HiL_1"
+    other_case = RigFile.read(edited(rig.path, {"name": "hil_1"}))
+    assert Logbook(other_case).serial() == Logbook(RigFile.read(edited(rig.path, {"name": "HIL_1"}))).serial()
+    with pytest.raises(XilrlError, match="name: it names a file"):
+        RigFile.read(edited(rig.path, {"name": "../HiL_1"}))

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import zipfile
@@ -45,7 +46,9 @@ def cart_fmus(tmp_path_factory):
     folder, source = tmp_path_factory.mktemp("fmus"), SOURCE.read_text()
     for version, interface, platform in ((2, FMU2Slave, fmpy.platform), (3, FMU3Slave, fmpy.platform_tuple)):
         # FMPy insists on every function of the standard.
-        rest = [name for name in dir(interface) if name.startswith(f"fmi{version}") and f"{name}(" not in source]
+        rest = [
+            name for name in dir(interface) if name.startswith(f"fmi{version}") and not re.search(rf"{name}\b", source)
+        ]
         code = source + "".join(f"int {name}(void) {{ return 0; }}\n" for name in rest)
         library = folder / f"cart{fmpy.sharedLibraryExtension}"
         command = ["gcc", "-shared", "-fPIC", f"-DFMI={version}", "-o", library, "-xc", "-"]

@@ -17,7 +17,7 @@ from xilrl.plants.fmu.plant import FmuPlant
 from xilrl.protocol.drive import Drive
 from xilrl.protocol.job import Job, Scenario
 
-CRASH, HANG, ERROR, NOT_FINITE, STOP, CRASH_AT_START = range(1, 7)
+CRASH, HANG, ERROR, NOT_FINITE, STOP, CRASH_AT_START, WHOLE_DAYS = range(1, 8)
 FORCE = {"name": "force", "low": -10, "high": 10}
 GEAR = {"name": "gear", "low": 1, "high": 3}
 REVERSE = {"name": "reverse", "low": 0, "high": 1}
@@ -51,6 +51,19 @@ def push(plant, force, steps=5, seed=0):
         if (step := plant.step(np.array([force]))).ending:
             break
     return step
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_fmu_that_needs_a_stop_time_in_whole_days_gets_one_beyond_any_episode(make, version):
+    plant = make(version, {"fault": WHOLE_DAYS}, sample_time_s=43_200, episode_steps=2)
+    assert push(plant, 0.0, steps=9).ending is None
+
+
+def test_the_stop_time_can_be_set_or_withheld(make):
+    plant = make(parameters={"fault": WHOLE_DAYS}, sample_time_s=43_200, stop_time_s=86_400)
+    assert push(plant, 0.0, steps=2).ending is None
+    assert "set a later stop_time_s" in push(plant, 0.0, steps=3).cause
+    assert push(make(parameters={"fault": WHOLE_DAYS}, stop_time_s=False), 0.0).ending == "failed"
 
 
 @pytest.mark.parametrize("version", [2, 3])

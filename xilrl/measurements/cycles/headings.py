@@ -10,7 +10,7 @@ UNIT_OPTION = "--speed-unit (in a config, episodes.speed_unit)"
 
 # These patterns match whole words of a heading, in which all punctuation has become a space.
 _SPEED_UNITS = {
-    "km/h": r"km ?p?h|kph|km (per )?(h|hr|hour)|kilomet\w+ (per )?hour",
+    "km/h": r"km ?p?h|kph|km (per )?(h|hr|hour|std)|kilomet\w+ (per )?hour",
     "mph": r"mph|mi(les?)? (per )?(h|hr|hour)",
     "m/s": r"mps|m (per )?(s|sec)|ms|met\w+ (per )?sec\w*",
 }
@@ -21,20 +21,20 @@ _TIME_UNITS = {
     "us": r"[uμ]s|[uμ]secs?|micro\w+",
     "ns": r"ns|nano\w+",
     "min": r"mins?|minute\w*",
-    "h": r"h|hrs?|hours?",
+    "h": r"h|hrs?|hours?|stunden",
     "d": r"d|days",
 }
 _GRADE_UNITS = {
     "percent": r"%|percent\w*|pct|prozent",
     "fraction": r"frac|fraction|ratio|m m|rise (over )?run",
-    "degrees": r"°|deg|degrees?",
+    "degrees": r"°|deg|degrees?|(?<=steigung )grad|(?<=steigung in )grad",
     "radians": r"rad|radians?",
 }
 _TIME = r"\w*time|timestamp|t|\w*zeit|temps|tiempo|tempo|elapsed|clock"
 _NOT_TIME = r"phase|lap|zone|step|delta"
 _DISTANCE = r"k?m|mi|ft|(kilo)?met(er|re)s?|miles?|dist|distance"
 _SPEED = r"\w*speed|spd|vel|veloci\w+|\w*geschwindigkeit|vitesse"
-_NOT_SPEED = r"(engine|motor|shaft|turbo|fan|wind|accel)\w*|limit|error|rpm|rad s|acc"
+_NOT_SPEED = r"(engine|motor|shaft|turbo|fan|wind|accel)\w*|limit|error|rpm|upm|u min|rad s|acc"
 _VOLTAGE = r"batt\w*|volt\w*|\w*spannung|^u"
 _GRADE = r"\w*grade|gradient|(^|road |cyc )grad|slope|inclin\w+|\w*steigung|pente|pendiente|pendenza"
 _LIKE_GRADE = r"\w*(grad|slope|steig|neigung|gefäll|hill|climb)\w*|grd|incl|ramp|pitch|tilt|angle|alpha|theta"

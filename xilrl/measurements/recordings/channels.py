@@ -94,8 +94,8 @@ def plain_name(name: str) -> str:
 def _find(wanted: Wanted, offers: Sequence[Offer]) -> Offer:
     found = [offer for offer in offers if wanted.name in (offer.name, offer.label)]
     found = found or [offer for offer in offers if plain_name(offer.name) == plain_name(wanted.name)]
-    # Loggers name a channel's source after it, as in "speed (OBD)".
-    found = found or [offer for offer in offers if plain_name(offer.name.split("(")[0]) == plain_name(wanted.name)]
+    # Loggers name a channel's source after it, as in "speed (OBD)" and INCA's "speed\ETKC:1".
+    found = found or [o for o in offers if plain_name(re.split(r"[(\\]", o.name)[0]) == plain_name(wanted.name)]
     if not found:
         raise XilrlError(f"there is no channel '{wanted.name}'{_near(wanted.name, offers)}; set {wanted.key}.name")
     chosen = [offer for offer in found if wanted.group is None or offer.group in (wanted.group, None)]

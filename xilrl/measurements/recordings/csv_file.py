@@ -14,10 +14,11 @@ from xilrl.measurements.tables.cells import is_value
 from xilrl.measurements.tables.clock import clock_seconds
 from xilrl.measurements.tables.column import Column
 from xilrl.measurements.tables.table import Table, read_tables
-from xilrl.measurements.units import Linear
+from xilrl.measurements.units import Linear, is_known
 from xilrl.protocol.record import Floats
 
 _WITH_UNIT = re.compile(r"(.*?\S)\s*(?:\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\))")
+_WITH_BARE_UNIT = re.compile(r"(.*\S) (?:in|/) (.+)")  # As DIN 461 labels an axis.
 _NOT_PLAIN_NUMBER = re.compile(r"^(?![+-]?\d[\d.,]*$).*$", re.MULTILINE)
 
 
@@ -52,6 +53,8 @@ def _offer(heading: str, number: int) -> Offer:
     plain = heading.removesuffix(" [-]")
     parts = _WITH_UNIT.fullmatch(plain)
     name, unit = (parts[1], parts[2] or parts[3] or "") if parts else (plain, "")
+    if not parts and (bare := _WITH_BARE_UNIT.fullmatch(plain)) and is_known(bare[2]) and not bare[2].isdigit():
+        name, unit = bare.groups()
     name = name.removesuffix(f" [{unit}]").removesuffix(f" ({unit})")
     return Offer(name, unit.strip(), heading, None, number)
 

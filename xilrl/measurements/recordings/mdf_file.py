@@ -98,6 +98,8 @@ def _channel(path: Path, match: Match, signal: Any) -> Channel:
     place = f"{path}: '{match.offer.name}'"
     if signal.samples.ndim != 1 or signal.samples.dtype.names:
         raise XilrlError(f"{place} is an array or a structure; set {match.wanted.key}.name to one of its elements")
+    if signal.timestamps.any():  # A logger that lost its power leaves zeros in the room that it had reserved.
+        signal = signal[: len(np.trim_zeros(signal.timestamps, "b"))]
     time_s = np.asarray(signal.timestamps, np.float64)
     if not (np.isfinite(time_s).all() and (np.diff(time_s) >= 0).all()):
         raise XilrlError(f"{place} has times that run backwards or are no numbers; cut the file there")

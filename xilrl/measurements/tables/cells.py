@@ -95,6 +95,8 @@ def _text_rows(path: Path, content: bytes, separator: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
+            if len(cells) == 1 and separator in cells[0]:
+                cells = _unpacked(cells[0], separator)
             if "".join(cells).strip():
                 yield line, cells
             line = reader.line_num + 1
@@ -102,6 +104,12 @@ def _text_rows(path: Path, content: bytes, separator: str) -> Iterator[Row]:
         raise XilrlError(
             f"{path}, line {line}: this is not a row of a table; close its quotes, or save the file as CSV"
         ) from None
+
+
+def _unpacked(cell: str, separator: str) -> list[str]:
+    """A spreadsheet that took each line for one cell has saved it in quotes."""
+    cells = cell.split(separator)
+    return cells if sum(map(is_value, cells)) >= 2 else [cell]
 
 
 def _workbook_sheets(path: Path, content: bytes) -> list[Sheet]:

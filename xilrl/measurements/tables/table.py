@@ -1,5 +1,6 @@
 """A user's file as headings and columns of numbers. Nothing here knows what the columns mean."""
 
+import csv
 import re
 from array import array
 from collections import Counter
@@ -12,13 +13,16 @@ from pathlib import Path
 from xilrl.errors import XilrlError
 from xilrl.measurements.tables.cells import PROBE_ROWS, SPACES, Row, Sheet, is_value, read_sheets
 from xilrl.measurements.tables.column import Column, first_decimal_marks
-from xilrl.measurements.tables.tool_headings import plain_rows
+from xilrl.measurements.tables.tool_headings import FIRST_VALUES, plain_rows
 
 _CHUNK_ROWS = 20_000
-_UNIT_CELL = re.compile(r"[\[(].*[\])]|(in )?(\w{1,3}/\w{1,3}|[%°-]|m?s|sec\w*|min|[km]ph|kmh|deg)", re.I)
+_UNIT_CELL = re.compile(
+    r"[\[(].*[\])]|(in )?(\w{1,3}/\w{1,3}|[%°-]|m?s|sec\w*|sek(\.|unden)?|min|[km]ph|kmh|deg)", re.I
+)
 # Where headings are not separated as the values are: by wide gaps, as "Time (s) Speed (mph)",
 # as the EPA's "Test Time, secs Target Speed, mph", or as single words.
 _HEADING_PATTERNS = (r"\S+(?: \S+)*", r"[^\[(]+[\[(].*?[\])]", r"[^,]+, \S+", r"\S+(?: [\[(].*?[\])])?")
+_TIME_HEADING = re.compile(r"(time|zeit)|\b(t|temps|tiempo|tempo)(\b|_)", re.I)
 
 
 class Table:
@@ -100,9 +104,10 @@ def read_tables(path: Path) -> list[Table]:
 
 def _find_table(sheet: Sheet) -> Table | None:
     rows = list(islice(sheet.rows(), PROBE_ROWS))
+    first = next((number for number, (_, cells) in enumerate(rows) if cells[0] == FIRST_VALUES), 0)
     values = [
-        set() if _is_comment(cells) else {index for index, cell in enumerate(cells) if is_value(cell)}
-        for _, cells in rows
+        set() if number < first or _is_comment(cells) else {i for i, cell in enumerate(cells) if is_value(cell)}
+        for number, (_, cells) in enumerate(rows)
     ]
     # Lines such as "Date, 2024, Rate, 10" have values too, but not where most rows have them.
     layouts = Counter(frozenset(found) for found in values if len(found) >= 2)
@@ -130,6 +135,8 @@ def _is_note(cells: list[str], key: int) -> bool:
 
 
 def _headings(above: list[list[str]], width: int, separator: str | None) -> tuple[str, ...]:
+    if not any(_TIME_HEADING.search(" ".join(cells)) for cells in above if "".join(cells[1:]).strip()):
+        above = [cells if "".join(cells[1:]).strip() else _unpack_heading(cells[0], width) for cells in above]
     rows = plain_rows([_split_heading(cells, width, separator) for cells in above])
     # Rules under the headings, and remarks between them and the values, name no columns.
     rows = [row for row in rows if sum(bool(cell.strip("-=_ ")) for cell in row) >= 2]
@@ -148,8 +155,21 @@ def _split_heading(cells: list[str], width: int, separator: str | None) -> list[
     cells = [" ".join(cell.split()) if separator is None else cell.strip() for cell in cells]
     cells[0] = cells[0].lstrip("#/ ")
     if separator == SPACES or (separator == "\t" and len(cells) == 1):
-        text = " ".join(cells).replace("\xa0", " ").strip()
-        for pattern in _HEADING_PATTERNS:
-            if len(parts := re.findall(pattern, text[:2000])) == width:
-                return [part.strip() for part in parts]
+        return next((parts for parts in _splits_at_spaces(" ".join(cells)) if len(parts) == width), cells)
     return cells
+
+
+def _splits_at_spaces(text: str) -> Iterator[list[str]]:
+    for pattern in _HEADING_PATTERNS:
+        yield [part.strip() for part in re.findall(pattern, text.replace("\xa0", " ").strip()[:2000])]
+
+
+def _unpack_heading(cell: str, width: int) -> list[str]:
+    """All names, or all units, may stand in one cell. A title or a remark has no time or unit, and stays whole."""
+    line = " ".join(cell.splitlines())[:20_000]
+    splits = [next(csv.reader([line], delimiter=mark, skipinitialspace=True), []) for mark in "\t;,|"]
+    pairs = [", ".join(pair) for pair in zip(splits[2][::2], splits[2][1::2], strict=False)]  # Time, s, Speed, mph
+    for parts in (*splits, pairs * (len(splits[2]) == 2 * width), *_splits_at_spaces(line)):
+        if len(parts) == width and any(_TIME_HEADING.search(part) or _UNIT_CELL.fullmatch(part) for part in parts):
+            return parts
+    return [cell]

@@ -61,8 +61,9 @@ class Logbook:
     def __init__(self, rig: Described) -> None:
         self._rig, self._safety, self.source = rig, rig.safety, rig.source
         folder = Path(rig.safety.state_folder or platformdirs.user_data_path("xilrl", appauthor=False) / "rigs")
-        self._path = folder / f"{rig.name}.json"
-        self.references = References(folder / f"{rig.name}.references", rig.digest)
+        name = rig.name.lower()  # As Windows would have it anyway.
+        self._path = folder / f"{name}.json"
+        self.references = References(folder / f"{name}.references", rig.digest)
 
     def exclusive(self) -> AbstractContextManager[None]:
         """Be the only process on this PC that actuates the rig."""

@@ -9,16 +9,23 @@ from typing import Any, NamedTuple, Self
 from pydantic import Field
 
 from xilrl.errors import XilrlError
-from xilrl.minion.rigs.safety import ActionLimits, ActuatorGuard, Safety, SensorGuard, actuator_problems, unknown_names
+from xilrl.minion.rigs.safety import (
+    ActionLimits,
+    ActuatorGuard,
+    RigName,
+    Safety,
+    SensorGuard,
+    actuator_problems,
+    unknown_names,
+)
 from xilrl.minion.rigs.watch import Watch, labelled
 from xilrl.plants.plant import Plant
-from xilrl.protocol.job import Id
 from xilrl.protocol.record import Settings
 from xilrl.protocol.signature import Signature
 
 
 class _Guards(Settings):
-    name: Id
+    name: RigName
     observations: dict[str, SensorGuard] = Field(default_factory=dict)
     rewards: dict[str, SensorGuard] = Field(default_factory=dict)
     actions: dict[str, dict[str, Any]] = Field(default_factory=dict)

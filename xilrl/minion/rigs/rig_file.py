@@ -16,6 +16,7 @@ from xilrl.minion.rigs.safety import (
     ActionLimits,
     ActuatorGuard,
     ReferenceGuard,
+    RigName,
     Safety,
     SensorGuard,
     actuator_problems,
@@ -23,7 +24,6 @@ from xilrl.minion.rigs.safety import (
 )
 from xilrl.minion.rigs.watch import Watch, labelled
 from xilrl.plants.catalogue import find_plant
-from xilrl.protocol.job import Id
 from xilrl.protocol.record import Settings
 from xilrl.protocol.signals import Action, Observation, RewardTerm
 from xilrl.protocol.signature import Signature
@@ -126,7 +126,7 @@ class Check(Settings):
 
 
 class RigSettings(Settings):
-    name: Id
+    name: RigName
     plant: str | None = None
     signature: Signature | None = None
     policy_on: Literal["target", "pc"]

@@ -1,5 +1,6 @@
 """What a rig tolerates, in the words that rig files and plant classes share."""
 
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
@@ -16,6 +17,17 @@ from xilrl.protocol.timing import ActuatorLimits
 
 _ROUNDING = 0.01  # Of an actuator's range: how far beyond it the present controller's output may read.
 _Repeats = Annotated[int, Field(ge=1, le=1000)] | Literal[False] | None
+
+
+def _fit_for_a_file(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .#+()-]{0,79}", name):
+        raise ValueError(
+            "it names a file, so begin with a letter or digit, and use up to 80 of those, spaces and _-.#+()"
+        )
+    return name
+
+
+RigName = Annotated[str, AfterValidator(_fit_for_a_file)]
 
 
 class SensorGuard(Settings):

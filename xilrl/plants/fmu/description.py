@@ -131,6 +131,8 @@ class Description(Settings):
     fmu: str
     sample_time_s: PositiveFloat
     episode_steps: int = Field(default=1000, gt=0, le=MAX_EPISODE_STEPS)
+    stop_time_s: PositiveFloat | Literal[False] | None = None
+    """What the FMU is told as the simulation's end. Unset: a time that no episode reaches. False: none."""
     substeps: PositiveInt = 1
     """Communication steps per sample time, for an FMU whose solver takes only one step in each."""
     timeout_s: PositiveFloat = 60.0

@@ -29,7 +29,11 @@ class Instance:
 
     def initialise(self) -> None:
         fmu, plan = self._fmu, self._plan
-        experiment = {"tolerance": plan["tolerance"], "startTime": plan["start_time_s"]}
+        experiment = {
+            "tolerance": plan["tolerance"],
+            "startTime": plan["start_time_s"],
+            "stopTime": plan["stop_time_s"],
+        }
         if self._is_fmi2:
             fmu.setupExperiment(**experiment)
         # FMI 2 allows some start values only before initialisation mode, and inputs only in it.

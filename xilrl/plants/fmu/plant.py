@@ -21,8 +21,10 @@ from xilrl.plants.fmu.scenario import draw, sample_drive
 from xilrl.plants.fmu.wiring import Wiring
 from xilrl.plants.plant import Plant, Step, Values
 from xilrl.protocol.episode import Ending
-from xilrl.protocol.job import Scenario
+from xilrl.protocol.job import MAX_EPISODE_STEPS, Scenario
 from xilrl.protocol.record import Floats
+
+_DAY_S = 86_400
 
 
 class FmuPlant(Plant):
@@ -46,7 +48,7 @@ class FmuPlant(Plant):
         self._process: FmuProcess | None = None
         self._values = [0.0] * len(wiring.read)
         self._course = np.zeros((1, 0))
-        self._steps = 0
+        self._steps, self._stop_s = 0, self._stop_time_s()
         self._totals: list[Total] = []
         self._over = "the plant has not been reset"
 
@@ -73,6 +75,12 @@ class FmuPlant(Plant):
     def step(self, action: Floats) -> Step:
         if self._over or self._process is None:
             return self._report("interrupted", self._over)
+        if (
+            self._stop_s
+            and self._model.start_time_s + (self._steps + 0.999) * self.signature.sample_time_s > self._stop_s
+        ):
+            cause = f"the episode outlasts the FMU's stop time of {self._stop_s:g} s: set a later stop_time_s"
+            return self._end("interrupted", cause)
         inputs = array("d", np.asarray(action, np.float64).tobytes())
         if self._driven_inputs:
             sample = self._drive_sample()
@@ -115,6 +123,15 @@ class FmuPlant(Plant):
             self._release()
         self._process, self._over = None, "the plant is closed"
 
+    def _stop_time_s(self) -> float | None:
+        """A plant is not told how long an episode lasts. EnergyPlus needs whole days, and has a year of weather."""
+        found = self._description
+        if found.stop_time_s is not None:
+            return found.stop_time_s or None
+        longest_s = min(MAX_EPISODE_STEPS * found.sample_time_s, 365 * _DAY_S)
+        days = math.ceil(max(longest_s, found.episode_steps * found.sample_time_s) / _DAY_S)
+        return self._model.start_time_s + days * _DAY_S
+
     def _plan(self, start: dict[Variable, Value]) -> dict[str, Any]:
         model, wiring, substeps = self._model, self._wiring, self._description.substeps
         inputs = wiring.actions + [wiring.driven[column][0] for column in self._driven_inputs]
@@ -123,6 +140,7 @@ class FmuPlant(Plant):
             "identifier": model.identifier,
             "guid": model.guid,
             "start_time_s": model.start_time_s,
+            "stop_time_s": self._stop_s,
             "tolerance": model.tolerance,
             "step_s": self.signature.sample_time_s / substeps,
             "substeps": substeps,

@@ -162,6 +162,8 @@ class Wiring:
         self._problems += [f"the metric '{name}' is defined twice" for name, n in names.items() if n > 1]
         if description.default_cycle and not any(entry.drive for entry in description.scenario):
             self._problems.append('default_cycle has no effect; add a scenario entry with drive = "speed"')
+        if description.stop_time_s and description.stop_time_s < model.start_time_s + description.sample_time_s:
+            self._problems.append(f"stop_time_s must leave a step after the FMU's start time, {model.start_time_s:g} s")
         if model.fixed_step_s:
             steps = description.sample_time_s / description.substeps / model.fixed_step_s
             if not math.isclose(steps, round(steps), rel_tol=1e-6):
