@@ -18,16 +18,26 @@ class Linear(NamedTuple):
 # For each quantity: the spellings of each unit, separated by commas, and the way from that unit to the first unit.
 _QUANTITIES: tuple[dict[str, float | Linear], ...] = (
     {"1,-,rev,Umdr": 1, "%,pct,percent,Prozent,Proz": 0.01, "‰,Promille": 1e-3, "ppm": 1e-6},
-    {"s,sec,secs,seconds,Sek,sek,Sekunden": 1, "ms,msec,msek": 1e-3, "us,µs,μs": 1e-6, "ns": 1e-9}
-    | {"min,Min,Minuten": 60, "h,hr,Std,Stunden": 3600, "d": 86_400},
+    {
+        "s,sec,secs,seconds,Sek,sek,Sekunden": 1,
+        "ms,msec,msek": 1e-3,
+        "us,µs,μs": 1e-6,
+        "ns": 1e-9,
+        "min,Min,Minuten": 60,
+        "h,hr,Std,Stunden": 3600,
+        "d": 86_400,
+    },
     {"m": 1, "mm": 1e-3, "cm": 0.01, "km": 1e3, "in": 0.0254, "ft": 0.3048, "mi": 1609.344},
     {"km/h,kph,kmh,km/Std": 1, "m/s,mps": 3.6, "mm/s": 3.6e-3, "mi/h,mph,MPH": 1.609344, "ft/s": 1.09728},
     {"m/s2": 1, "km/h/s": 1 / 3.6, "ft/s2": 0.3048},
     # "Grad" alone may be an angle, a temperature or a gon.
     {"deg,°,°CA,degCA,°KW,° KW,degKW,Grad KW,GradKW,Grd KW,GrdKW": 1, "rad": 180 / math.pi},
     {"1/min,rpm,U/min,r/min,Upm,Umin,Umin-1": 1, "1/s,Hz,rps,U/s": 60, "rad/s": 30 / math.pi, "deg/s": 1 / 6},
-    {"degC,°C,℃,ºC,° C,deg C,deg_C,Cel,Celsius,Grad C,GradC,Grad_C,Grd C,GrdC,Grad Celsius": 1}
-    | {"K,Kelvin": Linear(1, -273.15), "degF,°F,deg F": Linear(5 / 9, -160 / 9)},
+    {
+        "degC,°C,℃,ºC,° C,deg C,deg_C,Cel,Celsius,Grad C,GradC,Grad_C,Grd C,GrdC,Grad Celsius": 1,
+        "K,Kelvin": Linear(1, -273.15),
+        "degF,°F,deg F": Linear(5 / 9, -160 / 9),
+    },
     {"kPa": 1, "Pa": 1e-3, "hPa,mbar": 0.1, "bar": 100, "MPa": 1e3, "psi": 6.894757293168},
     {"N": 1, "kN": 1e3, "lbf": 4.4482216152605},
     {"N.m,Nm,N-m": 1, "mNm": 1e-3, "Ncm": 0.01, "kN.m,kNm": 1e3, "lbf.ft,lb-ft,ft-lb": 1.3558179483314},
