@@ -1,0 +1,1 @@
+"""The evidence on which an agent is signed off, from a simulated plant."""
