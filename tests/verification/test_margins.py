@@ -55,7 +55,7 @@ def test_a_lasting_oscillation_is_found_on_a_drift_with_its_period_and_swing(per
     found = oscillating(0.02 * STEPS + np.cos(2 * np.pi * STEPS / period))
     assert found.steps.mean() > 0.8
     assert found.largest.period == pytest.approx(period, rel=0.2)
-    assert found.largest.swing == pytest.approx(0.2, rel=0.2)
+    assert found.largest.swing == pytest.approx(np.ptp(np.cos(2 * np.pi * STEPS / period)) / 10, rel=0.1)
 
 
 def test_ringing_steps_noise_and_what_the_baseline_has_too_are_none():
