@@ -1,6 +1,7 @@
 """The trainable block's variables in ASAM MCD-2 MC (A2L) 1.71, for XCP tools."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from xilrl.deploy.block import CAPACITY, Variable, layout_id, memory_layout, variables
 from xilrl.deploy.text import Signal, ascii_text, identifiers, summary
+from xilrl.errors import XilrlError
 from xilrl.protocol.policy import Policy
 
 SYMBOL = "xilrl"
@@ -26,14 +28,18 @@ def describe_block(
     *,
     epk: str = "",
     epk_address: int | None = None,
+    extension: int = 0,
 ) -> str:
     """The A2L text for a block that lies at `address` in a little-endian target, and `more` entries.
 
     `epk` is the identifier of the target's build. Without an `epk_address` its XCP server must tell it by GET_ID.
+    `extension` is the address extension under which that server has the block.
     """
+    if not 0 <= extension < 2**8:
+        raise XilrlError(f"an address extension is from 0 to 255, and not {extension}")
     place = "" if epk_address is None else f" ADDR_EPK 0x{epk_address:X}"
     build = [f'    /begin MOD_PAR "" EPK {_string(epk)}{place} /end MOD_PAR'] if epk else []
-    objects = "\n".join([*build, *_objects(policy, address, capacity), *more])
+    objects = "\n".join([*build, *_objects(policy, address, capacity, extension), *more])
     derived = [summary(signal, policy.signature) for signal in policy.signature.observations if signal.derived]
     memory = "".join(f"    /* The block derives and remembers {ascii_text(line)} */\n" for line in derived)
     return f"""ASAP2_VERSION 1 71
@@ -62,7 +68,8 @@ def calibration_pieces(words: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any]]
         yield f"calibration_{number + 1}" if number else "calibration", words[first : first + _LONGEST_ARRAY]
 
 
-def _objects(policy: Policy, address: int, capacity: int) -> Iterator[str]:
+def _objects(policy: Policy, address: int, capacity: int, extension: int) -> Iterator[str]:
+    describe = partial(describe_variable, SYMBOL, extension=extension)
     fields = memory_layout(policy, capacity).fields
     assert fields is not None
     signature = policy.signature
@@ -75,19 +82,19 @@ def _objects(policy: Policy, address: int, capacity: int) -> Iterator[str]:
                 # Each part of a dotted name must start with a letter or an underscore.
                 part = f"_{name}" if name[0].isdigit() else name
                 element = Variable(f"{member.name}.{part}", member.dtype, (), summary(signal, signature))
-                yield describe_variable(
-                    SYMBOL, element, start + _WORD_BYTES * index, f'"{symbol}[{index}]" 0', signal.unit
-                )
+                yield describe(element, start + _WORD_BYTES * index, f'"{symbol}[{index}]" 0', signal.unit)
         elif member.name == "calibration":
             for name, words in calibration_pieces(np.arange(member.shape[0])):
                 piece, first = member._replace(name=name, shape=words.shape), int(words[0])
-                yield describe_variable(SYMBOL, piece, start + _WORD_BYTES * first, f'"{symbol}" {_WORD_BYTES * first}')
+                yield describe(piece, start + _WORD_BYTES * first, f'"{symbol}" {_WORD_BYTES * first}')
         elif member.name != "internal":
             shape = tuple(min(length, _LONGEST_ARRAY) for length in member.shape)
-            yield describe_variable(SYMBOL, member._replace(shape=shape), start, f'"{symbol}" 0')
+            yield describe(member._replace(shape=shape), start, f'"{symbol}" 0')
 
 
-def describe_variable(owner: str, member: Variable, address: int, link: str = "", unit: str = "") -> str:
+def describe_variable(
+    owner: str, member: Variable, address: int, link: str = "", unit: str = "", extension: int = 0
+) -> str:
     datatype, limits = _TYPES[member.dtype]
     if member.writable:
         keyword, kind = "CHARACTERISTIC", "VAL_BLK" if member.shape else "VALUE"
@@ -96,6 +103,8 @@ def describe_variable(owner: str, member: Variable, address: int, link: str = ""
     else:
         keyword = "MEASUREMENT"
         lines = [f"{datatype} NO_COMPU_METHOD 0 0 {limits}", f"ECU_ADDRESS 0x{address:X}"]
+    if extension:
+        lines.append(f"ECU_ADDRESS_EXTENSION {extension}")
     if member.shape:
         lines.append(f"MATRIX_DIM {' '.join(map(str, member.shape))}")
     if unit:

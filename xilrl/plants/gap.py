@@ -1,7 +1,7 @@
 """The gap file: how a rig differs from its model. docs/virtual-rig.md lists the keys."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -55,6 +55,27 @@ class Fault(Settings):
     code: Annotated[int, Field(gt=0, lt=2**16)] = 0x0606
 
 
+class XcpGap(Settings):
+    """How the virtual rig's XCP server behaves."""
+
+    protocol: Literal["tcp", "udp", "can", "can_fd"] = "tcp"
+    daq: Literal["none", "dynamic", "static"] = "none"
+    seed_and_key: bool = False
+    pages: bool = False
+    extension: Annotated[int, Field(ge=0, lt=256)] = 0
+    packet_bytes: Annotated[int, Field(ge=8, lt=256)] = 255
+    """No more than a frame holds on CAN."""
+    loss: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    one_client: bool = False
+    """Always so on UDP and CAN."""
+
+    @model_validator(mode="after")
+    def _lose_only_datagrams(self) -> Self:
+        if self.loss and self.protocol != "udp":
+            raise ValueError('loss needs protocol = "udp"')
+        return self
+
+
 class Gap(Settings):
     plant: dict[str, JsonValue] = Field(default_factory=dict)
     actions: dict[str, ActionGap] = Field(default_factory=dict)
@@ -63,6 +84,7 @@ class Gap(Settings):
     reset_s: Annotated[float, Field(ge=0, le=86_400)] | None = None
     """Like the faults, this is only for the virtual rig. Unset: 50 sample times."""
     faults: list[Fault] = Field(default_factory=list)
+    xcp: XcpGap = XcpGap()
 
     def problems(self, signature: Signature) -> Iterator[str]:
         measured, longest_s = [s.name for s in signature.measured], LONGEST_DELAY_STEPS * signature.sample_time_s

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from xilrl.disk import write_atomically
 from xilrl.plants.gap import merged
 from xilrl.plants.rig_model import PLANT_FAILED
 from xilrl.protocol.record import HUGE
+from xilrl.virtual import xcp_files
 from xilrl.virtual.layout import BLOCK_ADDRESS, REBUILD, REBUILD_ADDRESS, RIG_ADDRESS, Layout
 from xilrl.virtual.machine import CAPACITY, Machine
 from xilrl.virtual.responses import probes
@@ -30,20 +32,20 @@ _PATIENCE_S = 30.0  # A plant's reset may start a process.
 def write_files(folder: Path, machine: Machine, speed: float, ports: tuple[int, int]) -> list[Path]:
     """Returns the rig files. An unpaced rig can run a policy only on the target."""
     layout = machine.layout
-    xcp = {"host": HOST, "port": ports[0], "a2l": ["rig.a2l"]} | ({} if machine.paced else {"timeout_s": _PATIENCE_S})
+    kind, patience = machine.model.gap.xcp, {} if machine.paced else {"timeout_s": _PATIENCE_S}
     bus = {"interface": "socketcand", "host": HOST, "port": ports[1], "channel": "can0", "tcp_tune": True}
     on_can = {name: f"{frame.name}.{name}" for frame in layout.frames for name in frame.content.names or ()}
     ways: dict[str, tuple[str, str, dict[str, Any], Callable[[str], str]]] = {
-        "rig.toml": ("target", "xcp", xcp, "rig.{}".format)
+        "rig.toml": ("target", "xcp", xcp_files.connection(kind, ports[0], "target") | patience, "rig.{}".format)
     }
     if machine.paced:
-        ways["rig-xcp-pc.toml"] = ("pc", "xcp", xcp, "rig.{}".format)
+        ways["rig-xcp-pc.toml"] = ("pc", "xcp", xcp_files.connection(kind, ports[0], "pc"), "rig.{}".format)
         ways["rig-can.toml"] = ("pc", "can", {"dbc": "rig.dbc", "node": "Minion", "bus": bus}, on_can.__getitem__)
     texts, common = {"rig.a2l": _a2l(machine), "rig.dbc": "\n".join(_dbc(layout))}, _settings(folder, machine, speed)
     for name, (policy_on, driver, connection, spell) in ways.items():
         way = {"name": "virtual", "policy_on": policy_on, "driver": driver, "connection": connection}
         texts[name] = _HEAD + tomli_w.dumps(merged(way | _variables(machine, spell), common))
-    for name, text in texts.items():
+    for name, text in (texts | xcp_files.key_file(kind)).items():
         write_atomically(folder / name, text.encode(), durable=False)
     machine.on_rebuild = lambda: write_atomically(folder / "rig.a2l", _a2l(machine).encode(), durable=False)
     return [folder / name for name in ways]
@@ -116,13 +118,22 @@ def _unit(unit: str) -> str:
 
 
 def _a2l(machine: Machine) -> str:
-    layout = machine.layout
+    layout, kind = machine.layout, machine.model.gap.xcp
+    describe = partial(describe_variable, "rig", extension=kind.extension)
     own = [
-        describe_variable("rig", variable, RIG_ADDRESS + 4 * index, unit=_unit(layout.units.get(variable.name, "")))
+        describe(variable, RIG_ADDRESS + 4 * index, unit=_unit(layout.units.get(variable.name, "")))
         for index, variable in enumerate(layout.variables)
     ]
-    own.append(describe_variable("rig", REBUILD, REBUILD_ADDRESS))
-    return describe_block(machine.policy, BLOCK_ADDRESS, CAPACITY, own, epk=epk(machine), epk_address=EPK_ADDRESS)
+    own += [describe(REBUILD, REBUILD_ADDRESS), xcp_files.interface_data(kind)]
+    return describe_block(
+        machine.policy,
+        BLOCK_ADDRESS,
+        CAPACITY,
+        own,
+        epk=epk(machine),
+        epk_address=EPK_ADDRESS,
+        extension=kind.extension,
+    )
 
 
 def _dbc(layout: Layout) -> Iterator[str]:

@@ -19,6 +19,7 @@ from xilrl.minion.local import end_child, start_child
 from xilrl.minion.rigs.clock import punctual
 from xilrl.plants.catalogue import find_plant, users_code
 from xilrl.plants.cycles.library import BUILT_IN_CYCLES, load_cycle
+from xilrl.plants.gap import XcpGap
 from xilrl.plants.rig_model import RigModel
 from xilrl.protocol.record import Record
 
@@ -57,7 +58,11 @@ def build_machine(setup: Setup, folder: Path, note: "Note") -> "Machine":
     model = cast(RigModel, maker(setup.parameters, setup.gap))
     names = dict.fromkeys([model.default_cycle, *BUILT_IN_CYCLES, *setup.cycles] if model.default_cycle else [])
     cycles = [load_cycle(name, setup.speed_unit) for name in names]
-    identity = [maker.fingerprint(), setup.parameters, {k: v for k, v in setup.gap.items() if k != "faults"}]
+    identity = [
+        maker.fingerprint(),
+        setup.parameters,
+        {k: v for k, v in setup.gap.items() if k not in ("faults", "xcp")},
+    ]
     checksum = zlib.crc32(json.dumps(identity, sort_keys=True).encode())
     with users_code("the plant failed"):
         return Machine(model, cycles, setup.hidden, folder, paced=setup.paced, note=note, checksum=checksum)
@@ -83,9 +88,10 @@ def run(setup: Setup, ready: Callable[[list[Path]], None], report: Callable[[str
     folder = Path(setup.folder)
     if any(folder.glob("rig*")) and not (folder / EVENT_FILE).exists():
         raise XilrlError(f"{folder} holds rig files that are not a virtual rig's: choose another folder")
+    xcp = XcpGap.parse(setup.gap.get("xcp", {}), "the gap", within="xcp")
     folder.mkdir(parents=True, exist_ok=True)
     with (
-        Server(setup.xcp_port, setup.can_port) as server,
+        Server(setup.xcp_port, setup.can_port, xcp.protocol) as server,
         TemporaryDirectory(ignore_cleanup_errors=True) as build,
         (folder / EVENT_FILE).open("w", buffering=1, encoding="utf-8") as events,
     ):

@@ -1,20 +1,20 @@
-"""The virtual rig's side of XCP on TCP: the commands for polling and calibration, without a socket."""
+"""The virtual rig's side of XCP, without a socket. The gap's `[xcp]` says what kind of server it is."""
 
+import random
 import struct
 import zlib
 
 from xilrl.deploy.block import layout_id
 from xilrl.virtual.machine import Machine
+from xilrl.virtual.xcp_daq_lists import DaqLists
+from xilrl.virtual.xcp_packets import CALIBRATION, DAQ, OK, Command, Error, packet_bytes
 
 EPK_ADDRESS = 0x800
+WORKING_PAGE = 1
 _HEADER = struct.Struct("<HH")
-_MAX_CTO = 255
-_CONNECT, _DISCONNECT, _GET_STATUS, _SYNCH = 0xFF, 0xFE, 0xFD, 0xFC
-_SET_MTA, _UPLOAD, _SHORT_UPLOAD, _DOWNLOAD, _SHORT_DOWNLOAD = 0xF6, 0xF5, 0xF4, 0xF0, 0xED
-_OK = b"\xff"
-_CMD_SYNCH, _CMD_UNKNOWN, _CMD_SYNTAX, _OUT_OF_RANGE, _ACCESS_DENIED = (
-    bytes([0xFE, code]) for code in (0x00, 0x20, 0x21, 0x22, 0x24)
-)
+_SEED_BYTES = 14  # Three packets on CAN.
+_TRANSFERS = Command.UPLOAD, Command.SHORT_UPLOAD, Command.DOWNLOAD, Command.SHORT_DOWNLOAD
+_CALIBRATING = Command.DOWNLOAD, Command.SHORT_DOWNLOAD, Command.SET_CAL_PAGE
 
 
 def epk(machine: Machine) -> str:
@@ -22,65 +22,145 @@ def epk(machine: Machine) -> str:
     return f"xilrl virtual rig {layout_id(machine.policy):08x} {zlib.crc32(str(machine.layout.memory).encode()):08x}"
 
 
+def compute_key(resource: int, seed: bytes) -> bytes:
+    """The virtual rig's key. `resource` is 1 for calibration and 4 for DAQ."""
+    return bytes(byte ^ resource for byte in reversed(seed))
+
+
+class Ecu:
+    """What outlasts a connection."""
+
+    def __init__(self) -> None:
+        self.page, self.random = 0, random.Random(0)
+        self.client: XcpServer | None = None
+
+
 class XcpServer:
-    """One connection."""
+    """One client's session. `hear` and `publish` frame its packets as Ethernet does."""
 
     greeting = b""
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine, self._epk = machine, epk(machine).encode()
-        self._buffer = b""
-        self._connected = False
-        self._address = self._counter = 0
+    def __init__(self, machine: Machine, ecu: Ecu | None = None) -> None:
+        self._machine, self._ecu, self._kind = machine, ecu or Ecu(), machine.model.gap.xcp
+        self._epk, self._packet = epk(machine).encode(), packet_bytes(self._kind)
+        self._buffer = self._seed = self._unsent_seed = self._key = b""
+        self._address = self._extension = self._counter = self._unlocking = 0
+        self._end_session()
 
     def hear(self, data: bytes) -> bytes:
         self._buffer += data
-        answers = b""
+        answers = []
         while len(self._buffer) >= _HEADER.size:
             if len(self._buffer) < (end := _HEADER.size + _HEADER.unpack_from(self._buffer)[0]):
                 break
-            packet, self._buffer = self._buffer[_HEADER.size : end], self._buffer[end:]
-            if not packet or not (self._connected or packet[0] == _CONNECT):
-                continue
-            if self._machine.faults.silent(self._machine.ticks):
-                continue
-            try:
-                answer = self._answer(packet)
-            except (struct.error, IndexError):
-                answer = _CMD_SYNTAX
-            self._counter = (self._counter + 1) % 2**16
-            answers += _HEADER.pack(len(answer), self._counter) + answer
-        return answers
+            answers += self.answer(self._buffer[_HEADER.size : end])
+            self._buffer = self._buffer[end:]
+        return b"".join(map(self.framed, answers))
 
     def publish(self) -> bytes:
-        return b""
+        return b"".join(map(self.framed, self.sample()))
+
+    def framed(self, packet: bytes) -> bytes:
+        self._counter = (self._counter + 1) % 2**16
+        return _HEADER.pack(len(packet), self._counter) + packet
+
+    def answer(self, packet: bytes) -> list[bytes]:
+        """One packet, or none."""
+        heeded = packet and (self._connected or packet[0] == Command.CONNECT)
+        if not heeded or self._machine.faults.silent(self._machine.ticks):
+            return []
+        try:
+            return [self._answer(packet) if len(packet) <= self._packet else Error.CMD_SYNTAX]
+        except (struct.error, IndexError):
+            return [Error.CMD_SYNTAX]
+
+    def sample(self) -> list[bytes]:
+        """The packets of the DAQ lists."""
+        return [] if self._machine.faults.silent(self._machine.ticks) else self._daq.sample()
+
+    def _end_session(self) -> None:
+        self._connected, self._locked = False, (CALIBRATION | DAQ) * self._kind.seed_and_key
+        self._daq = DaqLists(self._read, self._packet, is_static=self._kind.daq == "static")
 
     def _answer(self, packet: bytes) -> bytes:
         command = packet[0]
-        if command in (_SET_MTA, _SHORT_UPLOAD, _SHORT_DOWNLOAD):
-            (self._address,) = struct.unpack_from("<I", packet, 4)
-        if command in (_UPLOAD, _SHORT_UPLOAD):
-            return self._transfer(packet[1], None)
-        if command in (_DOWNLOAD, _SHORT_DOWNLOAD):
-            return self._transfer(packet[1], packet[2 if command == _DOWNLOAD else 8 :])
-        if command == _CONNECT:  # Calibration only, low byte first, addresses of bytes, version 1.
-            self._connected = True
-            return _OK + struct.pack("<BBBHBB", 0x01, 0x00, _MAX_CTO, _MAX_CTO, 1, 1)
-        self._connected = command != _DISCONNECT
-        fixed = {_SET_MTA: _OK, _DISCONNECT: _OK, _GET_STATUS: _OK + bytes(5), _SYNCH: _CMD_SYNCH}
-        return fixed.get(command, _CMD_UNKNOWN)
+        if command in (Command.SET_MTA, Command.SHORT_UPLOAD, Command.SHORT_DOWNLOAD):
+            self._extension, self._address = struct.unpack_from("<BI", packet, 3)
+        if command in _CALIBRATING and self._locked & CALIBRATION:
+            return Error.ACCESS_LOCKED
+        if command in _TRANSFERS:
+            return self._transfer(packet)
+        if command in DaqLists.COMMANDS and self._kind.daq != "none":
+            return Error.ACCESS_LOCKED if self._locked & DAQ else self._daq.answer(packet)
+        match command:
+            case Command.CONNECT:
+                return self._connect()
+            case Command.DISCONNECT:
+                self._end_session()
+            case Command.GET_STATUS:
+                return OK + bytes([0, self._locked, 0, 0, 0])
+            case Command.SYNCH:
+                return Error.CMD_SYNCH
+            case Command.GET_SEED if self._kind.seed_and_key:
+                return self._give_seed(is_first=not packet[1], resource=packet[2])
+            case Command.UNLOCK if self._kind.seed_and_key:
+                return self._unlock(packet[1], packet[2:])
+            case Command.SET_CAL_PAGE if self._kind.pages:
+                if packet[3] > WORKING_PAGE:
+                    return Error.PAGE_NOT_VALID
+                self._ecu.page = packet[3]
+            case _ if command != Command.SET_MTA:
+                return Error.CMD_UNKNOWN
+        return OK
 
-    def _transfer(self, length: int, content: bytes | None) -> bytes:
-        if length >= _MAX_CTO or (content is not None and len(content) < length):
-            return _OUT_OF_RANGE
-        if content is None and 0 <= (start := self._address - EPK_ADDRESS) < len(self._epk):
+    def _connect(self) -> bytes:
+        if self._ecu.client and (self._kind.one_client or self._kind.protocol != "tcp"):
+            self._ecu.client._end_session()
+        self._connected, self._ecu.client = True, self
+        resources = CALIBRATION | DAQ * (self._kind.daq != "none")
+        # Low byte first, addresses of bytes, version 1.
+        return OK + struct.pack("<BBBHBB", resources, 0x00, self._packet, self._packet, 1, 1)
+
+    def _give_seed(self, *, is_first: bool, resource: int) -> bytes:
+        if is_first:
+            self._seed = self._unsent_seed = self._ecu.random.randbytes(_SEED_BYTES * bool(self._locked & resource))
+            self._unlocking, self._key = resource, b""
+        rest, room = self._unsent_seed, self._packet - 2
+        self._unsent_seed = rest[room:]
+        return OK + bytes([len(rest)]) + rest[:room] if is_first or rest else Error.SEQUENCE
+
+    def _unlock(self, remaining: int, part: bytes) -> bytes:
+        if not self._seed:
+            return Error.SEQUENCE
+        self._key += part[:remaining]
+        if remaining <= len(part):
+            seed, self._seed = self._seed, b""
+            if self._key != compute_key(self._unlocking, seed):
+                self._end_session()
+                return Error.ACCESS_LOCKED
+            self._locked &= ~self._unlocking
+        return OK + bytes([self._locked])
+
+    def _transfer(self, packet: bytes) -> bytes:
+        length, address = packet[1], self._address
+        is_upload = packet[0] in (Command.UPLOAD, Command.SHORT_UPLOAD)
+        content = packet[2 if packet[0] == Command.DOWNLOAD else 8 :]
+        if length > (self._packet - 1 if is_upload else len(content)):
+            return Error.OUT_OF_RANGE
+        if is_upload and not self._extension and 0 <= (start := address - EPK_ADDRESS) < len(self._epk):
             self._address += length
-            return _OK + self._epk[start : start + length].ljust(length, b"\0")
-        if (memory := self._machine.memory(self._address, length)) is None:
-            return _ACCESS_DENIED
+            return OK + self._epk[start : start + length].ljust(length, b"\0")
+        if (memory := self._read(self._extension, address, length)) is None:
+            return Error.ACCESS_DENIED
+        if not is_upload and self._kind.pages and self._ecu.page != WORKING_PAGE:
+            return Error.WRITE_PROTECTED
         self._address += length
-        if content is None:
-            return _OK + memory.tobytes()
-        memory.data[:] = content[:length]
+        if is_upload:
+            return OK + memory
+        memory[:] = content[:length]
         self._machine.written()
-        return _OK
+        return OK
+
+    def _read(self, extension: int, address: int, length: int) -> memoryview | None:
+        memory = self._machine.memory(address, length) if extension == self._kind.extension else None
+        return None if memory is None else memory.data

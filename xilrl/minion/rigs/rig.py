@@ -73,6 +73,9 @@ class Rig(ABC):
         """Why any of these is NaN, or has an age above `stale_s`. Empty if none is, or if the driver cannot tell."""
         return ""
 
+    def subscribe(self, names: Sequence[str], period_s: float) -> None:  # noqa: B027
+        """With the policy on the PC, `read` will be asked for these in every period. The rig may send them unasked."""
+
     def read_array(self, name: str, first: int, count: int) -> Floats:
         """Elements of an array, counted row by row. Only a policy on the target needs the two array methods."""
         raise XilrlError(f'{type(self).__name__} cannot read arrays: set policy_on = "pc"')

@@ -96,6 +96,9 @@ class Wiring:
         self._grid = self._link_grid() if file.settings.policy_on == "pc" else None
         self._reference_names = [self._handshake.counter, *(sensor.variable for sensor in self._references.values())]
         self.hold_s = rig.longest_hold_s([*self._names, *self._reference_names])
+        # Not for a policy on the target: the watchdog's state has to be read after the rows that it vouches for.
+        if file.settings.policy_on == "pc":
+            rig.subscribe(self._names, file.period_s)
 
     def gap(self) -> str | None:
         """The checksum of a virtual rig's gap. None for hardware."""

@@ -107,12 +107,56 @@ def test_members_of_structures(read):
         a2l.locate("my.rig.link")
 
 
+def test_elements_of_arrays_and_of_arrays_of_structures(read):
+    a2l = read(project(structure("MATRIX_DIM 3", "MATRIX_DIM 2") + measurement("MATRIX_DIM 2 3 LAYOUT COLUMN_DIR")))
+    assert a2l.locate("my.rig[2].link[1].alive").address == 0x1000 + 2 * 20 + 0x10 + 4 + 2
+    element = a2l.locate("my.rig[0].link[0].a[1]")
+    assert (element.address, element.variable.size) == (0x1011, 1)
+    assert (a2l.locate("x").by_column, a2l.locate("x[5]").by_column, a2l.locate("x[5]").address) == (
+        True,
+        False,
+        0x100A,
+    )
+    for name, complaint in {
+        "x[6]": "last index of x is 5",
+        "my.rig[3].link[0].a": "last index of my.rig is 2",
+        "my.rig[1].link.a": r"needs an index: link\[0\]",
+        "my.rig[1].link[0].al": "no variable",
+    }.items():
+        with pytest.raises(XilrlError, match=complaint):
+            a2l.locate(name)
+
+
+def test_an_entry_comes_before_a_member_of_the_same_name(read):
+    a2l = read(project(structure() + measurement(name="my.rig.link.alive", address="0x2000")))
+    assert a2l.locate("my.rig.link.alive").address == 0x2000
+
+
+def test_limits_that_allow_no_value_make_it_read_only(read):
+    variable = read(project(characteristic().replace("0 100", "0 -256"))).locate("x").variable
+    assert variable[:3] == (False, 0, 65535)
+
+
+def test_the_offers_are_every_value_and_array_or_its_problem(read):
+    loop = block("TYPEDEF_STRUCTURE", 'loop "" 4 ' + block("STRUCTURE_COMPONENT", "again loop 0"))
+    others = block("INSTANCE", 'endless "" loop 0x3000') + block("INSTANCE", 'untyped "" absent 0x3000')
+    body = structure("ECU_ADDRESS_EXTENSION 2", "MATRIX_DIM 2") + formula("2*X1+10") + loop + others
+    offers = read(project(body)).offers()
+    members = [f"my.rig.link[{index}].{member}" for index in range(2) for member in ("a", "alive")]
+    assert list(offers) == [*members, "x", "endless.again", "untyped"]
+    assert offers["x"] == {"unit": "rpm", "factor": 2, "offset": 10, "writable": False, "address": 0x1000}
+    assert [offers["my.rig.link[1].a"][key] for key in ("address", "extension", "size")] == [0x1014, 2, 2]
+    assert offers["untyped"] == {"problem": "the module does not define absent"}
+    assert list(offers["endless.again"]) == ["problem"]
+
+
 @pytest.mark.parametrize(
     ("body", "raw", "value"),
     [
         (measurement(), 65535, 65535),
         (measurement("BIT_MASK 0xF0"), 0x1234, 3),
         (measurement("BIT_MASK 0xFFFFFFFF", datatype="SWORD"), 0xFFFF, -1),
+        (measurement("BIT_MASK 0xC000", datatype="SWORD").replace("0 0 ECU", "0 3 ECU"), 0x8001, 2),
         (measurement("BYTE_ORDER MSB_FIRST"), 0x0100, 1),
         (measurement("DISPLAY_IDENTIFIER BIT_MASK"), 7, 7),
         (measurement(datatype="FLOAT16_IEEE"), 0x3E00, 1.5),
@@ -165,8 +209,10 @@ REFUSED = {
     "ADDRESS_TYPE PLONG": measurement("ADDRESS_TYPE PLONG"),
     "PWORD": characteristic(layout="FNC_VALUES 1 UWORD ROW_DIR PWORD"),
     "RESERVED before": characteristic(layout="FNC_VALUES 2 UWORD ROW_DIR DIRECT RESERVED 1 WORD"),
-    "COLUMN_DIR": characteristic("MATRIX_DIM 2 3", "FNC_VALUES 1 UWORD COLUMN_DIR DIRECT", "VAL_BLK"),
-    "order COLUMN_DIR": measurement("MATRIX_DIM 2 3 LAYOUT COLUMN_DIR"),
+    "order ALTERNATE_CURVES": characteristic("MATRIX_DIM 2 3", "FNC_VALUES 1 UWORD ALTERNATE_CURVES DIRECT", "VAL_BLK"),
+    "only an address for ETK": block(
+        "MEASUREMENT", 'x "" UWORD NO_COMPU_METHOD 0 0 0 0 ' + block("IF_DATA", "ETK KP_BLOB 8")
+    ),
     "ALIGNMENT_WORD 4": characteristic("NUMBER 2", kind="VAL_BLK") + block("MOD_COMMON", '"" ALIGNMENT_WORD 4'),
     "CURVE": characteristic(kind="CURVE"),
     "BIT_OPERATION": measurement(block("BIT_OPERATION", "RIGHT_SHIFT 4")),
@@ -207,7 +253,8 @@ def test_a_damaged_file_gives_a_message_or_a_location(read):
     def survive(at, word):
         for name in ("x", "y", "my.rig.link.alive"):
             try:
-                address = read(" ".join([*words[:at], word, *words[at + 1 :]])).locate(name).address
+                (a2l := read(" ".join([*words[:at], word, *words[at + 1 :]]))).offers()
+                address = a2l.locate(name).address
             except XilrlError:
                 continue
             assert 0 < address < 2**32

@@ -1,17 +1,19 @@
 """Where and how an A2L entry's value is stored. A keyword is honoured, known to be harmless, or refused."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from xilrl.minion.rigs.drivers.a2l_conversion import read_conversion
-from xilrl.minion.rigs.drivers.a2l_module import Module
-from xilrl.minion.rigs.drivers.a2l_syntax import NUMBERS, Block, Options, integer, number, string
-from xilrl.minion.rigs.drivers.scaling import Scaling
+from xilrl.minion.rigs.drivers.a2l_conversion import Conversion, read_conversion
+from xilrl.minion.rigs.drivers.a2l_keywords import FIXED_WORDS, own_options, own_shape
+from xilrl.minion.rigs.drivers.a2l_module import Module, Route
+from xilrl.minion.rigs.drivers.a2l_syntax import Block, Options, integer, number, string
+from xilrl.minion.rigs.drivers.a2l_xcp import allowed_events, xcp_data
+from xilrl.minion.rigs.drivers.scaling import NO_LIMITS, Scaling
 from xilrl.minion.rigs.rig import Variable
 from xilrl.protocol.record import Floats
 
@@ -31,28 +33,7 @@ _TYPES = {
 """numpy's name, and the one in the type's ALIGNMENT keyword."""
 # The standard's two older words mean the opposite of what they say, so they are not accepted.
 _BYTE_ORDERS = {"MSB_LAST": "<", "MSB_FIRST": ">"}
-_FIXED_WORDS = {
-    "MEASUREMENT": 8,
-    "CHARACTERISTIC": 9,
-    "INSTANCE": 4,
-    "STRUCTURE_COMPONENT": 3,
-    "TYPEDEF_STRUCTURE": 3,
-    "TYPEDEF_MEASUREMENT": 8,
-    "TYPEDEF_CHARACTERISTIC": 8,
-}
-_KEYWORDS = {
-    **dict.fromkeys(("READ_ONLY", "READ_WRITE"), 0),
-    **dict.fromkeys(("ECU_ADDRESS", "ECU_ADDRESS_EXTENSION", "ADDRESS_TYPE", "CALIBRATION_ACCESS", "PHYS_UNIT"), 1),
-    **dict.fromkeys(("BYTE_ORDER", "BIT_MASK", "ERROR_MASK", "ARRAY_SIZE", "NUMBER", "LAYOUT"), 1),
-    "MATRIX_DIM": NUMBERS,
-    # These say nothing about the storage.
-    **dict.fromkeys(("DISCRETE", "CONSISTENT_EXCHANGE"), 0),
-    **dict.fromkeys(("DISPLAY_IDENTIFIER", "FORMAT", "STEP_SIZE", "COMPARISON_QUANTITY"), 1),
-    **dict.fromkeys(("MODEL_LINK", "SYMBOL_TYPE_LINK", "REF_MEMORY_SEGMENT"), 1),
-    **dict.fromkeys(("EXTENDED_LIMITS", "MAX_REFRESH", "SYMBOL_LINK"), 2),
-}
 _INNER_BLOCKS = {"ANNOTATION", "FUNCTION_LIST", "IF_DATA", "STRUCTURE_COMPONENT", "DEPENDENT_CHARACTERISTIC"}
-_NEAR_ZERO = 256  # Bytes. Variables this low show that address 0 is real memory.
 
 
 class Location(NamedTuple):
@@ -65,6 +46,10 @@ class Location(NamedTuple):
     """0 where the value has all the bits."""
     error_mask: int
     status_codes: tuple[tuple[float, float], ...]
+    by_column: bool
+    """Tools disagree on which length of a MATRIX_DIM counts the rows, so such a matrix cannot be reordered."""
+    events: frozenset[int]
+    """The DAQ events in which alone it can be measured. Empty if any will do."""
 
     @property
     def factor(self) -> float:
@@ -73,7 +58,7 @@ class Location(NamedTuple):
     def decode(self, content: bytes) -> Floats:
         raw = stored = np.frombuffer(content, self.dtype)
         if self.bit_mask:
-            raw = (stored & self.bit_mask) // _lowest_bit(self.bit_mask)
+            raw = (_unsigned(stored) & self.bit_mask) // _lowest_bit(self.bit_mask)
         with np.errstate(invalid="ignore"):
             values = raw.astype(np.float64) * self.factor + self.scaling.offset
         if self.error_mask:
@@ -86,49 +71,46 @@ class Location(NamedTuple):
         return self.scaling.to_raw(np.array([*map(self.variable.saturate, values)])).astype(self.dtype).tobytes()
 
 
-def interpret(module: Module, name: str, path: list[Block]) -> Location:
-    """`path` is one of `Module.paths_to`. Raises a ValueError that says what stands in the way."""
+def interpret(module: Module, name: str, route: Route) -> Location:
+    """Raises a ValueError that says what stands in the way."""
+    path, index = route.blocks, route.indices[-1]
     entry, leaf = path[0], path[-1]
     options = _options(path)
-    shape = _shape(path)
+    shape = [length for block in path[-2:] for length in own_shape(block)]
     orders = options.get("LAYOUT", [])
     if calibrated := leaf.kind.endswith("CHARACTERISTIC"):
-        layout_name, _, conversion_name, *limits = leaf.words[: _FIXED_WORDS[leaf.kind]][-5:]
+        layout_name, _, conversion_name, *limits = leaf.words[: FIXED_WORDS[leaf.kind]][-5:]
         datatype, order = _record_layout(module, layout_name, is_array=bool(shape))
         orders = [*orders, order]
     else:
         datatype, conversion_name, _, _, *limits = leaf.words[2:8]
-    if shape and (odd := set(orders) - {"ROW_DIR", "COLUMN_DIR" if len(shape) == 1 else ""}):
+    if shape and (odd := set(orders) - {"ROW_DIR", "COLUMN_DIR"}):
         raise ValueError(f"its elements are in the order {min(odd)}")
 
-    dtype = _dtype(module, datatype, options)
-    bits, bit_mask = _bits(dtype, options)
-    conversion = read_conversion(module, conversion_name)
+    dtype, conversion = _dtype(module, datatype, options), read_conversion(module, conversion_name)
     low, high = map(number, limits)
-    scaling = Scaling.of(dtype.kind, bits, conversion.factor, conversion.offset, (low, high))
+    scaling, bit_mask, is_limited = _scaling(dtype, options, conversion, (low, high))
     writable = (
         (calibrated or "READ_WRITE" in options)
         and "READ_ONLY" not in options
         and options.get("CALIBRATION_ACCESS", ["CALIBRATION"]) == ["CALIBRATION"]
+        and is_limited
         # It would have to follow other values, or share its bytes with them.
         and not (entry.inner("DEPENDENT_CHARACTERISTIC") or bit_mask)
     )
     unit = string(options["PHYS_UNIT"][0]) if "PHYS_UNIT" in options else conversion.unit
-    address, extension = _address(module, path, options)
+    offset = _offset(route) + _element(path[-2:][0], index, math.prod(shape)) * dtype.itemsize
+    address, extension = _address(module, path, options, offset)
     if obstacle := next(_indirections(module, name, entry, address, options, writable), None):
         raise ValueError(obstacle)
     error_mask = integer(options.get("ERROR_MASK", ["0"])[0]) % 256**dtype.itemsize
-    variable = scaling.variable(writable, unit, math.prod(shape))
-    return Location(variable, address, extension, dtype, scaling, bit_mask, error_mask, conversion.status_codes)
+    variable = scaling.variable(writable, unit, math.prod(shape) if index is None else 1)
+    by_column = index is None and len(shape) > 1 and "COLUMN_DIR" in orders
+    storage = dtype, scaling, bit_mask, error_mask, conversion.status_codes
+    return Location(variable, address, extension, *storage, by_column, allowed_events(entry))
 
 
-def _own_options(block: Block) -> Options:
-    if block.kind not in _FIXED_WORDS:
-        raise ValueError(f"it is of the kind {block.kind}")
-    return block.options(_FIXED_WORDS[block.kind], _KEYWORDS)
-
-
-def _options(path: list[Block]) -> Options:
+def _options(path: Sequence[Block]) -> Options:
     """Those of all the blocks on the way to a value."""
     if path[-1].kind.endswith("CHARACTERISTIC") and path[-1].words[2] not in ("VALUE", "VAL_BLK"):
         raise ValueError(f"it is of the kind {path[-1].words[2]}")
@@ -137,7 +119,7 @@ def _options(path: list[Block]) -> Options:
         raise ValueError(f"it is a structure, with the members {', '.join(members):.200}")
     options: Options = {}
     for block in path:
-        for keyword, values in _own_options(block).items():
+        for keyword, values in own_options(block).items():
             options.setdefault(keyword, []).extend(values)
         for inner in block.blocks:
             if inner.kind.startswith("VIRTUAL"):
@@ -150,15 +132,20 @@ def _options(path: list[Block]) -> Options:
     return options
 
 
-def _shape(path: list[Block]) -> list[int]:
-    """The lengths above 1."""
-    shapes = []
-    for options in map(_own_options, path):
-        lengths = options.get("MATRIX_DIM") or options.get("ARRAY_SIZE") or options.get("NUMBER") or []
-        shapes.append([length for length in map(integer, lengths) if length > 1])
-    if any(shapes[:-2]):
-        raise ValueError("it is a part of an array of structures")
-    return [length for shape in shapes for length in shape]
+def _offset(route: Route) -> int:
+    """Of the value or plain array, from the entry's address."""
+    offset = sum(integer(block.words[2]) for block in route.blocks if block.kind == "STRUCTURE_COMPONENT")
+    for holder, structure, index in zip(route.blocks[:-2:2], route.blocks[1::2], route.indices, strict=False):
+        if (count := math.prod(own_shape(holder))) > 1 and index is None:
+            raise ValueError(f"it is a part of an array of structures, so it needs an index: {holder.words[0]}[0]")
+        offset += _element(holder, index, count) * integer(structure.words[2])
+    return offset
+
+
+def _element(holder: Block, index: int | None, count: int) -> int:
+    if index is not None and index >= count:
+        raise ValueError(f"the last index of {holder.words[0]} is {count - 1}")
+    return index or 0
 
 
 def _record_layout(module: Module, name: str, *, is_array: bool) -> tuple[str, str]:
@@ -191,33 +178,45 @@ def _dtype(module: Module, datatype: str, options: Options) -> np.dtype[Any]:
     return np.dtype(_BYTE_ORDERS[order] + _TYPES[datatype][0])
 
 
-def _bits(dtype: np.dtype[Any], options: Options) -> tuple[int, int]:
-    """How many the value has, and their mask if they are not all."""
-    every = 256**dtype.itemsize - 1
+def _scaling(
+    dtype: np.dtype[Any], options: Options, conversion: Conversion, limits: tuple[float, float]
+) -> tuple[Scaling, int, bool]:
+    """With the mask of the value's bits if they are not all, and whether the limits allow any value."""
+    every, line = 256**dtype.itemsize - 1, (conversion.factor, conversion.offset)
     mask = integer(options["BIT_MASK"][0]) & every if "BIT_MASK" in options else every
-    if mask == every:
-        return 8 * dtype.itemsize, 0
-    if dtype.kind != "u" or not mask or (mask + _lowest_bit(mask)) & mask:
-        raise ValueError(f"its BIT_MASK {mask:#x} is not one run of bits in an unsigned type")
-    return mask.bit_count(), mask
+    kind = dtype.kind
+    if mask != every:
+        # Tools disagree on whether the top bit is then a sign, unless the limits rule that out.
+        is_unsigned = kind == "u" or (
+            kind == "i" and limits != NO_LIMITS and all((end - line[1]) * line[0] >= 0 for end in limits)
+        )
+        if not is_unsigned or not mask or (mask + _lowest_bit(mask)) & mask:
+            raise ValueError(f"its BIT_MASK {mask:#x} is not one run of bits without a sign")
+        kind = "u"
+    unlimited, bit_mask = Scaling.of(kind, mask.bit_count(), *line), mask * (mask != every)
+    try:
+        return Scaling.of(kind, mask.bit_count(), *line, limits), bit_mask, True
+    except ValueError:  # Such as 0 to -256, from a tool that printed an unsigned number with a sign.
+        return unlimited, bit_mask, False
 
 
-def _address(module: Module, path: list[Block], options: Options) -> tuple[int, int]:
-    """With its extension."""
+def _address(module: Module, path: Sequence[Block], options: Options, offset: int) -> tuple[int, int]:
+    """With its extension. `offset` is from the entry's address."""
     entry = path[0]
     if entry.kind == "MEASUREMENT" and "ECU_ADDRESS" not in options:
-        raise ValueError("it has no ECU_ADDRESS")
+        others = [data.words[0] for data in entry.inner("IF_DATA") if "KP_BLOB" in data.words]
+        raise ValueError("it has no ECU_ADDRESS" + (f", only an address for {' and '.join(others)}" if others else ""))
     address = integer(options["ECU_ADDRESS"][0] if entry.kind == "MEASUREMENT" else entry.words[3])
     extension = integer(options.get("ECU_ADDRESS_EXTENSION", ["0"])[0])
     if path[-1].kind.endswith("CHARACTERISTIC") and (
-        offset := sum(map(integer, module.settings("ECU_CALIBRATION_OFFSET")))
+        shift := sum(map(integer, module.settings("ECU_CALIBRATION_OFFSET")))
     ):
         if entry.kind == "INSTANCE":
             raise ValueError("ECU_CALIBRATION_OFFSET may or may not apply to an INSTANCE")
-        return (address + offset) % 2**32, extension
-    if address == extension == 0 and not any(0 < other < _NEAR_ZERO for other in module.addresses()):
+        return (address + shift + offset) % 2**32, extension
+    if address == extension == 0 and not module.uses_address_zero:
         raise ValueError("its address is the placeholder 0, so it was never updated from the linked program")
-    address += sum(integer(block.words[2]) for block in path if block.kind == "STRUCTURE_COMPONENT")
+    address += offset
     if not (0 <= address < 2**32 and 0 <= extension < 2**8):
         raise ValueError(f"XCP cannot reach its address {address:#x} with the extension {extension}")
     return address, extension
@@ -228,21 +227,20 @@ def _indirections(
 ) -> Iterator[str]:
     """What the rest of the module puts between an entry's address and its value."""
     names = {name, entry.words[0]}
-    for coding in module.block.inner("VARIANT_CODING"):
+    for coding in module.codings:
         if any(names.intersection(coded.words[:1]) for coded in coding.inner("VAR_CHARACTERISTIC")):
             yield "VARIANT_CODING gives it an address for each variant"
-    for transformer in module.block.inner("TRANSFORMER"):
+    for transformer in module.transformers:
         if any(names.intersection(objects.words) for objects in transformer.blocks):
             yield f"it passes through the TRANSFORMER {transformer.words[0]}"
-    segments = (s for block in module.block.inner("MOD_PAR") for s in block.inner("MEMORY_SEGMENT", "MEMORY_LAYOUT"))
-    for segment in segments:
+    for segment in module.segments:
         start, size, *mirrors = map(integer, segment.words[5 if segment.kind == "MEMORY_SEGMENT" else 1 :])
         if not start <= address < start + size:
             continue
         where = f"its {segment.kind} {segment.words[0]}"
         if writable and set(mirrors) - {-1, 0, 2**32 - 1}:
             yield f"{where} has mirrors, which a write would have to reach too"
-        for xcp in (data for data in segment.inner("IF_DATA") if data.words[:1] in (["XCP"], ["XCPplus"])):
+        for xcp in xcp_data(segment):
             for mapping in xcp.descendants("ADDRESS_MAPPING"):
                 source, destination, length = map(integer, mapping.words)
                 if source != destination and source <= address < source + length:

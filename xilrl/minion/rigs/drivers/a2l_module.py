@@ -1,13 +1,31 @@
 """One MODULE of an A2L file. Its names, its byte order and its build are its own."""
 
+import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
+from xilrl.minion.rigs.drivers.a2l_keywords import own_shape
 from xilrl.minion.rigs.drivers.a2l_syntax import Block, integer, string
 
 _ENTRIES = ("MEASUREMENT", "CHARACTERISTIC", "INSTANCE", "AXIS_PTS", "BLOB")
 _TYPEDEFS = ("TYPEDEF_MEASUREMENT", "TYPEDEF_CHARACTERISTIC", "TYPEDEF_STRUCTURE", "TYPEDEF_AXIS", "TYPEDEF_BLOB")
+_INDEX = re.compile(r"(?:\[([0-9]{1,10})\])?(.*)", re.DOTALL)
+_MOST_MEMBERS = 100_000  # That are listed of one instance. Nested arrays may have billions.
+_NEAR_ZERO = 256  # Bytes. Variables this low show that address 0 is real memory.
+
+
+class Route(NamedTuple):
+    """The way to a variable."""
+
+    blocks: tuple[Block, ...] = ()
+    """Its entry. After an INSTANCE follows its type, and after each structure a component and that one's type."""
+    indices: tuple[int | None, ...] = ()
+    """For the entry and each component, the element that is meant."""
 
 
 class Module:
@@ -18,11 +36,14 @@ class Module:
             if inner.words:
                 self._named[inner.words[0]].append(inner)
         self.entries = [entry for entry in block.inner(*_ENTRIES) if entry.words]
+        self._common = block.inner("MOD_PAR", "MOD_COMMON")
+        self.segments = [found for common in self._common for found in common.inner("MEMORY_SEGMENT", "MEMORY_LAYOUT")]
+        self.codings, self.transformers = block.inner("VARIANT_CODING"), block.inner("TRANSFORMER")
         self.epk = "".join(string(word) for word in self.settings("EPK")[:1])
         """The identifier of the build that it describes. It may be empty or blank."""
 
     def settings(self, keyword: str) -> list[str]:
-        return [word for block in self.block.inner("MOD_PAR", "MOD_COMMON") for word in block.after(keyword)]
+        return [word for block in self._common for word in block.after(keyword)]
 
     def definition(self, name: str, *kinds: str) -> Block:
         if not (found := self._all(name, *kinds)):
@@ -31,28 +52,54 @@ class Module:
             raise ValueError(f"the module defines {name} in more than one way")
         return found[0]
 
-    def paths_to(self, name: str) -> Iterator[list[Block]]:
-        """For each variable of that name, the blocks from its entry through any structures down to its type."""
-        for end in (at for at, letter in enumerate(f"{name}.") if letter == "."):
-            for entry in self._all(name[:end], *_ENTRIES):
-                if entry.kind == "INSTANCE":
-                    yield from self._descend([entry], entry.words[2], name[end:])
-                elif end == len(name):
-                    yield [entry]
-
-    def addresses(self) -> Iterator[int]:
+    def names(self) -> Iterator[str]:
+        """Of its entries, and in place of a structure those of its members."""
         for entry in self.entries:
-            words = entry.after("ECU_ADDRESS") if entry.kind == "MEASUREMENT" else entry.words[3:4]
-            yield from (integer(word) for word in words if word[0].isdigit())
+            is_typed = entry.kind == "INSTANCE"
+            yield from islice(self._members(entry, ()), _MOST_MEMBERS) if is_typed else entry.words[:1]
 
-    def _descend(self, path: list[Block], type_name: str, rest: str) -> Iterator[list[Block]]:
-        path = [*path, typedef := self.definition(type_name, *_TYPEDEFS)]
+    def routes_to(self, name: str) -> Iterator[Route]:
+        """An entry that has the whole name comes before a member or an element that could be called so."""
+        ends = [at for at, letter in enumerate(name) if letter in ".["]
+        for end in [len(name)] if self._all(name, *_ENTRIES) else ends:
+            for entry in self._all(name[:end], *_ENTRIES):
+                yield from self._descend(Route(), entry, name[end:])
+
+    @cached_property
+    def uses_address_zero(self) -> bool:
+        words = (e.after("ECU_ADDRESS") if e.kind == "MEASUREMENT" else e.words[3:4] for e in self.entries)
+        return any(0 < integer(word) < _NEAR_ZERO for found in words for word in found if word[0].isdigit())
+
+    def _descend(self, route: Route, holder: Block, rest: str) -> Iterator[Route]:
+        """`rest` is what follows the name of `holder`, which is an entry or a component."""
+        index, rest = _INDEX.findall(rest)[0]
+        typedef = self._type_of(holder)
+        blocks = (holder, typedef) if typedef else (holder,)
+        route = Route((*route.blocks, *blocks), (*route.indices, int(index) if index else None))
         if not rest:
-            yield path
-        for component in typedef.inner("STRUCTURE_COMPONENT"):
-            member = f".{component.words[0]}"
-            if f"{rest}.".startswith(f"{member}."):
-                yield from self._descend([*path, component], component.words[1], rest.removeprefix(member))
+            yield route
+        for component in typedef.inner("STRUCTURE_COMPONENT") if typedef else ():
+            if rest.startswith(member := f".{component.words[0]}") and rest[len(member) :][:1] in ".[":
+                yield from self._descend(route, component, rest.removeprefix(member))
+
+    def _members(self, holder: Block, within: tuple[Block, ...]) -> Iterator[str]:
+        """A holder with a flaw stands for itself, so that its flaw is told."""
+        try:
+            typedef, count = self._type_of(holder), math.prod(own_shape(holder))
+        except (LookupError, ValueError):
+            typedef, count = None, 1
+        components = [found for found in typedef.inner("STRUCTURE_COMPONENT") if found.words] if typedef else []
+        if not typedef or not components or any(typedef is outer for outer in within):
+            yield holder.words[0]
+            return
+        for index in range(count):
+            prefix = f"{holder.words[0]}[{index}]" if count > 1 else holder.words[0]
+            for component in components:
+                yield from (f"{prefix}.{member}" for member in self._members(component, (*within, typedef)))
+
+    def _type_of(self, holder: Block) -> Block | None:
+        place = {"INSTANCE": 2, "STRUCTURE_COMPONENT": 1}.get(holder.kind)
+        return self.definition(holder.words[place], *_TYPEDEFS) if place else None
 
     def _all(self, name: str, *kinds: str) -> list[Block]:
         return [block for block in self._named.get(name, ()) if block.kind in kinds]

@@ -1,6 +1,7 @@
 """Where A2L files (ASAM MCD-2 MC) say that single values and plain arrays lie."""
 
 from pathlib import Path
+from typing import Any
 
 from xilrl.errors import XilrlError, suggest
 from xilrl.minion.rigs.drivers.a2l_entry import Location, interpret
@@ -21,22 +22,49 @@ class A2l:
             self.modules += [Module(block, path) for block in blocks]
 
     def locate(self, name: str) -> Location:
+        try:
+            return self._locate(name)
+        except _UnusableError as error:
+            raise XilrlError(f"'{name}' {error.place}cannot be used, since {error.reason}: {error.remedy}") from None
+
+    def offers(self) -> dict[str, dict[str, Any]]:
+        """For `xilrl rig variables`: what each name is, or the problem with it."""
+        return {name: self._offer(name) for module in self.modules for name in module.names()}
+
+    def _offer(self, name: str) -> dict[str, Any]:
+        try:
+            place = self._locate(name)
+        except _UnusableError as error:
+            return {"problem": error.reason}
+        variable, scaling = place.variable, place.scaling
+        offer = {"unit": variable.unit or "", "factor": scaling.factor, "offset": scaling.offset + 0.0}
+        offer |= {"writable": variable.writable, "address": place.address}
+        offer |= {"extension": place.extension} if place.extension else {}
+        return offer | ({"size": variable.size} if variable.size > 1 else {})
+
+    def _locate(self, name: str) -> Location:
         found = {location: module for module in self.modules for location in _locations(module, name)}
         if not found:
-            known = [entry.words[0] for module in self.modules for entry in module.entries]
+            known = [other for module in self.modules for other in module.names()]
             raise XilrlError(f"the A2L has no variable '{name}': {suggest(name, known):.300}")
         if len(found) > 1:
             places = " and ".join(f"at {location.address:#x} in {module.label}" for location, module in found.items())
-            raise XilrlError(f"the A2L describes '{name}' in different ways, {places}: remove or rename all but one")
+            reason = f"the A2L describes '{name}' in different ways, {places}"
+            raise _UnusableError("", reason, "remove or rename all but one")
         return next(iter(found))
+
+
+class _UnusableError(Exception):
+    def __init__(self, place: str, reason: str, remedy: str) -> None:
+        self.place, self.reason, self.remedy = place, reason, remedy
 
 
 def _locations(module: Module, name: str) -> list[Location]:
     try:
-        return [interpret(module, name, path) for path in module.paths_to(name)]
+        return [interpret(module, name, route) for route in module.routes_to(name)]
     except (LookupError, ValueError) as error:
-        reason = "its entry is incomplete" if isinstance(error, LookupError) else error
-        raise XilrlError(
-            f"'{name}' in {module.label} cannot be used, since {reason}: "
-            "correct the A2L, or name a value or plain array that has its own address and a linear conversion"
+        raise _UnusableError(
+            f"in {module.label} ",
+            "its entry is incomplete" if isinstance(error, LookupError) else str(error),
+            "correct the A2L, or name a value or plain array that has its own address and a linear conversion",
         ) from None

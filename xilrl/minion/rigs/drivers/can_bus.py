@@ -14,6 +14,7 @@ import can
 import numpy as np
 
 from xilrl.errors import XilrlError
+from xilrl.minion.rigs.drivers.can_adapter import open_bus
 from xilrl.minion.rigs.drivers.can_inbox import WatchedBus
 from xilrl.minion.rigs.drivers.can_message import Message, Signal
 from xilrl.minion.rigs.drivers.can_options import CanOptions
@@ -46,7 +47,7 @@ class CanRig(Rig):
         self._receiver = Receiver([m for m in self._dbc.messages if not m.flaw], self._protections)
         self._proven: set[str] = set()
         """The signals that have been within their range."""
-        bus = _open(self._options.bus)
+        bus = open_bus(self._options.bus)
         # Two interfaces carry any frame, whatever they say.
         self._has_fd = bus.protocol != can.CanProtocol.CAN_20 or self._interface in ("virtual", "socketcand")
         self._bus = WatchedBus(bus, self._hear)
@@ -192,16 +193,3 @@ class CanRig(Rig):
 
 def _span(signal: Signal) -> str:
     return f"{signal.scaling.low:g} to {signal.scaling.high:g}"
-
-
-def _open(options: Mapping[str, Any]) -> can.BusABC:
-    # It warns of every frame that arrives in two pieces, and of each of its endless attempts to connect.
-    logging.getLogger("can.interfaces.socketcand").setLevel(logging.ERROR)
-    # Where python-can filters in software, a frame that it drops looks like an empty buffer.
-    arguments = {key: value for key, value in options.items() if key != "can_filters"}
-    try:
-        return can.Bus(ignore_config=True, **arguments)
-    except (can.CanError, OSError) as error:
-        raise LinkError(f"cannot open the CAN bus ({error}): check connection.bus and the adapter") from None
-    except (TypeError, ValueError) as error:
-        raise XilrlError(f"connection.bus does not suit python-can: {error}") from None

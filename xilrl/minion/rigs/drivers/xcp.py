@@ -1,37 +1,29 @@
-"""XCP on Ethernet, through pyxcp. It polls and calibrates, and needs no DAQ lists."""
+"""XCP on TCP, UDP and CAN, through pyxcp."""
 
-import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import Field, PositiveFloat
-from pyxcp.config import create_application_from_config
-from pyxcp.master import Master
-from pyxcp.types import Command, XcpResponseError, XcpTimeoutError
 
-from xilrl.errors import XilrlError
+from xilrl.errors import XilrlError, suggest
+from xilrl.minion.rigs.drivers import xcp_daq
 from xilrl.minion.rigs.drivers.a2l_entry import Location
 from xilrl.minion.rigs.drivers.a2l_reader import A2l
+from xilrl.minion.rigs.drivers.a2l_xcp import ServerFacts
 from xilrl.minion.rigs.drivers.epk import require_running_build
+from xilrl.minion.rigs.drivers.xcp_link import RefusalError, XcpLink
+from xilrl.minion.rigs.drivers.xcp_memory import Memory
+from xilrl.minion.rigs.drivers.xcp_options import XcpOptions
+from xilrl.minion.rigs.drivers.xcp_samples import Samples
+from xilrl.minion.rigs.drivers.xcp_unlock import unlock
 from xilrl.minion.rigs.rig import LinkError, Reading, Rig, Variable
-from xilrl.protocol.record import Floats, Settings
+from xilrl.protocol.record import Floats
 
-_SHORT_DOWNLOAD_HEAD = 8
-_WIDEST_VALUE = 8
-_ID_EPK, _ID_HEAD, _ID_IN_ANSWER = 5, 7, 0x01
-_LONGEST_EPK = 1024
-
-
-class XcpOptions(Settings):
-    host: str
-    port: Annotated[int, Field(gt=0, lt=2**16)]
-    protocol: Literal["tcp", "udp"] = "tcp"
-    a2l: Annotated[list[str], Field(min_length=1)]
-    timeout_s: PositiveFloat = 1.0
+_OVERDUE, _ABSENT = 1.2, 10  # Periods since the last sample of a DAQ list.
 
 
 class _Span(NamedTuple):
@@ -42,39 +34,34 @@ class _Span(NamedTuple):
     content: bytearray
 
 
+class _Subscription(NamedTuple):
+    samples: Samples
+    offsets: dict[str, list[int]]
+    """Of each variable's bytes in a sample."""
+    period_s: float
+
+
 class XcpRig(Rig):
+    _event: int | None = None
+    _subscription: _Subscription | None = None
+
     def __init__(self, options: Mapping[str, Any], folder: Path) -> None:
         settings = XcpOptions.parse(options, "the rig file", within="connection")
         a2l = A2l([folder / name for name in settings.a2l])
-        self._locate = cache(a2l.locate)
-        self._where = f"{settings.host}:{settings.port}"
-        self._short_download, self._failure = True, ""
-        config = create_application_from_config(log_level=logging.CRITICAL)
-        # Its handler repeats a request for many seconds, where we have to hand back control at once.
-        config.general.disable_error_handling = True
-        config.transport.timeout = settings.timeout_s
-        eth = config.transport.eth
-        eth.host, eth.port, eth.protocol, eth.tcp_nodelay = (
-            settings.host,
-            settings.port,
-            settings.protocol.upper(),
-            True,
-        )
-        self._master: Any = None
+        self._locate, facts = cache(a2l.locate), ServerFacts.of(a2l.modules)
+        if isinstance(event := settings.event, str) and event not in facts.events:
+            raise XilrlError(f"the A2L has no event '{event}': {suggest(event, facts.events)}. Its number will do too")
+        self._event = facts.events[event] if isinstance(event, str) else event
+        self._link = link = XcpLink(settings, facts)
+        self._memory, self._packet = Memory(link, settings.page, facts.writable_pages), link.properties.maxCto
         try:
-            self._master = Master("eth", config=config)
-            self._master.transport.connect()
-            self._master.connect()
-        except Exception as error:  # pyxcp raises a bare Exception for an unknown host.
-            self._failure = f"no XCP server answers at {self._where} ({_brief(error)}): check that the rig runs"
-            self.close()
-            raise LinkError(self._failure) from None
-        properties = self._master.slaveProperties
-        self._packet = int(properties.maxCto)
-        try:
-            if properties.bytesPerElement != 1:
-                raise XilrlError(f"the XCP server at {self._where} does not address bytes: use another driver")
-            require_running_build(a2l.modules, self._reported_epk(), self._peek)
+            if link.properties.bytesPerElement != 1:
+                raise XilrlError(f"the XCP server at {link.where} does not address bytes: use another driver")
+            if event is not None and not link.properties.supportsDaq:
+                raise XilrlError(f"the XCP server at {link.where} has no DAQ: remove connection.event")
+            key = folder / settings.seed_and_key if settings.seed_and_key else None
+            unlock(link, ["calpag", *["daq"] * (event is not None)], key, facts.key_libraries)
+            require_running_build(a2l.modules, self._memory.reported_epk(), self._memory.peek)
         except BaseException:
             self.close()
             raise
@@ -82,23 +69,51 @@ class XcpRig(Rig):
     def describe(self, name: str) -> Variable:
         return self._locate(name).variable
 
+    def subscribe(self, names: Sequence[str], period_s: float) -> None:
+        known = self._subscription.offsets if self._subscription else {}
+        if self._event is None or known.keys() >= set(names):
+            return
+        places = {name: self._locate(name) for name in (*known, *names)}
+        for name, place in places.items():
+            if place.events and self._event not in place.events:
+                events = " or ".join(map(str, sorted(place.events)))
+                raise XilrlError(f"the A2L ties '{name}' to the event {events}, and connection.event is {self._event}")
+        pieces = [xcp_daq.Piece(place.extension, place.address, place.dtype.itemsize) for place in places.values()]
+        try:
+            samples = Samples(layout := xcp_daq.configure(self._link, pieces, self._event))
+            self._link.listener.on_daq = samples.hear
+            xcp_daq.start(self._link)
+        except RefusalError as refusal:
+            raise XilrlError(f"{refusal.fact}: check connection.event, or remove it to poll") from None
+        at = layout.offsets()
+        offsets = [[at[extension, address + n] for n in range(size)] for extension, address, size in pieces]
+        self._subscription = _Subscription(samples, dict(zip(places, offsets, strict=True)), period_s)
+
     def read(self, names: Sequence[str]) -> Reading:
-        spans: list[_Span] = []
-        places = [self._locate(name) for name in names]
-        homes = [self._home(spans, place, self._packet - 1, gaps=True) for place in places]
-        contents = [self._upload(span.address, span.extension, len(span.content)) for span in spans]
-        values = [
-            place.decode(contents[home][place.address - spans[home].address :][: place.dtype.itemsize])[0]
-            for place, home in zip(places, homes, strict=True)
-        ]
-        return Reading(np.array(values))
+        if not (self._subscription and self._subscription.offsets.keys() >= set(names)):
+            return Reading(self._poll(names))
+        samples, offsets, period_s = self._subscription
+        sample, now = samples.newest, time.perf_counter()
+        if now - sample.taken <= _OVERDUE * period_s:
+            values = [self._locate(name).decode(bytes(sample.content[n] for n in offsets[name]))[0] for name in names]
+            return Reading(np.array(values), now - sample.taken)
+        polled = self._poll(names)  # In place of a lost sample. If the first has changed meanwhile, so may others.
+        if not np.array_equal(polled[:1], self._poll(names[:1])):
+            polled = self._poll(names)
+        samples.asked = now
+        if now - sample.arrived > _ABSENT * period_s:
+            raise LinkError(
+                f"the XCP server at {self._link.where} has sent no sample for {now - sample.arrived:.3g} s: "
+                "connection.event must occur in every sample time"
+            )
+        return Reading(polled)
 
     def write(self, values: Mapping[str, float]) -> None:
         spans: list[_Span] = []
         for name, value in values.items():
             place = self._writable(name, 1)
             raw = place.encode([value])
-            spans[self._home(spans, place, self._packet, gaps=False)].content[-len(raw) :] = raw
+            spans[self._home(spans, place, self._packet - 2, gaps=False)].content[-len(raw) :] = raw
         for span in spans:
             self._download(span.address, span.extension, bytes(span.content))
 
@@ -112,38 +127,34 @@ class XcpRig(Rig):
         self._download(place.address, place.extension, place.encode(values.tolist()))
 
     def close(self) -> None:
-        master, self._master = self._master, None
-        if master:
-            with suppress(OSError, XcpTimeoutError, XcpResponseError):
-                if not self._failure:
-                    master.disconnect()
-            master.close()
-        self._failure = self._failure or "the XCP connection is closed"
+        subscription, self._subscription = self._subscription, None
+        if subscription:
+            with suppress(LinkError):
+                xcp_daq.stop(self._link)
+        self._link.close()
+
+    def _poll(self, names: Sequence[str]) -> Floats:
+        spans: list[_Span] = []
+        places = [self._locate(name) for name in names]
+        homes = [self._home(spans, place, self._packet - 1, gaps=True) for place in places]
+        contents = [self._upload(span.address, span.extension, len(span.content)) for span in spans]
+        values = [
+            place.decode(contents[home][place.address - spans[home].address :][: place.dtype.itemsize])[0]
+            for place, home in zip(places, homes, strict=True)
+        ]
+        return np.array(values)
 
     def _within(self, name: str, end: int) -> Location:
         if end > (place := self._locate(name)).variable.size:
             raise XilrlError(f"'{name}' has {place.variable.size} elements in the A2L, not {end}: update the A2L")
+        if place.by_column:
+            raise XilrlError(f"'{name}' is stored in the order COLUMN_DIR: name single elements, or store it by row")
         return place
 
     def _writable(self, name: str, end: int) -> Location:
         if not (place := self._within(name, end)).variable.writable:
             raise XilrlError(f"'{name}' cannot be written, as the A2L describes it: name a variable that can")
         return place
-
-    def _reported_epk(self) -> bytes:
-        """Empty if the server has none to tell: GET_ID is optional."""
-        with self._link(), suppress(XcpResponseError):
-            answer: bytes = self._master.transport.request(Command.GET_ID, _ID_EPK)
-            if len(answer) >= _ID_HEAD:
-                length = min(self._master.DWORD_unpack(answer[3:_ID_HEAD])[0], _LONGEST_EPK)
-                return answer[_ID_HEAD:][:length] if answer[0] & _ID_IN_ANSWER else self._master.fetch(length)
-        return b""
-
-    def _peek(self, address: int, length: int) -> bytes | None:
-        with self._link(), suppress(XcpResponseError):
-            self._master.setMta(address, 0)  # An A2L cannot give the EPK an address extension.
-            return bytes(self._master.fetch(length))
-        return None
 
     @staticmethod
     def _home(spans: list[_Span], place: Location, longest: int, *, gaps: bool) -> int:
@@ -159,54 +170,7 @@ class XcpRig(Rig):
         return len(spans) - 1
 
     def _upload(self, address: int, extension: int, length: int) -> bytes:
-        most = self._packet - 1 if length < self._packet else _whole_values(self._packet - 1)
-        with self._link():
-            starts = range(0, length, most)
-            content = b"".join(
-                self._master.shortUpload(min(most, length - at), address + at, extension) for at in starts
-            )
-        if len(content) != length:
-            raise LinkError(f"the XCP server at {self._where} sent {len(content)} bytes for {length}")
-        return content
+        return self._memory.read(address, extension, length)
 
     def _download(self, address: int, extension: int, content: bytes) -> None:
-        with self._link():
-            if self._short_download and len(content) <= self._packet - _SHORT_DOWNLOAD_HEAD:
-                try:
-                    self._master.shortDownload(address, extension, content)
-                    return
-                except XcpResponseError:
-                    self._short_download = False  # The command is optional.
-            self._master.setMta(address, extension)
-            most = _whole_values(self._packet - 2)
-            for at in range(0, len(content), most):
-                self._master.download(content[at : at + most])
-
-    @contextmanager
-    def _link(self) -> Iterator[None]:
-        """After a timeout nothing more is asked, because the late answer would pass for the next one."""
-        if self._failure:
-            raise LinkError(self._failure)
-        try:
-            yield
-        except XcpResponseError as error:
-            raise XilrlError(
-                f"the XCP server at {self._where} refused a request ({_brief(error)}): "
-                "check that the A2L belongs to the running build, and that calibration is unlocked"
-            ) from None
-        except (XcpTimeoutError, OSError) as error:
-            self._failure = f"the XCP server at {self._where} does not answer ({_brief(error)})"
-            raise LinkError(self._failure) from None
-        except KeyboardInterrupt:
-            with suppress(Exception):  # Await the answer to the broken-off request, so that the release gets its own.
-                self._master.transport.get()
-            raise
-
-
-def _whole_values(room: int) -> int:
-    """No value is split between packets, where the target could see half of it."""
-    return room - room % _WIDEST_VALUE if room >= _WIDEST_VALUE else 4
-
-
-def _brief(error: Exception) -> str:
-    return "timed out" if isinstance(error, XcpTimeoutError) else f"{error!s:.100}"
+        self._memory.write(address, extension, content)

@@ -1,0 +1,62 @@
+"""Each kind of XCP server that the virtual rig can be: the contract, takeovers and training."""
+
+import re
+import time
+from contextlib import closing
+
+import pytest
+import tomli_w
+
+import xilrl
+from tests.minion.rigs.bench import HIDDEN, approve, edited, rig_job
+from tests.minion.rigs.drivers.xcp_rig import ECU, KINDS, serving
+from xilrl.minion.rigs.contract import RigContract
+from xilrl.minion.rigs.rig_file import RigFile
+from xilrl.minion.rigs.wired_bridge import WiredBridge
+from xilrl.runs.episodes import EpisodeStore
+
+pytestmark = pytest.mark.usefixtures("shared_builds")
+
+TARGET, PC = "rig.toml", "rig-xcp-pc.toml"
+WAYS = [("ecu", PC), ("small", TARGET), ("udp", PC), ("udp", TARGET), ("can", PC), ("can_fd", PC)]
+
+
+@pytest.mark.long
+class TestContract(RigContract):
+    @pytest.fixture(params=WAYS, ids="-".join)
+    def rig_file(self, request, tmp_path):
+        kind, name = request.param
+        with serving(tmp_path, KINDS[kind]):
+            yield tmp_path / name
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("kind", "name"), WAYS)
+def test_the_rig_is_in_charge_again_within_three_samples_of_a_fault(tmp_path, kind, name):
+    # A busy machine may cut an episode before its fault, so there are several.
+    faults = [{"kind": "nan", "at_s": 0.8, "duration_s": 0.8, "reset": reset} for reset in range(1, 6)]
+    with serving(tmp_path, KINDS[kind], speed=2.0, faults=faults) as rig:
+        with closing(WiredBridge(RigFile.read(approve(tmp_path / name)), trained=True)) as bridge:
+            for _ in faults:
+                if re.search("read nan|not finite", (episode := bridge.run(rig_job())).cause):
+                    break
+                time.sleep(0.5)
+        struck_s = max(event["rig_s"] for event in rig.events if event["event"] == "fault")
+        back = [event for event in rig.events if event["event"] in ("released", "timed_out")][-1]
+    assert 0 <= back["rig_s"] - struck_s <= 0.6 + 1e-6
+    assert 1 <= episode.steps <= 3
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("xcp", "name"), [(ECU, PC), (KINDS["can"], TARGET)], ids=["daq with seed and key", "on can"])
+def test_training(tmp_path, xcp, name):
+    (gap := tmp_path / "gap.toml").write_text(tomli_w.dumps({"reset_s": 0.2, "xcp": xcp}))
+    (cycle := tmp_path / "short.csv").write_text("time [s],speed [km/h]\n0,0\n0.6,0\n")
+    algorithm = {"hidden": HIDDEN, "steps_per_cycle": 3, "minibatch": 2, "epochs": 1}
+    changes = {"algorithm": algorithm, "episodes.drive_cycles": [str(cycle)], "episodes.steps": 3, "stop.cycles": 1}
+    changes |= {"twin.fit_updates": 1, "twin.rounds": 1, "fleet.max_failures": 20}
+    with xilrl.virtual_rig(tmp_path / "rig", gap=gap, hidden=HIDDEN) as path:
+        rig = approve(edited(path.with_name(name), {"scenario.cycles.short": 0}))
+        assert xilrl.train("egr-hil", tmp_path / "run", rig=rig, overrides=changes).state == "finished"
+    stored = [kept.episode for kept in EpisodeStore(tmp_path / "run" / "episodes") if "-train-" in kept.job]
+    assert any(episode.steps >= 3 and episode.applied.any() for episode in stored)
