@@ -104,7 +104,7 @@ def read_tables(path: Path) -> list[Table]:
 
 def _find_table(sheet: Sheet) -> Table | None:
     rows = list(islice(sheet.rows(), PROBE_ROWS))
-    first = next((number for number, (_, cells) in enumerate(rows) if cells[0] == FIRST_VALUES), 0)
+    first = next((number for number, (_, cells) in enumerate(rows) if cells[0].lower() == FIRST_VALUES), 0)
     values = [
         set() if number < first or _is_comment(cells) else {i for i, cell in enumerate(cells) if is_value(cell)}
         for number, (_, cells) in enumerate(rows)
