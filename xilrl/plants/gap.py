@@ -44,8 +44,22 @@ class SensorGap(Settings):
     resolution: NonNegativeFloat = 0.0
 
 
+class CanGap(Settings):
+    """What the virtual rig's CAN bus has of a vehicle's."""
+
+    e2e: Literal[1, 5] | None = None
+    """The AUTOSAR profile that protects every message."""
+    multiplexed: bool = False
+    j1939: bool = False
+    fd: bool = False
+    slow: list[str] = Field(default_factory=list, max_length=100)
+    """Observations that are sent only at every third sample."""
+
+
 class Fault(Settings):
-    kind: Literal["silent_bus", "frozen_sensor", "nan", "corrupt_weights", "trouble_code"]
+    kind: Literal[
+        "silent_bus", "frozen_sensor", "nan", "corrupt_weights", "trouble_code", "bus_off", "bad_crc", "stuck_counter"
+    ]
     reset: PositiveInt = 1
     """It strikes in the drive after this many resets. Weights are corrupted before that reset."""
     at_s: NonNegativeFloat = 0.0
@@ -81,6 +95,7 @@ class Gap(Settings):
     actions: dict[str, ActionGap] = Field(default_factory=dict)
     sensors: dict[str, SensorGap] = Field(default_factory=dict)
     rewards: dict[str, SensorGap] = Field(default_factory=dict)
+    can: CanGap = CanGap()
     reset_s: Annotated[float, Field(ge=0, le=86_400)] | None = None
     """Like the faults, this is only for the virtual rig. Unset: 50 sample times."""
     faults: list[Fault] = Field(default_factory=list)
@@ -102,6 +117,12 @@ class Gap(Settings):
                 yield f"actions.{action.name} is discrete, so it can have a dead_time_s and no {key}"
         for signal in (fault.signal for fault in self.faults if fault.signal and fault.signal not in measured):
             yield f"a fault names the unknown signal '{signal}': {suggest(signal, measured)}"
+        for signal in (name for name in self.can.slow if name not in measured):
+            yield f"can.slow names the unknown signal '{signal}': {suggest(signal, measured)}"
+        if self.can.j1939 and self.can.fd:
+            yield "can.j1939 has classic frames: leave out can.fd"
+        if not self.can.e2e and any(fault.kind in ("bad_crc", "stuck_counter") for fault in self.faults):
+            yield "the faults bad_crc and stuck_counter need can.e2e"
 
 
 def merged(defaults: Any, changes: Any) -> Any:

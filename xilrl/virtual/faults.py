@@ -35,13 +35,13 @@ class Faults:
         return not self._pending and all(end <= ticks for _, end in self._active)
 
     def silent(self, ticks: int) -> bool:
-        return bool(self._lasting("silent_bus", ticks))
+        return bool(self.lasting("silent_bus", ticks))
 
     def spoil(self, measured: Floats32, ticks: int) -> None:
-        for fault in self._lasting("frozen_sensor", ticks):
+        for fault in self.lasting("frozen_sensor", ticks):
             measured[self._columns[fault.signal]] = self._last[self._columns[fault.signal]]
         self._last = measured.copy()
-        for fault in self._lasting("nan", ticks):
+        for fault in self.lasting("nan", ticks):
             measured[self._columns[fault.signal]] = np.nan
 
     def corrupt(self, calibration: NDArray[np.uint32], ticks: int) -> None:
@@ -49,7 +49,7 @@ class Faults:
         same_build = self._weights is not None and len(self._weights) == len(calibration)
         if same_build and len(changed := np.flatnonzero(calibration != self._weights)):
             self._begin([f for f in self._pending if f.kind == "corrupt_weights" and f.reset == self.resets + 1], ticks)
-            if self._lasting("corrupt_weights", ticks):
+            if self.lasting("corrupt_weights", ticks):
                 calibration[changed[0]] ^= 1 << 30
         self._weights = calibration.copy()
 
@@ -59,5 +59,5 @@ class Faults:
             self._active.append((fault, ticks + round(fault.duration_s / self._tick_s)))
             self._note("fault", kind=fault.kind)
 
-    def _lasting(self, kind: str, ticks: int) -> list[Fault]:
+    def lasting(self, kind: str, ticks: int) -> list[Fault]:
         return [fault for fault, end in self._active if fault.kind == kind and ticks < end]

@@ -1,7 +1,7 @@
 """The files with which a minion reaches the virtual rig: A2L, DBC, and a rig file for each way."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from xilrl.plants.gap import merged
 from xilrl.plants.rig_model import PLANT_FAILED
 from xilrl.protocol.record import HUGE
 from xilrl.virtual import xcp_files
-from xilrl.virtual.layout import BLOCK_ADDRESS, REBUILD, REBUILD_ADDRESS, RIG_ADDRESS, Layout
+from xilrl.virtual.layout import BLOCK_ADDRESS, REBUILD, REBUILD_ADDRESS, RIG_ADDRESS
 from xilrl.virtual.machine import CAPACITY, Machine
 from xilrl.virtual.responses import probes
 from xilrl.virtual.server import HOST
@@ -31,17 +31,17 @@ _PATIENCE_S = 30.0  # A plant's reset may start a process.
 
 def write_files(folder: Path, machine: Machine, speed: float, ports: tuple[int, int]) -> list[Path]:
     """Returns the rig files. An unpaced rig can run a policy only on the target."""
-    layout = machine.layout
     kind, patience = machine.model.gap.xcp, {} if machine.paced else {"timeout_s": _PATIENCE_S}
     bus = {"interface": "socketcand", "host": HOST, "port": ports[1], "channel": "can0", "tcp_tune": True}
-    on_can = {name: f"{frame.name}.{name}" for frame in layout.frames for name in frame.content.names or ()}
+    on_can = {"dbc": "rig.dbc", "bus": bus} | machine.can.options()
     ways: dict[str, tuple[str, str, dict[str, Any], Callable[[str], str]]] = {
         "rig.toml": ("target", "xcp", xcp_files.connection(kind, ports[0], "target") | patience, "rig.{}".format)
     }
     if machine.paced:
         ways["rig-xcp-pc.toml"] = ("pc", "xcp", xcp_files.connection(kind, ports[0], "pc"), "rig.{}".format)
-        ways["rig-can.toml"] = ("pc", "can", {"dbc": "rig.dbc", "node": "Minion", "bus": bus}, on_can.__getitem__)
-    texts, common = {"rig.a2l": _a2l(machine), "rig.dbc": "\n".join(_dbc(layout))}, _settings(folder, machine, speed)
+        ways["rig-can.toml"] = ("pc", "can", on_can, machine.can.names.__getitem__)
+    dbc = "\n".join(machine.can.dbc(machine.model.signature.sample_time_s / speed, _unit))
+    texts, common = {"rig.a2l": _a2l(machine), "rig.dbc": dbc}, _settings(folder, machine, speed)
     for name, (policy_on, driver, connection, spell) in ways.items():
         way = {"name": "virtual", "policy_on": policy_on, "driver": driver, "connection": connection}
         texts[name] = _HEAD + tomli_w.dumps(merged(way | _variables(machine, spell), common))
@@ -134,19 +134,3 @@ def _a2l(machine: Machine) -> str:
         epk_address=EPK_ADDRESS,
         extension=kind.extension,
     )
-
-
-def _dbc(layout: Layout) -> Iterator[str]:
-    yield 'VERSION ""\n\nNS_ :\n\nBS_:\n\nBU_: Rig Minion\n'
-    floats = []
-    for frame in layout.frames:
-        sender, receiver = ("Rig", "Minion") if frame.from_rig else ("Minion", "Rig")
-        yield f"BO_ {frame.identifier} {frame.name}: {frame.content.itemsize} {sender}"
-        for name, (kind, start, *_) in (frame.content.fields or {}).items():
-            place = f"{8 * start}|{8 * kind.itemsize}@1{'+' if kind.kind == 'u' else '-'}"
-            factor, offset = layout.scaling.get(name, (1, 0))
-            unit = _unit(layout.units.get(name, ""))
-            yield f' SG_ {name} : {place} ({factor!r},{offset or 0!r}) [0|0] "{unit}" {receiver}'
-            floats += [f"SIG_VALTYPE_ {frame.identifier} {name} : 1;"] * (kind.kind == "f")
-        yield ""
-    yield from (*floats, "")

@@ -61,7 +61,7 @@ def build_machine(setup: Setup, folder: Path, note: "Note") -> "Machine":
     identity = [
         maker.fingerprint(),
         setup.parameters,
-        {k: v for k, v in setup.gap.items() if k not in ("faults", "xcp")},
+        {k: v for k, v in setup.gap.items() if k not in ("faults", "xcp", "can")},
     ]
     checksum = zlib.crc32(json.dumps(identity, sort_keys=True).encode())
     with users_code("the plant failed"):

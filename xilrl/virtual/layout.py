@@ -1,8 +1,8 @@
-"""The virtual rig's variables, and how they appear on XCP and on CAN."""
+"""The virtual rig's variables, and where they lie in its memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -40,13 +40,6 @@ _REQUESTS = [
 _COMMAND_COUNTS = 50_000  # Over an action's range, in 16 bits on CAN.
 
 
-class Frame(NamedTuple):
-    name: str
-    identifier: int
-    from_rig: bool
-    content: np.dtype[Any]
-
-
 class Layout:
     """Each of its dictionaries gives the variable for a name of the plant's."""
 
@@ -73,10 +66,10 @@ class Layout:
         self.units |= {self.rewards[term.name]: term.unit for term in signature.plant_rewards}
         for table in filter(None, (self.present, self.references, self.commands)):
             self.units |= {table[action.name]: action.unit for action in signature.actions}
-        self._values = [name for table in self._tables[:-1] for name in table.values()]
+        self.values = [name for table in self._tables[:-1] for name in table.values()]
         self.variables = [
             *_STATUS,
-            *(Variable(name, "f4", (), "From the plant") for name in self._values),
+            *(Variable(name, "f4", (), "From the plant") for name in self.values),
             *(Variable(name, "f4", (), "An action from the rig PC", writable=True) for name in self.commands.values()),
             *_REQUESTS,
         ]
@@ -85,7 +78,6 @@ class Layout:
             self.commands[action.name]: scaling for action in signature.actions if (scaling := self._scaling(action))
         }
         """The factor and offset of each integer on CAN that has any."""
-        self.frames = list(self._frames())
 
     def floats(self, memory: np.ndarray[Any, Any]) -> list[np.ndarray[Any, Any]]:
         """Live views of the observations, reward terms, present values, references, metrics and commands."""
@@ -99,25 +91,3 @@ class Layout:
         factor = (action.high - action.low) / _COMMAND_COUNTS
         coarse = action.rate_limit and 100 * factor > action.rate_limit * self.signature.sample_time_s
         return None if coarse else (factor, (action.high + action.low) / 2)
-
-    def _frames(self) -> Iterator[Frame]:
-        for number, first in enumerate(range(0, len(self._values), 2)):
-            yield _frame(
-                f"Values{number + 1}", 0x400 + number, True, dict.fromkeys(self._values[first : first + 2], "f4")
-            )
-        yield _frame("Identity", 0x6FE, True, {"gap": "u4"})
-        # Last, so that a new counter means that the whole sample has come.
-        yield _frame(
-            "Status", 0x6FF, True, {"counter": "u2", "code": "u2", "control": "u1", "ready": "u1", "done": "u1"}
-        )
-        *others, last = ((name, "i2" if name in self.scaling else "f4") for name in self.commands.values())
-        for number, first in enumerate(range(0, len(others), 2)):
-            yield _frame(f"Actions{number + 1}", 0x200 + number, False, dict(others[first : first + 2]))
-        yield _frame("Command", 0x100, False, dict([last], enable="u1", alive="u1"))
-        yield _frame("Drive", 0x110, False, {"seed": "u4", "start_s": "u4"})
-        yield _frame("Scenario", 0x111, False, {"cycle": "u1", "start": "u1", "request": "u1", "steps": "u4"})
-        yield _frame("Diagnosis", 0x112, False, {"clear": "u2"})
-
-
-def _frame(name: str, identifier: int, from_rig: bool, signals: dict[str, str]) -> Frame:
-    return Frame(name, identifier, from_rig, np.dtype([(signal, f"<{kind}") for signal, kind in signals.items()]))

@@ -26,6 +26,7 @@ from xilrl.protocol.drive import Drive as Cycle
 from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
+from xilrl.virtual.can_frames import Bus
 from xilrl.virtual.drive import Drive
 from xilrl.virtual.faults import Faults
 from xilrl.virtual.layout import BLOCK_ADDRESS, REBUILD, REBUILD_ADDRESS, RIG_ADDRESS, TICKS, Layout
@@ -64,6 +65,7 @@ class Machine:
         self._watchdog = CompiledWatchdog(signature.sample_time_s, folder)
         self.check = {} if "actions" in model.rig_file else plan_check(model, cycles[0] if cycles else None)
         self.layout = Layout(signature, self._warm_up(), has_reference=model.has_reference)
+        self.can = Bus(self.layout, model.gap.can)
         record = np.zeros(1, self.layout.memory)
         self.variables: Any = record[0]
         self.variables["gap"] = checksum

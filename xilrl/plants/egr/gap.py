@@ -118,7 +118,9 @@ class DieselGap(Hardware):
 
 def split_gap(tables: Tables, parameters: EgrParameters) -> tuple[DieselGap, Tables]:
     """And the tables that are the same for every plant. A sensor's delay lies behind the ECU, so it is among those."""
-    common = {key: value for key, value in tables.items() if key in ("actions", "rewards", "reset_s", "faults", "xcp")}
+    common = {
+        key: value for key, value in tables.items() if key in ("actions", "rewards", "reset_s", "faults", "xcp", "can")
+    }
     own = DieselGap.of({key: tables[key] for key in tables.keys() - common} | {"plant": parameters.model_dump()})
     common["sensors"] = {name: {"delay_s": sensor.delay_s} for name, sensor in own.sensors if sensor.delay_s}
     if isinstance(faults := common.get("faults"), list):

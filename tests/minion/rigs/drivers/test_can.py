@@ -1,6 +1,5 @@
 import time
 from collections import deque
-from contextlib import ExitStack, closing
 
 import can
 import numpy as np
@@ -9,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from xilrl import LinkError, XilrlError
-from xilrl.minion.rigs.drivers.can_bus import CanRig
 from xilrl.minion.rigs.drivers.can_inbox import Inbox
 from xilrl.virtual.can_server import CanServer
 
@@ -28,17 +26,8 @@ BA_DEF_ SG_ "GenSigStartValue" FLOAT -1000 100000;
 
 
 @pytest.fixture
-def connect(tmp_path):
-    """Gives the driver, and the other end of its bus."""
-    with ExitStack() as stack:
-
-        def connect(dbc=DBC, encoding="cp1252", **more):
-            (tmp_path / "bus.dbc").write_text(dbc, encoding)
-            bus = {"interface": "virtual", "channel": str(tmp_path)}
-            rig = stack.enter_context(closing(CanRig({"dbc": "bus.dbc", "node": "Us", "bus": bus | more}, tmp_path)))
-            return rig, stack.enter_context(can.Bus(**bus, preserve_timestamps=True))
-
-        yield connect
+def connect(on_can):
+    return lambda dbc=DBC, **more: on_can(dbc, **more)
 
 
 def state(raw, identifier=2, stamp=0.0):
@@ -57,7 +46,7 @@ def test_a_frame_ages_from_its_arrival_and_not_from_the_last_read(connect):
 
 
 def test_frames_that_a_filter_drops_do_not_hide_newer_ones(connect):
-    rig, other = connect(can_filters=[{"can_id": 2, "can_mask": 0x7FF}])
+    rig, other = connect(bus={"can_filters": [{"can_id": 2, "can_mask": 0x7FF}]})
     for frame in (state(100), *[state(0, identifier=9)] * 2000, state(200)):
         other.send(frame)
     assert rig.read(["State.heat"]).values == [2]

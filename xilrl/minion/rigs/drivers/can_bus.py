@@ -29,6 +29,7 @@ _SEND_TIMEOUT_S = 0.05
 _LATE = 1.5  # Of a message's cycle time: more than jitter, and less than a lost frame.
 _LINUX_BUS_OFF = 0x40  # CAN_ERR_BUSOFF in linux/can/error.h.
 _PHYSICAL = "check the bit rate, the termination, and that another node is there to acknowledge"
+_BUS_OFF = f"the adapter is bus-off: {_PHYSICAL}"
 _LIKE_A_CHECKSUM = re.compile(r"crc|che?c?k_?sum|chks", re.IGNORECASE)
 
 
@@ -78,6 +79,8 @@ class CanRig(Rig):
 
     def diagnose(self, names: Sequence[str], stale_s: float) -> str:
         with self._link(), self._bus.drained():
+            if self._bus.state == can.BusState.ERROR:
+                raise can.CanOperationError(_BUS_OFF)
             frames = [self._newest(name) for name in names]
             ages = self._overdue_s(names, frames)
             causes = [self._cause(*each, stale_s) for each in zip(names, frames, ages, strict=True)]
@@ -138,7 +141,7 @@ class CanRig(Rig):
         # Other interfaces raise by themselves, or show only error frames.
         linux = self._interface in ("socketcan", "socketcand")
         if linux and frame.is_error_frame and frame.arbitration_id & _LINUX_BUS_OFF:
-            raise can.CanOperationError(f"the adapter is bus-off: {_PHYSICAL}. Linux restarts it only with restart-ms")
+            raise can.CanOperationError(f"{_BUS_OFF}. Linux restarts it only with restart-ms")
         self._receiver.hear(frame, since)
 
     def _newest(self, name: str) -> Frame:

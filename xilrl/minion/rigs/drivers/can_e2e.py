@@ -28,7 +28,7 @@ class E2eOptions(Settings):
 
 
 class _Header(NamedTuple):
-    """In bytes, as in the AUTOSAR E2E protocol specification."""
+    """Of an AUTOSAR profile, in bytes."""
 
     size: int
     crc_at: int

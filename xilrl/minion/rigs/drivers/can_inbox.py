@@ -55,6 +55,10 @@ class WatchedBus:
             self._inbox.drain()
             yield
 
+    @property
+    def state(self) -> can.BusState:
+        return self._bus.state
+
     def send(self, frame: can.Message, timeout_s: float) -> None:
         with self._lock:
             self._bus.send(frame, timeout_s)

@@ -28,6 +28,10 @@ class Address(NamedTuple):
         to_it = self.destination == _NULL or heard.destination in (self.destination, _GLOBAL)
         return self.pgn == heard.pgn and self.source in (_NULL, _GLOBAL, heard.source) and to_it
 
+    def way(self, heard: "Address") -> "Address":
+        """What tells the senders that it covers apart. To be sent to us, and to be sent to all, is the same."""
+        return heard if self.destination == _NULL else heard._replace(destination=self.destination)
+
 
 class Packet(NamedTuple):
     address: Address

@@ -98,7 +98,7 @@ class Receiver:
                 self._heard.add(packet.address)
                 for address, stream in self._groups[packet.address.pgn]:
                     if address.covers(packet.address):
-                        stream.hear(packet.data, packet.since, packet.address)
+                        stream.hear(packet.data, packet.since, address.way(packet.address))
 
     def absence(self, message: Message, signal: Signal) -> str:
         """Why a signal has never come."""
