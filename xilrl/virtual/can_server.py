@@ -99,7 +99,7 @@ class CanServer:
     def _is_sound(self, message: Message, data: bytes) -> bool:
         if not (size := self._bus.header_bytes):
             return True
-        if not self._e2e("check")(data, message.data_id):
+        if not self._e2e("check")(bytearray(data), message.data_id):
             return False
         last, self._headers[message.name] = self._headers.get(message.name), data[:size]
         counts = 15 if self._bus.kind.e2e == 1 else 256

@@ -5,15 +5,12 @@ import time
 from contextlib import closing
 
 import pytest
-import tomli_w
 
-import xilrl
-from tests.minion.rigs.bench import HIDDEN, approve, edited, rig_job
-from tests.minion.rigs.drivers.xcp_rig import ECU, KINDS, serving
+from tests.minion.rigs.bench import approve, rig_job
+from tests.minion.rigs.drivers.xcp_rig import ECU, KINDS, assert_trains, serving
 from xilrl.minion.rigs.contract import RigContract
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.wired_bridge import WiredBridge
-from xilrl.runs.episodes import EpisodeStore
 
 pytestmark = pytest.mark.usefixtures("shared_builds")
 
@@ -50,13 +47,4 @@ def test_the_rig_is_in_charge_again_within_three_samples_of_a_fault(tmp_path, ki
 @pytest.mark.long
 @pytest.mark.parametrize(("xcp", "name"), [(ECU, PC), (KINDS["can"], TARGET)], ids=["daq with seed and key", "on can"])
 def test_training(tmp_path, xcp, name):
-    (gap := tmp_path / "gap.toml").write_text(tomli_w.dumps({"reset_s": 0.2, "xcp": xcp}))
-    (cycle := tmp_path / "short.csv").write_text("time [s],speed [km/h]\n0,0\n0.6,0\n")
-    algorithm = {"hidden": HIDDEN, "steps_per_cycle": 3, "minibatch": 2, "epochs": 1}
-    changes = {"algorithm": algorithm, "episodes.drive_cycles": [str(cycle)], "episodes.steps": 3, "stop.cycles": 1}
-    changes |= {"twin.fit_updates": 1, "twin.rounds": 1, "fleet.max_failures": 20}
-    with xilrl.virtual_rig(tmp_path / "rig", gap=gap, hidden=HIDDEN) as path:
-        rig = approve(edited(path.with_name(name), {"scenario.cycles.short": 0}))
-        assert xilrl.train("egr-hil", tmp_path / "run", rig=rig, overrides=changes).state == "finished"
-    stored = [kept.episode for kept in EpisodeStore(tmp_path / "run" / "episodes") if "-train-" in kept.job]
-    assert any(episode.steps >= 3 and episode.applied.any() for episode in stored)
+    assert_trains(tmp_path, name, xcp=xcp)

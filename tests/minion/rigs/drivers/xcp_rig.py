@@ -4,10 +4,14 @@ from contextlib import closing, contextmanager
 from threading import Event, Thread
 from types import SimpleNamespace
 
-from tests.minion.rigs.bench import HIDDEN
+import tomli_w
+
+import xilrl
+from tests.minion.rigs.bench import HIDDEN, approve, edited
 from tests.virtual.direct import machine_of
 from xilrl.minion.rigs.drivers.xcp import XcpRig
 from xilrl.minion.rigs.rig_file import RigFile
+from xilrl.runs.episodes import EpisodeStore
 from xilrl.virtual.files import write_files
 from xilrl.virtual.server import Server
 
@@ -41,3 +45,16 @@ def serving(folder, xcp, speed=10.0, **gap):
         finally:
             stop.set()
             thread.join()
+
+
+def assert_trains(tmp_path, name, **buses):
+    (gap := tmp_path / "gap.toml").write_text(tomli_w.dumps({"reset_s": 0.2, **buses}))
+    (cycle := tmp_path / "short.csv").write_text("time [s],speed [km/h]\n0,0\n0.6,0\n")
+    algorithm = {"hidden": HIDDEN, "steps_per_cycle": 3, "minibatch": 2, "epochs": 1}
+    changes = {"algorithm": algorithm, "episodes.drive_cycles": [str(cycle)], "episodes.steps": 3, "stop.cycles": 1}
+    changes |= {"twin.fit_updates": 1, "twin.rounds": 1, "fleet.max_failures": 20}
+    with xilrl.virtual_rig(tmp_path / "rig", gap=gap, hidden=HIDDEN) as path:
+        rig = approve(edited(path.with_name(name), {"scenario.cycles.short": 0}))
+        assert xilrl.train("egr-hil", tmp_path / "run", rig=rig, overrides=changes).state == "finished"
+    stored = [kept.episode for kept in EpisodeStore(tmp_path / "run" / "episodes") if "-train-" in kept.job]
+    assert any(episode.steps >= 3 and episode.applied.any() for episode in stored)

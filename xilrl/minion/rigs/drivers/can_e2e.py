@@ -76,6 +76,7 @@ class Protection:
             raise ValueError(f"the header of profile {options.profile} does not fit around {options.crc}")
         self.mask = reduce(int.__or__, (bits.mask(message.length) for bits in fields))
         """The bits that it fills."""
+        self.protect(bytes(message.length), self.counts.start)  # The library has its own limits on the length.
 
     def protect(self, data: bytes, count: int) -> bytes:
         options, at = self._options, self._crc_at
