@@ -1,12 +1,14 @@
 """Inject each fault into the virtual rig, in real time and through each driver, and see who is in charge.
 
 The minion is a process of its own that runs one job through the bridge, so that it can be killed and stalled.
+The name of a way, as an argument, measures only that one.
 """
 
 import json
 import multiprocessing
 import os
 import signal
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
@@ -25,7 +27,10 @@ from xilrl.plants.cycles.library import load_cycle
 from xilrl.protocol.job import Job, Scenario
 
 WAYS = {"XCP, on the target": "rig.toml", "XCP, on the PC": "rig-xcp-pc.toml", "CAN, on the PC": "rig-can.toml"}
-ON_THE_RIG = ("corrupt_weights", "silent_bus", "frozen_sensor", "nan")
+BUSES = {"CAN with E2E, on the PC": {"can": {"e2e": 1}}}
+WAYS |= dict.fromkeys(BUSES, "rig-can.toml")
+ON_CAN = ("bus_off", "bad_crc", "stuck_counter")
+ON_THE_RIG = ("corrupt_weights", "silent_bus", "frozen_sensor", "nan", *ON_CAN)
 PERIOD_S, AT_S, RESETS_OF_THE_CHECK = 0.2, 2.0, 2
 
 
@@ -68,22 +73,23 @@ def suffer(rig: Path, fault: str) -> str:
         struck_s = next(event["rig_s"] for event in log if event["event"] == "fault")
     else:
         struck_s = struck_unix_s - min(event["unix_s"] - event["rig_s"] for event in events(rig))
-    # On the PC, the first sample is the one after the hand-over.
-    lead_in_s = PERIOD_S * (RigFile.read(rig).settings.policy_on == "pc")
     sound_until_s = AT_S if fault in ON_THE_RIG else first["drive_s"]
     kept = episode.steps if episode else 0
-    damaged = int((np.arange(kept + 1) * PERIOD_S + lead_in_s >= sound_until_s - 1e-6).sum()) if kept else 0
+    damaged = int((np.arange(kept + 1) * PERIOD_S >= sound_until_s - 1e-6).sum()) if kept else 0
     low, high = back["commands"]
     return f"{(first['rig_s'] - struck_s) / PERIOD_S:.1f} | {low:.1f} to {high:.1f} | {kept} | {damaged}"
 
 
 def matrix(way: str) -> list[str]:
     kinds = ON_THE_RIG[WAYS[way] != "rig.toml" :]  # Weights travel only to a target.
+    kinds = [kind for kind in kinds if kind not in ON_CAN or "can" in BUSES.get(way, {})]
     # Corrupt weights end their job before its reset.
     resets = np.cumsum([RESETS_OF_THE_CHECK + 1, *(kind != "corrupt_weights" for kind in kinds)]).tolist()
     faults = [{"kind": kind, "at_s": AT_S, "reset": reset} for kind, reset in zip(kinds, resets, strict=False)]
     with TemporaryDirectory() as folder:
-        (gap := Path(folder, "gap.toml")).write_text(tomli_w.dumps({"reset_s": 0.4, "faults": faults}))
+        (gap := Path(folder, "gap.toml")).write_text(
+            tomli_w.dumps({"reset_s": 0.4, "faults": faults} | BUSES.get(way, {}))
+        )
         with xilrl.virtual_rig(folder, gap=gap) as path:
             require_passed(rig := path.with_name(WAYS[way]))
             return [f"| {way} | {fault} | {suffer(rig, fault)} |" for fault in (*kinds, "stalled", "killed")]
@@ -93,5 +99,5 @@ if __name__ == "__main__":
     print("| Way | Fault | Periods until the rig's controller is back | Commands, %/s | Steps kept | Damaged |")
     print("|---|---|---|---|---|---|")
     with ProcessPoolExecutor(len(WAYS), multiprocessing.get_context("spawn")) as pool:
-        for rows in pool.map(matrix, WAYS):
+        for rows in map(matrix, sys.argv[1:]) if sys.argv[1:] else pool.map(matrix, WAYS):
             print(*rows, sep="\n")

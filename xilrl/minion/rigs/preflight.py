@@ -44,10 +44,10 @@ def check_rig(
     with closing(Session(file, connect, clock, Event())) as session:
         whole = _with_references(file)
         with (wiring := Wiring(whole, session.wiring.rig, clock, Event())).explained():
-            samples, arrivals = _listen(wiring)
+            samples, arrivals, stale = _listen(wiring)
         noises = measure_noise(whole.signature, np.array([sample.signals for sample in samples]))
         findings = [Finding("variables", True, "all present, with the right units and ranges")]
-        findings += [*_judge(wiring, samples, arrivals), _frozen_sensors(whole, noises)]
+        findings += [*_judge(wiring, samples, arrivals, stale), _frozen_sensors(whole, noises)]
         if not actuate:
             return findings
         logbook = Logbook(file)
@@ -75,13 +75,15 @@ def _with_references(file: RigFile) -> RigFile:
     return file._replace(signature=signature.replace(observations=[*signature.observations, *bases], actions=actions))
 
 
-def _listen(wiring: Wiring) -> tuple[list[Sample], list[float]]:
-    """Samples under the rig's own controller, and when each arrived."""
-    samples, arrivals = [], []
+def _listen(wiring: Wiring) -> tuple[list[Sample], list[float], dict[float, str]]:
+    """Samples under the rig's own controller, when each arrived, and by their age what was wrong with stale ones."""
+    samples, arrivals, stale = [], [], {}
     for _ in range(max(NOISE_SAMPLES, round(1 / wiring.file.period_s), wiring.file.watch({}).longest_wait + 1)):
         samples.append(wiring.next_sample())
         arrivals.append(wiring.clock.now())
-    return samples, arrivals
+        if wiring.is_stale(age_s := samples[-1].age_s):
+            stale[age_s] = wiring.explain(f"a signal was {age_s:.3g} s old")
+    return samples, arrivals, stale
 
 
 def _frozen_sensors(file: RigFile, noises: Mapping[str, Noise]) -> Finding:
@@ -99,18 +101,21 @@ def _frozen_sensors(file: RigFile, noises: Mapping[str, Noise]) -> Finding:
     return Finding("frozen sensors", True, "; ".join(parts))
 
 
-def _judge(wiring: Wiring, samples: list[Sample], arrivals: list[float]) -> Iterator[Finding]:
+def _judge(
+    wiring: Wiring, samples: list[Sample], arrivals: list[float], stale: Mapping[float, str]
+) -> Iterator[Finding]:
     file, period, count = wiring.file, wiring.file.period_s, len(samples)
     take = Take(file.watch({}), plan_decisions(None, np.zeros((count, 1))))
     try:
-        take.add(np.array([sample.signals for sample in samples]))
-        oldest_s = max(sample.age_s for sample in samples)
-        if oldest_s > period:
-            raise InterruptionError(f"a signal was {oldest_s:.3g} s old")
+        with wiring.explained():
+            take.add(np.array([sample.signals for sample in samples]))
+        # A few may only have been seen late.
+        if stale and (max(stale) > period or sum(sample.age_s in stale for sample in samples) > count / 4):
+            raise InterruptionError(stale[max(stale)])
         held = f", and the slowest may be {wiring.hold_s:.3g} s old" * bool(wiring.hold_s)
         yield Finding("signals", True, f"in range and alive over {count} samples{held}")
     except (InterruptionError, TripError) as problem:
-        yield Finding("signals", False, wiring.explain(problem))
+        yield Finding("signals", False, str(problem))
     # Medians, because a sample that we saw late says little about the rig.
     intervals = np.diff(arrivals) / np.diff([sample.since(samples[0]) for sample in samples])
     measured = float(np.median(intervals))

@@ -132,7 +132,7 @@ class Wiring:
     def is_stale(self, age_s: float) -> bool:
         return age_s > _STALE * self.file.period_s
 
-    def explain(self, problem: Exception) -> str:
+    def explain(self, problem: Exception | str) -> str:
         """The problem, and what the driver knows of missing or invalid signals."""
         cause = self.rig.diagnose(self._names, _STALE * self.file.period_s)
         return f"{problem} ({cause})" if cause else str(problem)

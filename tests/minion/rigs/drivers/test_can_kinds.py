@@ -7,6 +7,7 @@ from contextlib import closing
 import cantools
 import pytest
 
+import xilrl
 from tests.minion.rigs.bench import approve, rig_job
 from tests.minion.rigs.drivers.xcp_rig import assert_trains, serving
 from xilrl.minion.rigs.contract import RigContract
@@ -55,6 +56,14 @@ def test_a_fault_is_named_and_the_rig_is_in_charge_again_within_three_samples(tm
         back = [event for event in rig.events if event["event"] in ("released", "timed_out")][-1]
     assert 0 <= back["rig_s"] - struck_s <= 0.6 + 1e-6
     assert (episode.ending, 4 <= episode.steps <= 7) == ("interrupted", True)
+
+
+def test_the_check_names_a_slow_message_whose_cycle_time_is_missing(tmp_path):
+    with serving(tmp_path, {}, speed=5.0, can={"slow": ["pedal"]}):
+        (dbc := tmp_path / "rig.dbc").write_text(dbc.read_text().replace('BA_ "GenMsgCycleTime"', 'BA_ "Other"'))
+        (signals,) = (found for found in xilrl.check_rig(tmp_path / "rig-can.toml") if found.subject == "signals")
+    assert not signals.passed
+    assert "connection.messages.Slow.cycle_s" in signals.text
 
 
 def test_training_with_e2e(tmp_path):

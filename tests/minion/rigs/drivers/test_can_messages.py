@@ -130,7 +130,8 @@ def test_a_slow_message_holds_for_its_cycle_and_one_of_the_first_s_rhythm_does_n
     ages = {name: rig.read(["Status.x", f"{name}.x"]).age_s for name in cycles}
     assert ages["Slow"] < 0.3 <= min(ages["Same"], ages["Untold"])
     assert rig.longest_hold_s([f"{name}.x" for name in cycles]) == 1.5
-    assert "set connection.messages.Untold.cycle_s" in rig.diagnose(["Status.x", "Slow.x", "Untold.x"], 0.29)
+    assert "set connection.messages.Untold.cycle_s" in rig.diagnose(["Status.x", "Slow.x", "Untold.x"], 0.2)
+    assert rig.diagnose(["Same.x", "Untold.x"], 0.1).startswith("Same last came")
 
 
 def test_silence_error_frames_and_short_frames_are_told_apart(on_can):

@@ -81,15 +81,14 @@ class CanRig(Rig):
         with self._link(), self._bus.drained():
             if self._bus.state == can.BusState.ERROR:
                 raise can.CanOperationError(_BUS_OFF)
-            frames = [self._newest(name) for name in names]
-            ages = self._overdue_s(names, frames)
-            causes = [self._cause(*each, stale_s) for each in zip(names, frames, ages, strict=True)]
             if errors := self._receiver.error_frames:
                 return f"the bus carries only error frames ({errors} in a row): {_PHYSICAL}"
             if not self._receiver.frames:
                 return "no frame at all has come: check connection.bus, the bit rate, and that the rig runs"
-        first = sorted(dict.fromkeys(filter(None, causes)), key=lambda cause: "rejected" not in cause)
-        return "; ".join(first[:2]) + f"; and {len(first) - 2} more" * (len(first) > 2)
+            frames = [self._newest(name) for name in names]
+            causes = list(dict.fromkeys(filter(None, map(self._fault, names, frames))))
+        more = f"; and {len(causes) - 2} more" * (len(causes) > 2)
+        return "; ".join(causes[:2]) + more or self._lateness(names, frames, stale_s)
 
     def write(self, values: Mapping[str, float]) -> None:
         queue: list[tuple[Sender, bytes | None]] = []  # The content of each sender's last frame is still open.
@@ -157,19 +156,27 @@ class CanRig(Rig):
         now = time.perf_counter()
         return [now - frame.since - self._hold_s(name, names[0]) for name, frame in zip(names, frames, strict=True)]
 
-    def _cause(self, name: str, frame: Frame, overdue_s: float, stale_s: float) -> str:
+    def _fault(self, name: str, frame: Frame) -> str:
         message, signal = self._signal(name)
         if rejection := self._receiver.streams[message].rejection:
             return f"the last frame of {message.name} was rejected, since {rejection}"
         if not frame.data:
             return self._receiver.absence(message, signal)
-        if overdue_s > stale_s:
-            advice = f"if it is that slow, set connection.messages.{message.name}.cycle_s"
-            return f"{message.name} last came {time.perf_counter() - frame.since:.3g} s ago ({advice})"
         if signal.physical(raw := signal.decode(frame.data)) is None:
             meaning = f"'{signal.codes[raw]}'" if raw in signal.codes else "an error or no value"
             return f"'{name}' has the raw value {raw}, which is beyond its range of {_span(signal)} and means {meaning}"
         return ""
+
+    def _lateness(self, names: Sequence[str], frames: Sequence[Frame], stale_s: float) -> str:
+        """Between two samples every frame ages, so they are held against the first."""
+        overdue = self._overdue_s(names, frames)
+        latest = int(np.argmax(overdue))
+        lags = overdue[latest] - overdue[0] > stale_s
+        if not (lags or overdue[0] > 2 * stale_s):
+            return ""
+        message, since = self._signal(names[latest * lags])[0], frames[latest * lags].since
+        advice = f": if it is that slow, set connection.messages.{message.name}.cycle_s" * lags
+        return f"{message.name} last came {time.perf_counter() - since:.3g} s ago{advice}"
 
     def _physical(self, name: str, data: bytes) -> float:
         if not data:

@@ -1,8 +1,8 @@
 """The CAN driver's `[connection]`, and what it adds to the DBC's messages."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import Field, JsonValue, NonNegativeFloat
+from pydantic import BeforeValidator, Field, JsonValue, NonNegativeFloat
 
 from xilrl.errors import XilrlError, suggest
 from xilrl.minion.rigs.drivers.can_e2e import E2eOptions, Protection
@@ -14,7 +14,7 @@ from xilrl.protocol.record import Settings
 class MessageOptions(Settings):
     """What is unset stays as the DBC has it."""
 
-    e2e: E2eOptions | Literal[False] | None = None
+    e2e: Annotated[E2eOptions | None, BeforeValidator(lambda value: {} if value is False else value)] = None
     cycle_s: NonNegativeFloat | None = None
     id: Annotated[int, Field(ge=0, lt=2**29)] | None = None
     bitrate_switch: bool | None = None
@@ -42,7 +42,8 @@ class CanOptions(Settings):
             if (options := self.messages.get(message.name)) and not message.flaw:
                 _amend(message, options)
                 try:
-                    protections |= {message: Protection(message, options.e2e)} if options.e2e else {}
+                    if options.e2e and options.e2e.model_fields_set:
+                        protections[message] = Protection(message, options.e2e)
                 except ValueError as error:
                     raise XilrlError(f"connection.messages.{message.name}.e2e cannot be used: {error}") from None
         return protections
