@@ -22,7 +22,7 @@ test-long: .venv/dev-installed
 
 # Needs wine, MinGW and micromamba.
 test-windows: .venv/dev-installed .venv/windows/installed
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m windows
+	$(BIN)/pytest -m windows
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check

@@ -2,14 +2,17 @@
 
 import hashlib
 import os
+import time
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from xilrl.errors import XilrlError
 
 MAX_TOML_BYTES = 2**22
+_SHARING_PATIENCE_S = 3.0
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -68,9 +71,10 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True, privat
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        draft.replace(path)
+        _replace(draft, path)
     except OSError:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
         raise
     if durable and os.name == "posix":  # Windows cannot open a folder, and NTFS journals the rename.
         folder = os.open(path.parent, os.O_RDONLY)
@@ -78,3 +82,18 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True, privat
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows replaces no file that is open. Readers, virus scanners and indexers let go of it after a moment."""
+    deadline = time.monotonic() + _SHARING_PATIENCE_S
+    while True:
+        try:
+            draft.replace(path)
+            return
+        except PermissionError as error:
+            if os.name != "nt":
+                raise
+            if time.monotonic() > deadline:
+                raise PermissionError(error.errno, "it is read-only, or open in another program", str(path)) from None
+            time.sleep(0.01)

@@ -320,6 +320,22 @@ def test_a_lock_out_stops_a_run_that_has_no_other_rig_with_its_reason(tmp_path, 
     assert (len(world.master.answers) == 20) is not alone
 
 
+def test_a_minion_that_leaves_gives_back_its_job_and_its_reason_outlasts_it(tmp_path):
+    world = World(tmp_path)
+    rig = Minion(world, "rig", 30)
+    world.run(5)
+    rig.conversation.leave("the minion was stopped")
+    assert rig.conversation.owes
+    rig.conversation.greet()
+    world.run(0.5)
+    assert not rig.conversation.owes
+    assert world.master.roster.members["rig"].assigned is None
+    rig.cut_until = float("inf")
+    world.run(60)
+    assert world.master.roster.awaited() == "waiting for rig, which has gone: the minion was stopped"
+    assert [incident.text for incident in world.master.roster.incidents] == ["the minion was stopped"]
+
+
 def test_a_minion_rests_once_idle_without_a_master_and_tells_the_next_no_stale_obstacle(tmp_path):
     world = World(tmp_path, jobs=2)
     rig = Minion(world, "rig", 30)

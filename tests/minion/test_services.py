@@ -15,7 +15,7 @@ NAMESPACES = {"": "http://schemas.microsoft.com/windows/2004/02/mit/task"}
 def test_odd_paths_stay_one_word_for_systemd():
     unit = systemd_unit("rig", ["/opt/my python", 'a"b\\c', "100%$HOME"], "/srv/50%", "lab").decode().splitlines()
     assert r'ExecStart="/opt/my python" "a\"b\\c" "100%%$$HOME"' in unit
-    assert {"WorkingDirectory=/srv/50%%", "Restart=always"} < set(unit)
+    assert {"WorkingDirectory=/srv/50%%", "Restart=always", "LimitRTPRIO=1"} < set(unit)
     with pytest.raises(XilrlError, match="line break"):
         systemd_unit("rig", ["x\nExecStartPre=rm"], "/", "lab")
 

@@ -38,8 +38,8 @@ class Windows:
         self.user_folder = user_folder
         self._started = []
 
-    def start(self, *command, env=None, **options):
-        """`options` are those of `Popen`. The process ends with the test."""
+    def start(self, *command, **options):
+        """It ends with the test. `options` are those of `Popen`, but Python does not start with a file as a stream."""
         variables = {
             "WIN_PD_OVERRIDE_LOCAL_APPDATA": on_windows(self.user_folder),  # For platformdirs.
             "PYTHONPATH": f"{on_windows(ROOT)};{on_windows(HOME / 'packages')}",
@@ -47,9 +47,9 @@ class Windows:
             "NUMBA_CACHE_DIR": on_windows(HOME / "numba"),
             "WINEPATH": on_windows(HOME / "python" / "Library" / "bin"),
         }
-        options = {"stdin": subprocess.DEVNULL, "start_new_session": True} | options
+        options = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL) | options
         process = subprocess.Popen(
-            ["wine", *map(on_windows, command)], env=_environment() | variables | (env or {}), **options
+            ["wine", *map(on_windows, command)], env=_environment() | variables, start_new_session=True, **options
         )
         self._started.append(process)
         return process

@@ -66,6 +66,20 @@ def test_a_lock_out_stops_the_run_with_its_reason_and_the_minion_goes_on_once_re
         assert xilrl.resume(lab.run).state == "finished"
 
 
+def test_the_master_is_told_why_a_minion_cannot_start(lab):
+    xilrl.invite("pc", lab.address, lab.folder / "ticket")
+    (lab.folder / "rig.toml").write_text("name = ")
+    with ThreadPoolExecutor() as pool:
+        master = pool.submit(xilrl.run_master, lab.config, lab.run, lab.address)
+        try:
+            lab.wait_for(master, "waiting for a minion")
+            with pytest.raises(XilrlError, match="not valid TOML"):
+                xilrl.run_minion(lab.folder / "ticket", rig=lab.folder / "rig.toml")
+            lab.wait_for(master, "rig.toml is not valid TOML")
+        finally:
+            xilrl.pause(lab.run)
+
+
 def test_the_time_of_a_killed_minion_is_booked_once_and_answers_no_job(lab, undisturbed):
     expected, steps = undisturbed
     lab.mishap("crash", steps - 100)

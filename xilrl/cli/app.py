@@ -15,7 +15,7 @@ import xilrl
 from xilrl.cli import display, sweep
 from xilrl.cli import options as o
 from xilrl.cli.comparison import show_comparison
-from xilrl.cli.console import printable, stdout_kept_clean
+from xilrl.cli.console import print_any_character, print_to_file, printable, stdout_kept_clean
 from xilrl.cli.diagnosis import show_diagnosis
 from xilrl.cli.evaluate import evaluate
 from xilrl.cli.pretrain import pretrain
@@ -174,8 +174,11 @@ def minion(
     plant: o.OwnPlant = None,
     rig: o.Rig = None,
     spool: Annotated[Path | None, Option(metavar="DIR", help="Default: in your data folder.")] = None,
+    log: Annotated[Path | None, Option(metavar="FILE", help="Add all output to this file.")] = None,
 ) -> None:
     """Serve the ticket's master until stopped."""
+    if log:
+        print_to_file(log)
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("xilrl").setLevel(logging.INFO)
     xilrl.run_minion(ticket, plant=plant, rig=rig, spool=spool)
@@ -234,7 +237,10 @@ app.add_typer(rig_commands, name="rig")
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    print_any_character()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform == "win32":
+        signal.signal(signal.SIGBREAK, signal.default_int_handler)
     try:
         app(prog_name="xilrl")
     except XilrlError as error:

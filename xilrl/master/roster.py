@@ -148,9 +148,11 @@ class Roster:
         ready = self.healthy()
         if self.validators() or any(member.assigned or member.busy for member in ready):
             return None
-        for member in self.members.values():
+        gone = (member for name, member in self._departed.items() if name not in self.members)
+        for member in (*self.members.values(), *gone):
             if member.outage and (member.rig is None or self.pins.rig is None or self.validates(member)):
-                return f"waiting for {member.name}: {member.obstacle}"
+                absence = "" if member.name in self.members else ", which has gone"
+                return f"waiting for {member.name}{absence}: {member.obstacle}"
         if awaited := self.pins.rig or (self.pins.minion and f"minion {self.pins.minion}"):
             remedy = " To go on with another rig, start a new stage with --from." if ready else ""
             return f"waiting for {awaited}, which drives this stage's validations.{remedy}".removesuffix(".")

@@ -9,7 +9,18 @@ from typing import NamedTuple
 from xilrl.errors import XilrlError
 from xilrl.minion.spool import Spool
 from xilrl.protocol.job import Stage, Task
-from xilrl.protocol.messages import HEARTBEAT_S, Assignment, Hello, Message, Obstacle, Receipt, Refusal, Welcome, encode
+from xilrl.protocol.messages import (
+    HEARTBEAT_S,
+    MAX_TEXT,
+    Assignment,
+    Hello,
+    Message,
+    Obstacle,
+    Receipt,
+    Refusal,
+    Welcome,
+    encode,
+)
 from xilrl.protocol.signature import Signature
 from xilrl.protocol.timing import RigIdentity
 
@@ -75,11 +86,19 @@ class Conversation:
         self._next_hello = clock()
         self._needed_until = -math.inf
         self._resting = True
+        self._awaits_answer = False
 
     @property
     def owes(self) -> bool:
-        """Whether a master that is there may still take something from the spool."""
-        return self._clock() < self._needed_until and bool(self._spool.jobs() or self._spool.lost())
+        """Whether a master that is there may still take something from the spool, or has not heard why we leave."""
+        spooled = self._clock() < self._needed_until and bool(self._spool.jobs() or self._spool.lost())
+        return spooled or self._awaits_answer
+
+    def leave(self, reason: str) -> None:
+        """Give back all jobs, and say why in every further hello."""
+        self._working.clear()
+        self._withdraw(Obstacle(reason=reason[:MAX_TEXT]))
+        self._awaits_answer = True
 
     def greet(self) -> None:
         spool, working = self._spool, tuple(filter(None, self._working))
@@ -98,12 +117,13 @@ class Conversation:
         return self._next_hello - self._clock()
 
     def lose_master(self) -> None:
-        self._needed_until = -math.inf
+        self._needed_until, self._awaits_answer = -math.inf, False
 
     def hear(self, message: Message) -> None:
         match message:
             case Welcome():
                 self._needed_until = self._clock() + _ABSENCE_S
+                self._awaits_answer &= message.task is None  # One without a task answers an earlier hello.
                 if message.task:
                     self._consider(message.task)
                 for result in message.resend:

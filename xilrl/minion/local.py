@@ -37,13 +37,14 @@ def rig_grace_s(signature: Signature) -> float:
 
 def start_child(module: str, orders: object, out: IO[bytes] | int, errors: IO[bytes] | None) -> subprocess.Popen[bytes]:
     """Run a module that calls `follow_parent`. Its orders go to standard input, so that no key touches the disk."""
+    ours = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "PYTHONIOENCODING": "utf-8"}
     process = subprocess.Popen(
         [sys.executable, "-P", "-X", "faulthandler", "-m", module],
         stdin=subprocess.PIPE,
         stdout=out,
         stderr=errors,
         bufsize=0,
-        env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        env={"OMP_NUM_THREADS": "1", **os.environ, **ours},
         # Ctrl-C is for the parent, which then ends its children. Each system ignores the other's option.
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
@@ -71,7 +72,7 @@ def follow_parent(grace_s: Callable[[Any], float] = lambda orders: GRACE_S) -> t
 
     def end_with_parent() -> None:
         """The pipe closes however the parent ends, `kill -9` included."""
-        while os.read(sys.stdin.fileno(), 1):
+        while os.read(pipe, 1):
             pass
         stop.set()
         time.sleep(grace_s(orders))
@@ -79,7 +80,12 @@ def follow_parent(grace_s: Callable[[Any], float] = lambda orders: GRACE_S) -> t
 
     if not (line := sys.stdin.readline()):
         return None
-    orders, stop = json.loads(line), Event()
+    orders, stop, pipe = json.loads(line), Event(), os.dup(sys.stdin.fileno())
+    if sys.platform == "win32":
+        # There, all that touches a pipe waits behind a pending read. OpenBLAS looks at standard input when it is
+        # loaded, and so would wait for ever: https://github.com/numpy/numpy/issues/24290
+        with Path(os.devnull).open("rb") as nothing:
+            os.dup2(nothing.fileno(), sys.stdin.fileno())
     Thread(target=end_with_parent, daemon=True).start()
     return orders, stop
 
@@ -140,7 +146,7 @@ class LocalMinions(OwnMinions[subprocess.Popen[bytes]]):
         if minion.poll() is None:
             return None
         end_child(minion)
-        log = self._log(ticket).read_text(errors="replace")
+        log = self._log(ticket).read_text(encoding="utf-8", errors="replace")
         if minion.returncode == REFUSED:
             raise RunStoppedError(f"minion {ticket.name} cannot go on: {log.rpartition('Error: ')[2].strip()}")
         return f"(status {minion.returncode}):\n{log[-3000:]}"

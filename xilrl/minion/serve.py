@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
@@ -41,29 +41,36 @@ _EXPLANATIONS = {
 
 def serve(ticket: Ticket, plant: str | None, spool_folder: Path, stop: Event, rig: str | Path | None = None) -> None:
     """Work for the ticket's master until `stop` is set. `plant` or `rig` replaces the plant that a run names."""
-    maker = find_plant(plant) if plant else _class_of(rig) if rig else None
+    maker = find_plant(plant) if plant else None
     if plant and maker and maker.stage == "hil":
-        maker, rig = _class_of(plant), plant
-    spool = Spool(spool_folder)
-    bridges = _bridges(rig, stop) if rig else None
+        rig = plant
+    spool, reason = Spool(spool_folder), None
     link = _Link(ticket, "hil" if rig else "mil", spool)
-    worker = Worker(maker, spool, bridges, stuck=link.report)
-    link.start()
     try:
-        while not stop.is_set():
-            try:
-                order = link.orders.get(timeout=0.2)  # Windows delivers Ctrl-C only between waits.
-            except Empty:
-                continue
-            if isinstance(order, Exception):
-                raise order
-            if outcome := worker.carry_out(order):
-                link.report(outcome)
+        maker, bridges = (_class_of(rig), _bridges(rig, stop)) if rig else (maker, None)
+        link.start()
+        with closing(Worker(maker, spool, bridges, stuck=link.report)) as worker:
+            _work(worker, link, stop)
+    except KeyboardInterrupt:
+        reason = None if stop.is_set() else "the minion was stopped on its own PC"
+        raise
+    except Exception as error:
+        reason = f"the minion has ended: {error if isinstance(error, XilrlError) else repr(error)}"
+        raise
     finally:
+        link.close(reason)
+
+
+def _work(worker: Worker, link: "_Link", stop: Event) -> None:
+    while not stop.is_set():
         try:
-            worker.close()
-        finally:
-            link.close()
+            order = link.orders.get(timeout=0.2)  # Windows delivers Ctrl-C only between waits.
+        except Empty:
+            continue
+        if isinstance(order, Exception):
+            raise order
+        if outcome := worker.carry_out(order):
+            link.report(outcome)
 
 
 def _class_of(rig: str | Path) -> PlantMaker | None:
@@ -86,6 +93,7 @@ class _Link(Thread):
         self.orders: SimpleQueue[Order | Exception] = SimpleQueue()
         self._outcomes: SimpleQueue[Outcome] = SimpleQueue()
         self._closing = Event()
+        self._reason: str | None = None
         self._address = ticket.address
         self._dialler = Dialler(ticket)
         self._conversation = Conversation(stage, spool, self._dialler.send, self.orders.put, time.monotonic)
@@ -96,9 +104,13 @@ class _Link(Thread):
         self._outcomes.put(outcome)
         self._dialler.wake()
 
-    def close(self) -> None:
+    def close(self, reason: str | None) -> None:
+        """The master is told the `reason`, since nobody may be looking at this PC."""
+        self._reason = reason
         self._closing.set()
         self._dialler.wake()
+        if self.ident is None:
+            self.start()
         self.join()
         self._dialler.close()
 
@@ -117,11 +129,17 @@ class _Link(Thread):
                 self._note(event)
             else:
                 self._hear(event)
+        self._pass_on_outcomes()
+
+    def _pass_on_outcomes(self) -> None:
         while not self._outcomes.empty():
             self._conversation.report(self._outcomes.get())
 
     def _take_leave(self) -> None:
         """Deliver what the last job has left, since this minion may not be started again."""
+        self._pass_on_outcomes()
+        if self._reason:
+            self._conversation.leave(self._reason)
         self._exchange(0.0)
         if self._conversation.owes:
             self._conversation.greet()

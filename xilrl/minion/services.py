@@ -25,6 +25,7 @@ def systemd_unit(name: str, command: Sequence[str], folder: str, user: str) -> b
         f"ExecStart={' '.join(map(_systemd_word, command))}",
         "Restart=always",
         "RestartSec=10",
+        "LimitRTPRIO=1",  # For the loop on a rig. Services do not read limits.conf.
         "KillSignal=SIGINT",
         "SuccessExitStatus=130",
         "",

@@ -36,7 +36,7 @@ def run_sweep(sweep: Sweep, watch: SweepWatch | None) -> None:
     if table.problem:
         raise XilrlError(f"{table.problem}.\nOnce that is put right, go on with `xilrl resume {sweep.folder}`")
     if process.returncode or not table.is_over:
-        ending = sweep.log_file.read_text(errors="replace")[-2000:]
+        ending = sweep.log_file.read_text(encoding="utf-8", errors="replace")[-2000:]
         raise RunStoppedError(f"Ray ended with status {process.returncode}. {sweep.log_file} ends with:\n{ending}")
 
 

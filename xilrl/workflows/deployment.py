@@ -79,6 +79,7 @@ def write_service(
     if plant:
         find_plant(plant)
         command += ["--plant", plant]
+    command += ["--log", str(Path.cwd() / f"xilrl-{name}.log")]
     on_windows = kind == "windows" if kind else os.name == "nt"
     path = Path(out) / f"xilrl-{name}.{'xml' if on_windows else 'service'}"
     if path.exists():

@@ -35,25 +35,29 @@ def model_description(version):
     )
 
 
+def build_cart(path, version, compiler, binary):
+    """`binary` is the library's place in the FMU's folder `binaries`."""
+    from fmpy.fmi2 import FMU2Slave
+    from fmpy.fmi3 import FMU3Slave
+
+    source, interface = SOURCE.read_text(), {2: FMU2Slave, 3: FMU3Slave}[version]
+    # FMPy insists on every function of the standard.
+    rest = [name for name in dir(interface) if name.startswith(f"fmi{version}") and not re.search(rf"{name}\b", source)]
+    code = source + "".join(f"int {name}(void) {{ return 0; }}\n" for name in rest)
+    library = path.with_name(Path(binary).name)
+    command = [compiler, "-shared", "-fPIC", f"-DFMI={version}", "-o", library, "-xc", "-"]
+    subprocess.run(command, input=code, text=True, check=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("modelDescription.xml", model_description(version))
+        archive.write(library, f"binaries/{binary}")
+
+
 @pytest.fixture(scope="session")
 def cart_fmus(tmp_path_factory):
     fmpy = pytest.importorskip("fmpy")
     if not shutil.which("gcc"):
         pytest.skip("the test FMUs are built with gcc")
-    from fmpy.fmi2 import FMU2Slave
-    from fmpy.fmi3 import FMU3Slave
-
-    folder, source = tmp_path_factory.mktemp("fmus"), SOURCE.read_text()
-    for version, interface, platform in ((2, FMU2Slave, fmpy.platform), (3, FMU3Slave, fmpy.platform_tuple)):
-        # FMPy insists on every function of the standard.
-        rest = [
-            name for name in dir(interface) if name.startswith(f"fmi{version}") and not re.search(rf"{name}\b", source)
-        ]
-        code = source + "".join(f"int {name}(void) {{ return 0; }}\n" for name in rest)
-        library = folder / f"cart{fmpy.sharedLibraryExtension}"
-        command = ["gcc", "-shared", "-fPIC", f"-DFMI={version}", "-o", library, "-xc", "-"]
-        subprocess.run(command, input=code, text=True, check=True)
-        with zipfile.ZipFile(folder / f"cart{version}.fmu", "w") as archive:
-            archive.writestr("modelDescription.xml", model_description(version))
-            archive.write(library, f"binaries/{platform}/{library.name}")
+    folder = tmp_path_factory.mktemp("fmus")
+    for version, platform in ((2, fmpy.platform), (3, fmpy.platform_tuple)):
+        build_cart(folder / f"cart{version}.fmu", version, "gcc", f"{platform}/cart{fmpy.sharedLibraryExtension}")
     return folder

@@ -1,5 +1,6 @@
 """Time, as the rig logic sees it."""
 
+import ctypes
 import gc
 import os
 import sys
@@ -9,7 +10,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
-_SWITCH_INTERVAL_S = 1e-4
+_SWITCH_INTERVAL_S = 1e-3 if sys.platform == "win32" else 1e-4  # Windows waits in whole milliseconds, or spins.
+# From Windows' winbase.h and processthreadsapi.h.
+_HIGH_PRIORITY_CLASS, _REALTIME_PRIORITY_CLASS = 0x80, 0x100
+_PROCESS_POWER_THROTTLING, _EXECUTION_SPEED, _IGNORE_TIMER_RESOLUTION = 4, 0x1, 0x4
 
 
 class Clock(NamedTuple):
@@ -43,7 +47,29 @@ def punctual(*, collecting: bool = False) -> Iterator[None]:
         for thread in threading.enumerate():
             if thread.native_id and _set_real_time(thread.native_id, True):
                 stack.callback(_set_real_time, thread.native_id, False)
+        _hurry_windows(stack)
         yield
+
+
+def _hurry_windows(stack: ExitStack) -> None:
+    """High priority, and waits that end to the millisecond instead of every 15.6, until `stack` is closed."""
+    if sys.platform == "win32":
+        kernel, timers, process = ctypes.windll.kernel32, ctypes.windll.winmm, ctypes.c_void_p(-1)
+
+        def exempt_from(throttling: int) -> None:
+            state = (ctypes.c_ulong * 3)(1, throttling, 0)  # The version, what we decide, and what of that is on.
+            kernel.SetProcessInformation(process, _PROCESS_POWER_THROTTLING, state, ctypes.sizeof(state))
+
+        # Windows 11 slows down a process without a visible window, and ignores its wish for a finer timer.
+        # Earlier ones refuse the second call.
+        exempt_from(_EXECUTION_SPEED)
+        exempt_from(_EXECUTION_SPEED | _IGNORE_TIMER_RESOLUTION)
+        stack.callback(exempt_from, 0)
+        if timers.timeBeginPeriod(1) == 0:
+            stack.callback(timers.timeEndPeriod, 1)
+        before = kernel.GetPriorityClass(process)
+        if before != _REALTIME_PRIORITY_CLASS and kernel.SetPriorityClass(process, _HIGH_PRIORITY_CLASS):
+            stack.callback(kernel.SetPriorityClass, process, before)
 
 
 def _set_real_time(thread: int, wanted: bool) -> bool:
