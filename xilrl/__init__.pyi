@@ -39,6 +39,7 @@ from xilrl.workflows.reporting import report as report
 from xilrl.workflows.rigs import check_rig as check_rig
 from xilrl.workflows.rigs import init_rig as init_rig
 from xilrl.workflows.rigs import release_rig as release_rig
+from xilrl.workflows.rigs import rig_variables as rig_variables
 from xilrl.workflows.rigs import run_virtual_rig as run_virtual_rig
 from xilrl.workflows.rigs import virtual_rig as virtual_rig
 from xilrl.workflows.sweeping import resume_sweep as resume_sweep

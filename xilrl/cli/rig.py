@@ -1,7 +1,8 @@
 """The commands under `xilrl rig`."""
 
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -16,17 +17,55 @@ app = typer.Typer(
 )
 
 RigArgument = Annotated[Path, Argument(metavar="RIG.toml", help="A rig file.")]
+Node = Annotated[str | None, Option(metavar="NAME", help="Our name in a DBC file, which decides what we can write.")]
+
+
+@app.command()
+def variables(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="A2L or DBC files.")],
+    node: Node = None,
+    as_json: o.Json = False,
+) -> None:
+    """List the variables that A2L or DBC files offer, and why any cannot be used."""
+    offers = xilrl.rig_variables(*files, node=node)
+    if as_json:
+        print(json.dumps(offers))
+        return
+    usable = [_row(name, offer) for name, offer in offers.items() if "problem" not in offer]
+    rows = [("Variable", "xilrl may", "Unit", "Factor", "Offset", "Address"), *usable] if usable else []
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines += [
+        f"{name} cannot be used, since {offer['problem']}" for name, offer in offers.items() if "problem" in offer
+    ]
+    print(printable("\n".join([*lines, f"{len(usable)} of {len(offers)} variables can be used."])))
+
+
+def _row(name: str, offer: dict[str, Any]) -> tuple[str, ...]:
+    address = f"{offer['address']:#x}" if "address" in offer else ""
+    return (
+        f"{name}[0..{offer['size'] - 1}]" if "size" in offer else name,
+        "write" if offer["writable"] else "read",
+        offer["unit"],
+        f"{offer['factor']:.9g}",
+        f"{offer['offset']:.9g}",
+        f"{address}, extension {offer['extension']}" if "extension" in offer else address,
+    )
 
 
 @app.command()
 def init(
     plant: Annotated[str, Argument(metavar="PLANT", help="The plant or config whose signals the rig serves.")],
     folder: Annotated[Path, Argument(metavar="[DIR]")] = Path(),
+    files: Annotated[
+        list[Path] | None, Option("--from", metavar="FILE", help="Draft the mapping from each such A2L, or one DBC.")
+    ] = None,
+    node: Node = None,
 ) -> None:
     """Write a rig file for hardware, and the list of variables that the rig must provide."""
-    rig, variables = xilrl.init_rig(plant, folder)
-    print(variables.read_text(encoding="utf-8"))
-    print(f"Wrote {rig} and {variables}. Fill in the lines marked TODO, then: xilrl rig check {rig}")
+    rig, listing = xilrl.init_rig(plant, folder, files=files or (), node=node)
+    print(listing.read_text(encoding="utf-8"))
+    print(f"Wrote {rig} and {listing}. Fill in the lines marked TODO, then: xilrl rig check {rig}")
 
 
 @app.command()

@@ -1,10 +1,10 @@
-"""Checking and releasing rigs, and running the virtual one."""
+"""Describing, checking and releasing rigs, and running the virtual one."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xilrl.config.loading import load_config, presets
 from xilrl.config.schema import Config
@@ -23,17 +23,29 @@ if TYPE_CHECKING:
     from xilrl.minion.rigs.preflight import Finding
 
 
-def init_rig(plant: str | Path, folder: str | Path = ".") -> list[Path]:
+def rig_variables(*files: str | Path, node: str | None = None) -> dict[str, dict[str, Any]]:
+    """What A2L and DBC files offer: for each name its `unit`, `factor`, `offset` and so on, or its `problem`.
+
+    `node` is our name in a DBC file, which decides what is `writable`.
+    """
+    from xilrl.minion.rigs.offers import Offers
+
+    return Offers([*map(Path, files)], node).variables
+
+
+def init_rig(
+    plant: str | Path, folder: str | Path = ".", *, files: Sequence[str | Path] = (), node: str | None = None
+) -> list[Path]:
     """Write a rig file for hardware, and the list of variables that the rig must provide. Returns the two files.
 
-    `plant` is a plant's name or a config.
+    `plant` is a plant's name or a config. The mapping is drafted from the rig's A2L or DBC `files`, if there are any.
     """
     from xilrl.minion.rigs.draft import draft_files
+    from xilrl.minion.rigs.offers import Offers
 
-    name = Path(str(plant).partition(".py:")[0]).stem
-    return write_new(
-        {Path(folder) / file: text for file, text in draft_files(name, resolve(_config_for(plant)).signature).items()}
-    )
+    name, offers = Path(str(plant).partition(".py:")[0]).stem, Offers([*map(Path, files)], node)
+    texts = draft_files(name, resolve(_config_for(plant)).signature, offers if files else None, Path(folder))
+    return write_new({Path(folder) / file: text for file, text in texts.items()})
 
 
 def check_rig(rig: str | Path, *, actuate: bool = False) -> list["Finding"]:

@@ -1,12 +1,16 @@
 """`xilrl rig init`: a first rig file, which is refused until its owner has filled in what only they know."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import tomli_w
 
 from xilrl.deploy.text import ascii_text, distinct, identifiers
+from xilrl.measurements.units import conversion, same_unit
+from xilrl.minion.rigs.draft_connection import draft_connection, quoted
+from xilrl.minion.rigs.offers import Offers
 from xilrl.policies.exploration import RIG_SHARE
 from xilrl.protocol.signals import Action, Observation
 from xilrl.protocol.signature import Signature
@@ -20,6 +24,12 @@ class _Variable(NamedTuple):
     access: str
     unit: str
     meaning: str
+
+
+class _Mapping(NamedTuple):
+    line: str
+    unit: str
+    """The variable's."""
 
 
 _HANDSHAKE = {
@@ -39,21 +49,18 @@ _HEAD = """\
 
 name = "{name}"   # Names the rig's logbook on this PC.
 policy_on = "pc"   # Or "target", with a [block]
-driver = "xcp"   # Or "can" or "xil", with their own [connection]
-
-[connection]
-# TODO host = ""
-# TODO port = 5555
-# TODO a2l = ["rig.a2l"]
-
+{connection}
 [safety]
 allow_untrained = false
 most_trips = 3   # Episodes in a row that may end badly before the rig is locked
 """
 
 
-def draft_files(name: str, signature: Signature) -> dict[str, str]:
-    """`signature` may be a run's. The file has the plant's, and names the variables that the run needs too."""
+def draft_files(name: str, signature: Signature, offers: Offers | None = None, folder: Path = Path()) -> dict[str, str]:
+    """`signature` may be a run's. The file has the plant's, and names the variables that the run needs too.
+
+    With `offers` it names only variables that those have. `folder` is where it will lie.
+    """
     corrects, signature = signature.is_residual, signature.of_plant
     variables = [*_HANDSHAKE.values(), *_SCENARIO.values()]
     wanted = [*identifiers(signal.name for signal in signature.measured)]
@@ -62,33 +69,65 @@ def draft_files(name: str, signature: Signature) -> dict[str, str]:
     wanted += [f"{word}_{end}" for word in identifiers(action.name for action in signature.actions) for end in ends]
     names = iter(distinct([*(variable.name for variable in variables), *wanted])[len(variables) :])
 
-    def variable(access: str, unit: str, meaning: str) -> str:
+    def mapping(key: str, access: str, unit: str, meaning: str, *aliases: str, scale: str | None = None) -> _Mapping:
         variables.append(_Variable(next(names), access, unit, meaning))
-        return variables[-1].name
+        return _mapping(key, variables[-1], offers, aliases, scale)
 
-    parts = [_HEAD.format(name=re.sub(r"[^a-z0-9]+", "-", f"{name[:70]} rig".lower()).strip("-"))]
+    rig_name = re.sub(r"[^a-z0-9]+", "-", f"{name[:70]} rig".lower()).strip("-")
+    parts = [_HEAD.format(name=rig_name, connection=draft_connection(offers, folder))]
     for table, entries in (("handshake", _HANDSHAKE), ("scenario", _SCENARIO)):
-        parts.append(tomli_w.dumps({table: {key: entry.name for key, entry in entries.items()}}))
+        parts.append(f"[{table}]\n" + "".join(_mapping(*entry, offers).line for entry in entries.items()))
     for signal in signature.measured:
-        channel = {"variable": variable("read", signal.unit, f"The observation {signal.name}"), "unit": signal.unit}
-        parts.append(tomli_w.dumps({"observations": {signal.name: channel}}) + "".join(_sensor_limits(signal)))
+        source = mapping("variable", "read", signal.unit, f"The observation {signal.name}")
+        parts.append(_channel("observations", signal.name, signal.unit, source) + "".join(_sensor_limits(signal)))
     for term in signature.plant_rewards:
-        source = variable("read", term.unit, f"The reward term {term.name}, as its mean over the last sample time")
-        channel_and_range = {"variable": source, "unit": term.unit, "low": -_ANY, "high": _ANY}
-        parts.append(tomli_w.dumps({"rewards": {term.name: channel_and_range}}))
+        meaning = f"The reward term {term.name}, as its mean over the last sample time"
+        source = mapping("variable", "read", term.unit, meaning, term.name)
+        parts.append(_channel("rewards", term.name, term.unit, source) + tomli_w.dumps({"low": -_ANY, "high": _ANY}))
     for action in signature.actions:
-        command = variable(
-            "write", action.unit, f"The action {action.name}. Apply it only while the watchdog is engaged"
-        )
-        readback = variable("read", action.unit, f"The {action.name} that is applied now, whoever commands it")
-        channel = {"variable": command, "readback": readback, "unit": action.unit}
+        meaning = f"The action {action.name}. Apply it only while the watchdog is engaged"
+        command = mapping("variable", "write", action.unit, meaning, action.name)
+        meaning = f"The {action.name} that is applied now, whoever commands it"
+        lines = [mapping("readback", "read", action.unit, meaning, scale=command.unit).line]
         meaning = f"What the rig's own controller asks of {action.name}, also while xilrl is in charge"
-        reference = f'reference = "{variable("read", action.unit, meaning) if corrects else next(names)}"'
-        reference = f"{'# ' * (not corrects)}{reference}   # The output of the rig's own controller, for a correction\n"
-        parts.append(tomli_w.dumps({"actions": {action.name: channel}}) + reference + "".join(_actuator_limits(action)))
+        reference = mapping("reference", "read", action.unit, meaning, scale=command.unit).line.rstrip()
+        if not corrects:  # The rig need not provide it.
+            variables.pop()
+            reference = f"# {reference.removeprefix('# TODO ')}"
+        lines += [f"{reference}   # The output of the rig's own controller, for a correction\n"]
+        parts.append(
+            "".join([_channel("actions", action.name, action.unit, command), *lines, *_actuator_limits(action)])
+        )
     parts.append("# The plant's signature, so that the rig's PC needs no copy of the plant.")
     parts.append(tomli_w.dumps({"signature": signature.model_dump(mode="json", exclude_defaults=True)}))
     return {"rig.toml": "\n".join(parts), "rig-variables.txt": _listing(variables, signature.sample_time_s)}
+
+
+def _mapping(
+    key: str, wanted: _Variable, offers: Offers | None, aliases: Sequence[str] = (), scale: str | None = None
+) -> _Mapping:
+    """A variable that is called as the list asks, or by an alias, is taken. Any other is only a guess for its owner.
+
+    `scale` is the very unit that it must have.
+    """
+    if offers is None:
+        return _Mapping(f"{key} = {quoted(wanted.name)}\n", wanted.unit)
+    names, written = [wanted.name, *aliases], wanted.access == "write"
+    if found := offers.match(names, wanted.unit, written=written):
+        unit = offers.variables[found]["unit"] or (wanted.unit if scale is None else scale)
+        if scale is None or same_unit(unit, scale):
+            return _Mapping(f"{key} = {quoted(found)}\n", unit)
+    # A stranger's variable that is merely called `enable` must not be written unasked.
+    is_status = key in (*_HANDSHAKE, *_SCENARIO)
+    first, *others = offers.guesses([*names, *[key] * is_status], wanted.unit, written=written) or [""]
+    more = f" Or {', '.join(map(quoted, others))}?" * bool(others)
+    return _Mapping(f"# TODO {key} = {quoted(first)}   # For {wanted.name}.{more}\n", wanted.unit)
+
+
+def _channel(table: str, name: str, unit: str, source: _Mapping) -> str:
+    way = conversion(source.unit, unit)
+    scaling = {} if same_unit(source.unit, unit) or not way else way._asdict()
+    return tomli_w.dumps({table: {name: {}}}) + source.line + tomli_w.dumps({"unit": source.unit, **scaling})
 
 
 def _sensor_limits(signal: Observation) -> Iterator[str]:
