@@ -36,10 +36,9 @@ def quoted(text: str) -> str:
 
 
 def _xcp(facts: ServerFacts) -> Iterator[str]:
-    if facts.master_ids:
-        yield from ('protocol = "can"   # With the identifiers of the A2L', _BUS)
-    else:
-        yield from (*_HOST, 'protocol = "tcp"   # Or "udp"')
+    protocol, *others = facts.protocols or ["tcp", "udp", "can"]
+    yield f'protocol = "{protocol}"' + f"   # Or {_any_of(others)}" * bool(others)
+    yield from [_BUS] if protocol == "can" else _HOST
     if facts.events:
         yield f'# event = ""   # For samples by DAQ, the one that ends a sample time: {_any_of(facts.events)}'
     if facts.key_libraries:

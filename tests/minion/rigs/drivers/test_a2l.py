@@ -132,6 +132,19 @@ def test_an_entry_comes_before_a_member_of_the_same_name(read):
     assert a2l.locate("my.rig.link.alive").address == 0x2000
 
 
+def test_a_type_that_is_defined_twice_has_the_narrower_limits_or_is_refused(read):
+    def locate(conversion, limits):
+        again = block("TYPEDEF_CHARACTERISTIC", f'c "again" VALUE r 0 {conversion} {limits}')
+        return read(
+            project(structure() + again + block("COMPU_METHOD", 'half "" LINEAR "" "" COEFFS_LINEAR 0.5 0'))
+        ).locate("my.rig.link.alive")
+
+    assert locate("NO_COMPU_METHOD", "0 100").variable[:3] == (True, 0, 100)
+    for other in (("NO_COMPU_METHOD", "9 999"), ("half", "0 100")):
+        with pytest.raises(XilrlError, match="in different ways"):
+            locate(*other)
+
+
 def test_limits_that_allow_no_value_make_it_read_only(read):
     variable = read(project(characteristic().replace("0 100", "0 -256"))).locate("x").variable
     assert variable[:3] == (False, 0, 65535)

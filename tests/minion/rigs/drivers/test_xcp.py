@@ -240,6 +240,36 @@ def test_optional_commands_may_be_missing_and_a_busy_server_is_asked_again(tmp_p
         exchange(rig, xcp)
 
 
+def test_a_request_after_ctrl_c_gets_its_own_answer(tmp_path):
+    def interrupt():
+        transport.get = get
+        raise KeyboardInterrupt
+
+    with serving(tmp_path, {}) as rig, rig.connect() as xcp:
+        transport = xcp._link._master.transport
+        get, transport.get = transport.get, interrupt
+        with pytest.raises(KeyboardInterrupt):
+            xcp.read(["xilrl.layout"])
+        assert xcp.read(["xilrl.capacity"]).values == [2000]
+
+
+def test_a_server_that_says_it_is_at_work_is_given_more_time(tmp_path, monkeypatch):
+    def at_work(self, data):
+        if data[4] != Command.SHORT_DOWNLOAD:
+            return hear(self, data)
+        late.append((time.monotonic() + 0.8, hear(self, data)))
+        return b""
+
+    def publish(self):
+        return b"" if not late else late.pop()[1] if time.monotonic() > late[0][0] else self.framed(b"\xfd\x05")
+
+    hear, late = XcpServer.hear, []
+    monkeypatch.setattr(XcpServer, "hear", at_work)
+    monkeypatch.setattr(XcpServer, "publish", publish)
+    with serving(tmp_path, {}) as rig, rig.connect(timeout_s=0.5) as xcp:
+        xcp.write({"rig.seed": 7})
+
+
 def test_daq_packets_do_not_keep_a_lost_answer_waiting(tmp_path, server):
     with serving(tmp_path, {"daq": "dynamic"}) as rig, rig.connect(timeout_s=0.5) as xcp:
         xcp.subscribe(SAMPLE, 0.02)

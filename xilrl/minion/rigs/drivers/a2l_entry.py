@@ -55,6 +55,15 @@ class Location(NamedTuple):
     def factor(self) -> float:
         return self.scaling.factor
 
+    def narrows(self, other: "Location") -> bool:
+        """Whether the two differ at most in their limits, and these are within the other's."""
+        ours, theirs = self.variable, other.variable
+        return (
+            theirs.low <= ours.low <= ours.high <= theirs.high
+            and self.scaling[:3] == other.scaling[:3]
+            and self == other._replace(variable=theirs._replace(low=ours.low, high=ours.high), scaling=self.scaling)
+        )
+
     def decode(self, content: bytes) -> Floats:
         raw = stored = np.frombuffer(content, self.dtype)
         if self.bit_mask:

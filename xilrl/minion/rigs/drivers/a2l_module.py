@@ -73,19 +73,20 @@ class Module:
     def _descend(self, route: Route, holder: Block, rest: str) -> Iterator[Route]:
         """`rest` is what follows the name of `holder`, which is an entry or a component."""
         index, rest = _INDEX.findall(rest)[0]
-        typedef = self._type_of(holder)
-        blocks = (holder, typedef) if typedef else (holder,)
-        route = Route((*route.blocks, *blocks), (*route.indices, int(index) if index else None))
-        if not rest:
-            yield route
-        for component in typedef.inner("STRUCTURE_COMPONENT") if typedef else ():
-            if rest.startswith(member := f".{component.words[0]}") and rest[len(member) :][:1] in ".[":
-                yield from self._descend(route, component, rest.removeprefix(member))
+        indices = (*route.indices, int(index) if index else None)
+        choices: list[tuple[Block, ...]] = [(holder, typedef) for typedef in self._types_of(holder)]
+        for blocks in choices or [(holder,)]:
+            onward = Route((*route.blocks, *blocks), indices)
+            if not rest:
+                yield onward
+            for component in blocks[-1].inner("STRUCTURE_COMPONENT"):
+                if rest.startswith(member := f".{component.words[0]}") and rest[len(member) :][:1] in ".[":
+                    yield from self._descend(onward, component, rest.removeprefix(member))
 
     def _members(self, holder: Block, within: tuple[Block, ...]) -> Iterator[str]:
         """A holder with a flaw stands for itself, so that its flaw is told."""
         try:
-            typedef, count = self._type_of(holder), math.prod(own_shape(holder))
+            typedef, count = self._types_of(holder)[0], math.prod(own_shape(holder))
         except (LookupError, ValueError):
             typedef, count = None, 1
         components = [found for found in typedef.inner("STRUCTURE_COMPONENT") if found.words] if typedef else []
@@ -97,9 +98,13 @@ class Module:
             for component in components:
                 yield from (f"{prefix}.{member}" for member in self._members(component, (*within, typedef)))
 
-    def _type_of(self, holder: Block) -> Block | None:
-        place = {"INSTANCE": 2, "STRUCTURE_COMPONENT": 1}.get(holder.kind)
-        return self.definition(holder.words[place], *_TYPEDEFS) if place else None
+    def _types_of(self, holder: Block) -> list[Block]:
+        """Generators name a member's type after the member, so that two structures may each define it."""
+        if not (place := {"INSTANCE": 2, "STRUCTURE_COMPONENT": 1}.get(holder.kind)):
+            return []
+        found = self._all(name := holder.words[place], *_TYPEDEFS)
+        is_value = found and all(typedef.kind != "TYPEDEF_STRUCTURE" for typedef in found)
+        return found if is_value else [self.definition(name, *_TYPEDEFS)]
 
     def _all(self, name: str, *kinds: str) -> list[Block]:
         return [block for block in self._named.get(name, ()) if block.kind in kinds]

@@ -47,11 +47,11 @@ class A2l:
         if not found:
             known = [other for module in self.modules for other in module.names()]
             raise XilrlError(f"the A2L has no variable '{name}': {suggest(name, known):.300}")
-        if len(found) > 1:
-            places = " and ".join(f"at {location.address:#x} in {module.label}" for location, module in found.items())
-            reason = f"the A2L describes '{name}' in different ways, {places}"
-            raise _UnusableError("", reason, "remove or rename all but one")
-        return next(iter(found))
+        if narrowest := next((one for one in found if all(one.narrows(other) for other in found)), None):
+            return narrowest
+        places = " and ".join(f"at {location.address:#x} in {module.label}" for location, module in found.items())
+        reason = f"the A2L describes '{name}' in different ways, {places}"
+        raise _UnusableError("", reason, "remove or rename all but one")
 
 
 class _UnusableError(Exception):

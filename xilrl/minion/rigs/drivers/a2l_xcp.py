@@ -1,14 +1,20 @@
 """What the IF_DATA of A2L files says about their XCP server."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
 
-from xilrl.errors import XilrlError
 from xilrl.minion.rigs.drivers.a2l_module import Module
 from xilrl.minion.rigs.drivers.a2l_syntax import Block, integer, string
 
+_TRANSPORTS = {"udp": "XCP_ON_UDP_IP", "tcp": "XCP_ON_TCP_IP", "can": "XCP_ON_CAN"}
+_NUMBER = re.compile(r"[0-9]{1,10}|0[xX][0-9a-fA-F]{1,8}")
+
 
 class ServerFacts(NamedTuple):
+    """A damaged entry is left out. It does no harm until it is needed, and is then named as missing."""
+
+    protocols: list[str]
     events: dict[str, int]
     master_ids: set[int]
     server_ids: set[int]
@@ -29,19 +35,18 @@ class ServerFacts(NamedTuple):
         def after(kind: str, keyword: str) -> list[str]:
             return [word for block in blocks(kind) for word in block.after(keyword)]
 
-        try:
-            return cls(
-                {string(e.words[0]): integer(e.words[2]) for daq in blocks("DAQ") for e in daq.inner("EVENT")},
-                set(map(integer, after("XCP_ON_CAN", "CAN_ID_MASTER"))),
-                set(map(integer, after("XCP_ON_CAN", "CAN_ID_SLAVE"))),
-                set(map(integer, after("DAQ_LIST_CAN_ID", "FIXED") + after("EVENT_CAN_ID_LIST", "FIXED"))),
-                any("MAX_DLC_REQUIRED" in block.words for block in blocks("CAN_FD")),
-                {integer(page.words[0]) for page in blocks("PAGE") if page.words[3] != "XCP_WRITE_ACCESS_NOT_ALLOWED"},
-                set(map(string, after("PROTOCOL_LAYER", "SEED_AND_KEY_EXTERNAL_FUNCTION"))) - {""},
-            )
-        except (IndexError, ValueError) as error:
-            reason = "a block is incomplete" if isinstance(error, IndexError) else error
-            raise XilrlError(f"the A2L's IF_DATA for XCP cannot be used, since {reason}: correct it") from None
+        events = [event.words for daq in blocks("DAQ") for event in daq.inner("EVENT")]
+        pages = [page.words for page in blocks("PAGE") if "XCP_WRITE_ACCESS_NOT_ALLOWED" not in page.words]
+        return cls(
+            [protocol for protocol, kind in _TRANSPORTS.items() if blocks(kind)],
+            {string(words[0]): number for words in events for number in _numbers(words[2:3])},
+            _numbers(after("XCP_ON_CAN", "CAN_ID_MASTER")),
+            _numbers(after("XCP_ON_CAN", "CAN_ID_SLAVE")),
+            _numbers(after("DAQ_LIST_CAN_ID", "FIXED") + after("EVENT_CAN_ID_LIST", "FIXED")),
+            any("MAX_DLC_REQUIRED" in block.words for block in blocks("CAN_FD")),
+            _numbers(word for words in pages for word in words[:1]),
+            set(map(string, after("PROTOCOL_LAYER", "SEED_AND_KEY_EXTERNAL_FUNCTION"))) - {""},
+        )
 
 
 def xcp_data(block: Block) -> Iterator[Block]:
@@ -53,3 +58,7 @@ def allowed_events(entry: Block) -> frozenset[int]:
     events = (event for data in xcp_data(entry) for event in data.descendants("DAQ_EVENT"))
     lists = (block for event in events for block in (event, *event.inner("FIXED_EVENT_LIST", "AVAILABLE_EVENT_LIST")))
     return frozenset(integer(word) for block in lists for word in block.after("EVENT"))
+
+
+def _numbers(words: Iterable[str]) -> set[int]:
+    return {integer(word) for word in words if _NUMBER.fullmatch(word)}

@@ -23,6 +23,7 @@ from xilrl.minion.rigs.drivers.xcp_unlock import unlock
 from xilrl.minion.rigs.rig import LinkError, Reading, Rig, Variable
 from xilrl.protocol.record import Floats
 
+_LEAST_PACKET = 8
 _OVERDUE, _ABSENT = 1.2, 10  # Periods since the last sample of a DAQ list.
 
 
@@ -57,6 +58,8 @@ class XcpRig(Rig):
         try:
             if link.properties.bytesPerElement != 1:
                 raise XilrlError(f"the XCP server at {link.where} does not address bytes: use another driver")
+            if self._packet < _LEAST_PACKET:
+                raise XilrlError(f"the server at {link.where} has packets that are too small for XCP: check the port")
             if event is not None and not link.properties.supportsDaq:
                 raise XilrlError(f"the XCP server at {link.where} has no DAQ: remove connection.event")
             key = folder / settings.seed_and_key if settings.seed_and_key else None

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 import can
-from pyxcp.transport.can import CAN_EXTENDED_ID, MAX_11_BIT_IDENTIFIER
+from pyxcp.transport.can import CAN_EXTENDED_ID, MAX_11_BIT_IDENTIFIER, MAX_29_BIT_IDENTIFIER
 
 from xilrl.errors import XilrlError
 from xilrl.minion.rigs.drivers.a2l_xcp import ServerFacts
@@ -58,4 +58,6 @@ def _identifier(key: str, stated: int | None, described: Collection[int]) -> int
 
 
 def _marked(number: int) -> int:
+    if number & ~CAN_EXTENDED_ID > MAX_29_BIT_IDENTIFIER:
+        raise XilrlError(f"{number:#x} is no CAN identifier: correct the rig file or the A2L")
     return number | (CAN_EXTENDED_ID if number > MAX_11_BIT_IDENTIFIER else 0)

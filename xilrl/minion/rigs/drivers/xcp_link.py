@@ -41,8 +41,13 @@ class _Listener:
     def __init__(self) -> None:
         self.on_daq: Callable[[bytes, int, float], None] = lambda packet, counter, stamp_s: None
         self.pending_at = -float("inf")
+        self.stream: socket.socket | None = None
 
     def feed(self, category: Any, counter: int, stamp_ns: int, packet: bytes) -> None:
+        # A server with Nagle's algorithm holds a sample back until we acknowledge, which the system puts off by 40 ms.
+        if self.stream and category != FrameCategory.CMD and (option := getattr(socket, "TCP_QUICKACK", None)):
+            with suppress(OSError):
+                self.stream.setsockopt(socket.IPPROTO_TCP, option, 1)
         if category == FrameCategory.DAQ:
             self.on_daq(bytes(packet), counter, stamp_ns * 1e-9)
         elif category == FrameCategory.EVENT and packet[1:2] == bytes([Event.EV_CMD_PENDING]):
@@ -62,7 +67,7 @@ class XcpLink:
             try:
                 bus = self._open(options, facts, stack)
                 self._insist(self._master.connect, time.perf_counter() + self._timeout_s)
-            except (XcpTimeoutError, XcpResponseError, ConstructError, OSError, CanError) as error:
+            except (XcpTimeoutError, XcpResponseError, ConstructError, OSError, CanError, UnicodeError) as error:
                 raise LinkError(
                     f"no XCP server answers at {self.where} ({_brief(error)}): "
                     "check that the rig runs, and that no other tool is connected to it"
@@ -97,7 +102,7 @@ class XcpLink:
                     wait_s = 1.2 * (time.perf_counter() - started)  # It may be slow, and have lost nothing.
         except (XcpTimeoutError, OSError, CanError) as error:
             self._failure = f"the XCP server at {self.where} does not answer ({_brief(error)})"
-        except ConstructError:
+        except (ConstructError, IndexError):
             self._failure = f"the XCP server at {self.where} gave a damaged answer to {self._master.service.name}"
         raise LinkError(self._failure)
 
@@ -134,6 +139,8 @@ class XcpLink:
         transport.get = self._next_answer
         if bus:  # It would put a second identification field before the packets of a list with its own identifier.
             transport.can_id_pid_map.clear()
+        if options.protocol == "tcp" and options.event is not None:
+            self.listener.stream = transport.sock
         transport.connect()
         return bus
 

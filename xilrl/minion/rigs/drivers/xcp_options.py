@@ -6,7 +6,7 @@ from pydantic import Field, JsonValue, PositiveFloat, model_validator
 
 from xilrl.protocol.record import Settings
 
-_CanId = Annotated[int, Field(ge=0, lt=0xA000_0000)]
+_CanId = Annotated[int, Field(ge=0)]
 _ETHERNET, _CAN = {"host", "port"}, {"bus", "master_id", "server_id"}
 
 
