@@ -29,6 +29,16 @@ from xilrl.protocol.job import Job, Scenario
 WAYS = {"XCP, on the target": "rig.toml", "XCP, on the PC": "rig-xcp-pc.toml", "CAN, on the PC": "rig-can.toml"}
 BUSES = {"CAN with E2E, on the PC": {"can": {"e2e": 1}}}
 WAYS |= dict.fromkeys(BUSES, "rig-can.toml")
+ECU = {"daq": "dynamic", "seed_and_key": True, "pages": True, "extension": 1}
+SERVERS = {
+    "TCP": ECU | {"one_client": True},
+    "UDP": ECU | {"protocol": "udp", "loss": 0.02, "packet_bytes": 32},
+    "CAN": ECU | {"protocol": "can"},
+    "CAN FD": ECU | {"protocol": "can_fd", "daq": "static"},
+}
+for protocol, server in SERVERS.items():
+    for place, name in (("target", "rig.toml"), ("PC", "rig-xcp-pc.toml")):
+        WAYS[way := f"ECU on {protocol}, on the {place}"], BUSES[way] = name, {"xcp": server}
 ON_CAN = ("bus_off", "bad_crc", "stuck_counter")
 ON_THE_RIG = ("corrupt_weights", "silent_bus", "frozen_sensor", "nan", *ON_CAN)
 PERIOD_S, AT_S, RESETS_OF_THE_CHECK = 0.2, 2.0, 2
@@ -98,6 +108,6 @@ def matrix(way: str) -> list[str]:
 if __name__ == "__main__":
     print("| Way | Fault | Periods until the rig's controller is back | Commands, %/s | Steps kept | Damaged |")
     print("|---|---|---|---|---|---|")
-    with ProcessPoolExecutor(len(WAYS), multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(3, multiprocessing.get_context("spawn")) as pool:
         for rows in map(matrix, sys.argv[1:]) if sys.argv[1:] else pool.map(matrix, WAYS):
             print(*rows, sep="\n")

@@ -10,29 +10,21 @@ import numpy as np
 from xilrl.virtual.can_frames import Message
 from xilrl.virtual.layout import TICKS
 from xilrl.virtual.machine import Machine
+from xilrl.virtual.socketcand import Socketcand
 
-_LONGEST_COMMAND = 300
 _BUS_OFF = 0x40  # The class of a Linux error frame.
 _LARGEST_DELTA = 2
 
 
-class CanServer:
+class CanServer(Socketcand):
     """One connection. Its E2E is the library's own, and shares no code with the driver's."""
-
-    greeting = b"< hi >"
 
     def __init__(self, machine: Machine) -> None:
         self._machine, self._bus = machine, machine.can
         self._incoming = {message.identifier: message for message in self._bus.messages if not message.from_rig}
-        self._buffer = b""
         self._quiet_until: int | None = None
         self._headers: dict[str, bytes] = {}
         """Of each message's last frame."""
-
-    def hear(self, data: bytes) -> bytes:
-        *commands, rest = (self._buffer + data).split(b">")
-        self._buffer = rest[-_LONGEST_COMMAND:]
-        return b"".join(self._answer(command.decode("ascii", "replace").split()[1:]) for command in commands)
 
     def publish(self) -> bytes:
         """This sample's frames."""
@@ -64,20 +56,9 @@ class CanServer:
             yield data
 
     def _answer(self, words: list[str]) -> bytes:
-        match words:
-            case ["open", _]:
-                return b"< ok >"
-            case ["rawmode"]:
-                # python-can takes a frame that arrives together with this reply for a part of it.
-                self._quiet_until = self._machine.ticks + 2 * TICKS
-                return b"< ok >"
-            case ["send", identifier, _, *data]:
-                try:
-                    self._receive(int(identifier, 16), bytes(int(byte, 16) for byte in data))
-                    return b""
-                except ValueError:
-                    pass
-        return b"< error unknown command >"
+        if words == ["rawmode"]:  # python-can takes a frame that arrives together with the reply for a part of it.
+            self._quiet_until = self._machine.ticks + 2 * TICKS
+        return super()._answer(words)
 
     def _receive(self, identifier: int, data: bytes) -> None:
         machine, message = self._machine, self._incoming.get(identifier)

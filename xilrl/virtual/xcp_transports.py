@@ -5,11 +5,11 @@ import time
 from contextlib import suppress
 
 from xilrl.virtual.machine import Machine
+from xilrl.virtual.socketcand import Socketcand
 from xilrl.virtual.xcp_packets import Command, padded
 from xilrl.virtual.xcp_server import Ecu, XcpServer
 
 MASTER_ID, SERVER_ID = 0x7E0, 0x7E1
-_LONGEST_COMMAND = 300
 
 
 class XcpOnUdp:
@@ -42,31 +42,17 @@ class XcpOnUdp:
         return self._ecu.random.random() < self._machine.model.gap.xcp.loss
 
 
-class XcpOnCan:
-    """One connection to a bus of its own, in socketcand's raw mode."""
-
-    greeting = b"< hi >"
+class XcpOnCan(Socketcand):
+    """On a bus of its own."""
 
     def __init__(self, machine: Machine, ecu: Ecu) -> None:
-        self._session, self._buffer = XcpServer(machine, ecu), b""
-
-    def hear(self, data: bytes) -> bytes:
-        *commands, rest = (self._buffer + data).split(b">")
-        self._buffer = rest[-_LONGEST_COMMAND:]
-        return b"".join(self._answer(command.decode("ascii", "replace").split()[1:]) for command in commands)
+        self._session = XcpServer(machine, ecu)
 
     def publish(self) -> bytes:
         return _frames(self._session.sample())
 
-    def _answer(self, words: list[str]) -> bytes:
-        match words:
-            case ["open", _] | ["rawmode"]:
-                return b"< ok >"
-            case ["send", identifier, _, *data]:
-                with suppress(ValueError):
-                    packet = bytes(int(byte, 16) for byte in data)
-                    return _frames(self._session.answer(packet)) if int(identifier, 16) == MASTER_ID else b""
-        return b"< error unknown command >"
+    def _receive(self, identifier: int, data: bytes) -> bytes | None:
+        return _frames(self._session.answer(data)) if identifier == MASTER_ID else None
 
 
 def _frames(packets: list[bytes]) -> bytes:
