@@ -7,7 +7,7 @@ PIP := bin/python -m pip install --quiet --constraint constraints.txt
 TORCH_CPU_INDEX ?= https://download.pytorch.org/whl/cpu
 TORCH := $(shell grep '^torch==' constraints.txt)
 
-.PHONY: install demo test test-long test-windows lint docs bench suite
+.PHONY: install demo test test-long test-windows test-xil lint docs bench suite
 
 install: .venv/master-installed
 
@@ -15,14 +15,18 @@ demo: install
 	$(BIN)/xilrl train egr --out runs/demo-$$(date +%Y%m%d-%H%M%S)
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not long and not windows"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not (long or windows or xil)"
 
 test-long: .venv/dev-installed
-	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "long and not windows"
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "long and not (windows or xil)"
 
 # Needs wine, MinGW and micromamba.
 test-windows: .venv/dev-installed .venv/windows/installed
 	$(BIN)/pytest -m windows
+
+# Needs micromamba.
+test-xil: .venv/dev-installed .venv/mono/bin/mcs
+	$(BIN)/pytest -m xil
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check
@@ -75,3 +79,7 @@ endef
 
 .venv/windows/installed: pyproject.toml constraints.txt tests/windows/wine.py | .venv/dev-installed
 	$(BIN)/python -m tests.windows.wine
+
+# Debian's Mono 6.8 aborts under pythonnet.
+.venv/mono/bin/mcs: | .venv/dev-installed
+	micromamba create --quiet --yes --override-channels --channel conda-forge --prefix $(CURDIR)/.venv/mono mono=6.12.0.199

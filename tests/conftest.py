@@ -6,6 +6,7 @@ import hypothesis
 import pytest
 
 from tests.windows import wine
+from tests.xil import stand_in
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Unless this is set before its import, onnxruntime reports to its maker.
 # A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
@@ -36,8 +37,24 @@ def windows(_wine, tmp_path_factory):
         yield pc
 
 
+@pytest.fixture(scope="session")
+def _mono(tmp_path_factory):
+    if reason := stand_in.missing():
+        pytest.skip(reason)
+    return stand_in.build(tmp_path_factory.mktemp("assemblies"))
+
+
+@pytest.fixture
+def xil(_mono, tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("xil")
+    for name, value in (_mono | {"PROGRAMDATA": str(folder)}).items():
+        monkeypatch.setenv(name, value)
+    with closing(stand_in.StandIn(folder)) as server:
+        yield server
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "windows" in item.fixturenames:
-            item.add_marker("windows")
+        for name in {"windows", "xil"}.intersection(item.fixturenames):
+            item.add_marker(name)

@@ -1,11 +1,9 @@
-import sys
 from functools import cache
-from pathlib import Path
 
 import pytest
 
 import xilrl
-from tests.minion.rigs.bench import HIDDEN, Bench, edited
+from tests.minion.rigs.bench import HIDDEN, Bench
 from xilrl.deploy import compiled_block, compiler, watchdog
 
 
@@ -38,15 +36,5 @@ def live_rig(tmp_path_factory):
     """The folder of a virtual rig that runs in real time, in a process of its own."""
     folder = tmp_path_factory.mktemp("live")
     (gap := folder / "gap.toml").write_text("reset_s = 0.2")
-    with xilrl.virtual_rig(folder, gap=gap, hidden=HIDDEN) as path:
-        connection = {"vendor": "xilrl", "product": "stand-in", "version": "1", "port_config": "rig.toml"}
-        edited(path, {"driver": "xil", "connection": connection}, "rig-xil.toml")
+    with xilrl.virtual_rig(folder, gap=gap, hidden=HIDDEN):
         yield folder
-
-
-@pytest.fixture
-def xil_stand_in(monkeypatch):
-    """In front of pythonnet, here and in the minions that this process starts."""
-    monkeypatch.syspath_prepend(Path(__file__).with_name("xil_stand_in"))
-    yield
-    sys.modules.pop("clr", None)

@@ -141,8 +141,8 @@ class ToyRig(Rig):
             raise LinkError("the toy rig does not answer")
 
     def describe(self, name):
-        if name == "xilrl.additions":
-            return Variable(False, size=len(self._member(name)))
+        if name.startswith("xilrl."):
+            return Variable(True, size=len(self._member(name)))
         if name not in self.values:
             raise XilrlError(f"there is no {name}")
         return Variable(True, resolution=self.resolution * name.startswith("command"), offset=0.3 * self.resolution)

@@ -201,7 +201,7 @@ def _takeover(session: Session, attempt: Attempt) -> Finding:
             block.start(1000, attempt.job.scenario) if block else wiring.start_drive()
             wiring.next_sample()
             wiring.command(enable, actions)
-            last = wiring.sample()
+            silent_since, last = wiring.clock.now(), wiring.sample()
             if last.control != Control.ENGAGED and last.code:
                 text = (
                     f"the rig set trouble code {last.code:#06x} while the actuators were held. Is each fallback safe?"
@@ -211,6 +211,8 @@ def _takeover(session: Session, attempt: Attempt) -> Finding:
                 return Finding("takeover", False, "the rig did not stay with our commands: check enable and alive")
             while (sample := wiring.next_sample()).control == Control.ENGAGED:
                 if sample.since(last) >= _TAKEOVER_SAMPLES:
+                    wiring.clock.sleep_until(silent_since + _TAKEOVER_SAMPLES * wiring.file.period_s)
+                    sample = wiring.sample()  # Over a slow link, our last command came well after its sample.
                     break
             if sample.control != Control.TIMED_OUT or sample.since(last) > _TAKEOVER_SAMPLES:
                 text = f"the watchdog did not time out within {_TAKEOVER_SAMPLES} samples: check how the rig calls it"

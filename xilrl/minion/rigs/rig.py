@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,6 +42,9 @@ class Reading(NamedTuple):
 
 class Rig(ABC):
     """A connection to a rig, in the rig's physical units. `RigContract` tests what is promised here."""
+
+    takes_two_threads = False
+    """Whether a second thread may `write` while the first is in another call."""
 
     @abstractmethod
     def __init__(self, options: Mapping[str, Any], folder: Path) -> None:
@@ -82,3 +86,14 @@ class Rig(ABC):
 
     def write_array(self, name: str, values: Floats) -> None:
         raise XilrlError(f'{type(self).__name__} cannot write arrays: set policy_on = "pc"')
+
+
+class CapturingRig(Rig):
+    """A rig that can tell every value that a variable takes."""
+
+    @abstractmethod
+    def recording(self, names: Sequence[str]) -> AbstractContextManager[Callable[[], Floats]]:
+        """Gives a function for the samples since its last call, up to the one that `read` has shown last.
+
+        Each is a row, with a column for each element of these variables.
+        """

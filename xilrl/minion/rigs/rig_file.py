@@ -115,8 +115,25 @@ class TroubleCodes(Settings):
 class Block(Settings):
     hidden: list[PositiveInt]
     prefix: str = "xilrl."
+    parameters: str | None = None
+    """In place of the prefix, the path of each member that the minion writes, with `{}` for its name."""
+    signals: str | None = None
+    """The same for those that it only reads."""
+    paths: dict[str, str] = Field(default_factory=dict)
+    """For members that follow neither."""
     rebuild: str | None = None
     """A variable that only a virtual rig has. It takes a run's additions, and builds the block for them."""
+
+    @model_validator(mode="after")
+    def _patterns_name_the_member(self) -> Self:
+        for key, pattern in (("parameters", self.parameters), ("signals", self.signals)):
+            if pattern is not None and "{}" not in pattern:
+                raise ValueError(f"{key} needs {{}} in the place of a member's name")
+        return self
+
+    def path(self, member: str, *, written: bool = False) -> str:
+        pattern = self.parameters if written else self.signals
+        return self.paths.get(member) or (pattern.replace("{}", member) if pattern else self.prefix + member)
 
 
 class Check(Settings):

@@ -11,10 +11,11 @@ from xilrl.minion.rigs.attempt import Attempt
 from xilrl.minion.rigs.clock import Clock
 from xilrl.minion.rigs.guard import warm_up
 from xilrl.minion.rigs.pc_loop import run_on_pc
+from xilrl.minion.rigs.remote_block import RemoteBlock, as_built
 from xilrl.minion.rigs.rig import LinkError, Rig
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.take import InterruptionError, TripError
-from xilrl.minion.rigs.target import RemoteBlock, as_built, run_on_target
+from xilrl.minion.rigs.target import run_on_target
 from xilrl.minion.rigs.wiring import Wiring
 from xilrl.protocol.signature import Signature
 

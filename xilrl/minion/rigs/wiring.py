@@ -1,7 +1,7 @@
 """A connected rig in the signature's terms: samples in, commands out."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import IntEnum
 from threading import Event
@@ -89,6 +89,7 @@ class Wiring:
         self._offsets = np.array([channel.offset for _, channel in read])
         self._references = {n: a.reference_sensor for n, a in enumerate(self._actuators) if a.reference}
         self._sensors, self._limits, self._alive = len(sensors), file.limits, 0
+        self.fed_at = -math.inf
         if self._handshake.virtual and any(self._unmet(_Need("", self._handshake.virtual))):
             raise XilrlError(f"{file.path} is a virtual rig's file, and this rig is none: begin with `xilrl rig init`")
         if problems := [problem for need in self._needs() for problem in self._unmet(need)]:
@@ -168,8 +169,13 @@ class Wiring:
         values = {}
         if actions is not None:
             values = {a.variable: a.to_rig(value) for a, value in zip(self._actuators, actions.tolist(), strict=True)}
+        self.feed(values | {self._handshake.enable: enable})
+
+    def feed(self, values: Mapping[str, float] = {}) -> None:
+        """Write `values`, and then a sign of life."""
         self._alive = (self._alive + 1) % _BYTE
-        self.rig.write(values | {self._handshake.enable: enable, self._handshake.alive: self._alive})
+        self.rig.write({**values, self._handshake.alive: self._alive})
+        self.fed_at = self.clock.now()
 
     def release(self) -> None:
         self.rig.write({self._handshake.enable: Enable.RELEASE})

@@ -8,16 +8,14 @@ from tests.samples import column, free_address
 from xilrl.minion.rigs.contract import RigContract
 from xilrl.runs.episodes import EpisodeStore
 
-pytestmark = pytest.mark.usefixtures("xil_stand_in")
-
 
 class TestContract(RigContract):
-    @pytest.fixture(params=["rig.toml", "rig-can.toml", "rig-xil.toml"])
+    @pytest.fixture(params=["rig.toml", "rig-can.toml"])
     def rig_file(self, request, live_rig):
         return live_rig / request.param
 
 
-@pytest.mark.parametrize("name", ["rig.toml", "rig-xcp-pc.toml", "rig-can.toml", "rig-xil.toml"])
+@pytest.mark.parametrize("name", ["rig.toml", "rig-xcp-pc.toml", "rig-can.toml"])
 def test_training_through_the_driver(live_rig, tmp_path, name):
     (cycle := tmp_path / "short.csv").write_text("time [s],speed [km/h]\n0,0\n0.6,0\n")
     rig = approve(edited(live_rig / name, {"scenario.cycles.short": 0}, f"short-{name}"))

@@ -1,9 +1,10 @@
-"""The model access port of ASAM XIL 2.1, through pythonnet. It has run only against a stand-in, not a vendor's tool."""
+"""The model access port of ASAM XIL, through pythonnet. It has run only against a stand-in, not a vendor's server."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from difflib import get_close_matches
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,135 +12,144 @@ import numpy as np
 from pydantic import Field
 
 from xilrl.errors import XilrlError
-from xilrl.minion.rigs.rig import LinkError, Reading, Rig, Variable
+from xilrl.minion.rigs.drivers.xil_application import require_application
+from xilrl.minion.rigs.drivers.xil_capture import Capture
+from xilrl.minion.rigs.drivers.xil_servers import describe_failure, find_server, open_testbench
+from xilrl.minion.rigs.drivers.xil_values import NUMERIC_TYPES, Kind, matrix_shape, pack, unpack
+from xilrl.minion.rigs.rig import CapturingRig, LinkError, Reading, Variable
 from xilrl.protocol.record import Floats, Settings
 
-_ASSEMBLIES = [
-    "ASAM.XIL.Implementation.TestbenchFactory, Version=2.1.0.0, Culture=neutral, PublicKeyToken=fc9d65855b27d387",
-    "ASAM.XIL.Interfaces, Version=2.1.0.0, Culture=neutral, PublicKeyToken=bf471dff114ae984",
-]
-_MOST_SINGLE_READS = 500
-
-
-class _Kind(NamedTuple):
-    factory_word: str
-    element: str
-    convert: type
-    low: float
-    high: float
-
-
-# XIL's integers have 64 bits whatever the model's have. Most are 32 bits wide, so values saturate there.
-_KINDS = {
-    "eFLOAT": _Kind("Float", "Double", float, -np.inf, np.inf),
-    "eINT": _Kind("Int", "Int64", int, -(2**31), 2**31 - 1),
-    "eUINT": _Kind("Uint", "UInt64", int, 0, 2**32 - 1),
-    "eBOOLEAN": _Kind("Boolean", "Boolean", bool, 0, 1),
-}
+_MOST_DIRECT_READS = 2
 
 
 class XilOptions(Settings):
-    vendor: str
-    product: str
-    version: str
+    vendor: str | None = None
+    product: str | None = None
+    version: str | None = None
     port_config: str
-    assemblies: list[str] = Field(default=_ASSEMBLIES)
+    task: str | None = None
+    may_download: bool = False
+    assemblies: list[str] = Field(default_factory=list)
 
 
-class XilRig(Rig):
+class _Entry(NamedTuple):
+    variable: Variable
+    kind: Kind
+    shape: tuple[int, ...]
+
+
+class XilRig(CapturingRig):
     """A variable is called by its path in the model. The simulation is neither started nor stopped."""
+
+    takes_two_threads = True
 
     def __init__(self, options: Mapping[str, Any], folder: Path) -> None:
         settings = XilOptions.parse(options, "the rig file", within="connection")
-        self._port: Any = None
+        server = find_server(settings.vendor, settings.product, settings.version)
+        if not (port_config := folder / settings.port_config).is_file():
+            raise XilrlError(f"connection.port_config names {port_config}, which does not exist")
+        if not settings.may_download:
+            require_application(server, port_config)
+        bench = open_testbench(server, settings.assemblies)
         self._look_up = cache(self._look_up)  # type: ignore[method-assign]
-        try:
-            clr = import_module("clr")
-            for assembly in settings.assemblies:
-                clr.AddReference(assembly)
-            self._system = import_module("System")
-            factory = import_module("ASAM.XIL.Implementation.TestbenchFactory.Testbench").TestbenchFactory()
-        except Exception as error:
-            raise XilrlError(
-                f"ASAM XIL cannot be loaded ({error!s:.200}): pip install 'xilrl[xil]' on the PC that has the "
-                "vendor's XIL server, and check connection.assemblies"
-            ) from None
-        try:
-            with self._link():
-                bench = factory.CreateVendorSpecificTestbench(settings.vendor, settings.product, settings.version)
-                self._values, self._port = bench.ValueFactory, bench.MAPortFactory.CreateMAPort("xilrl")
-                # False: an application that already runs is not loaded anew.
-                self._port.Configure(self._port.LoadConfiguration(str(folder / settings.port_config)), False)
-                self._names = set(self._port.VariableNames)
-        except LinkError:
-            self.close()
-            raise
+        self._names = cache(lambda: list(self._port.VariableNames))
+        with ExitStack() as stack, _link():
+            self._values, self._port = bench.ValueFactory, bench.MAPortFactory.CreateMAPort("xilrl")
+            stack.callback(self._dispose)
+            # False: an application that is there is not replaced, and another one is an error.
+            self._port.Configure(self._port.LoadConfiguration(str(port_config)), False)
+            if (state := str(self._port.State)) != "eSIMULATION_RUNNING":
+                raise LinkError(f"the simulation does not run ({state}): start it with the vendor's tool")
+            self._capture = Capture(bench, self._port, settings.task)
+            stack.callback(self._capture.close)
+            self._opened = stack.pop_all()
 
     def describe(self, name: str) -> Variable:
-        return self._look_up(name)[0]
+        variable, _, shape = self._look_up(name)
+        if not (variable.writable or shape):  # It will be read, and each new variable means a new capture.
+            self._capture.add([name])
+        return variable
 
     def read(self, names: Sequence[str]) -> Reading:
-        with self._link():
-            return Reading(np.array([self._read(name).Value for name in names], np.float64))
+        """Parameters are asked for, so that they show what was just written. Some servers can write to any signal."""
+        few = len(names) <= _MOST_DIRECT_READS
+        direct = [name for name in names if (self.describe(name).writable and few) or not self._capture.offers(name)]
+        captured = [name for name in names if name not in direct]
+        with _link():
+            values, age_s = self._capture.newest(captured) if captured else Reading(np.empty(0))
+            found = dict(zip(captured, values, strict=True)) | {n: unpack(self._port.Read(n))[0] for n in direct}
+        return Reading(np.array([found[name] for name in names], np.float64), age_s)
 
     def write(self, values: Mapping[str, float]) -> None:
         for name, value in {name: self.describe(name).saturate(value) for name, value in values.items()}.items():
-            kind = self._look_up(name)[1]
-            with self._link():
-                self._port.Write(name, getattr(self._values, f"Create{kind.factory_word}Value")(_typed(kind, value)))
+            self._write(name, np.array(value, np.float64))
 
     def read_array(self, name: str, first: int, count: int) -> Floats:
-        shape = self._look_up(name)[2]
-        with self._link():
-            if count > _MOST_SINGLE_READS:  # XIL reads one element or all of them.
-                return _array(self._read(name).Value).ravel()[first : first + count]
-        places = zip(*np.unravel_index(np.arange(first, first + count), shape), strict=True)
-        return self.read([name + "".join(f"[{index}]" for index in place) for place in places]).values
+        with _link():
+            return unpack(self._port.Read(name), first, count)
 
     def write_array(self, name: str, values: Floats) -> None:
-        variable, kind, _ = self._look_up(name)
-        elements = [_typed(kind, variable.saturate(value)) for value in values.tolist()]
-        with self._link():
-            array = self._system.Array[getattr(self._system, kind.element)](elements)
-            self._port.Write(name, getattr(self._values, f"Create{kind.factory_word}VectorValue")(array))
-
-    def close(self) -> None:
-        port, self._port = self._port, None
-        if port:
-            with suppress(Exception):
-                port.Dispose()
-
-    def _look_up(self, name: str) -> tuple[Variable, _Kind, tuple[int, ...]]:
-        if name not in self._names:
-            raise XilrlError(f"the model has no variable '{name}': copy its path from the vendor's tool")
-        with self._link():
-            datatype, writable = str(self._port.GetDataType(name)), bool(self._port.IsWritable(name))
-            shape = _array(self._read(name).Value).shape
-        if not (kind := _KINDS.get(datatype.split("_")[0])):
-            raise XilrlError(f"'{name}' is of type {datatype}: name a number, or a vector or matrix of numbers")
-        resolution = 0.0 if kind.convert is float else 1.0
-        return Variable(writable, kind.low, kind.high, None, int(np.prod(shape)), resolution), kind, shape
-
-    def _read(self, name: str) -> Any:
-        """pythonnet shows a result as the declared IBaseValue, which has no `Value`."""
-        value = self._port.Read(name)
-        return getattr(value, "__implementation__", value)
+        variable = self.describe(name)
+        if len(values) > variable.size:
+            raise XilrlError(f"'{name}' has {variable.size} elements, and {len(values)} do not fit")
+        elements = [variable.saturate(value) for value in values.tolist()]
+        if rest := variable.size - len(values):  # XIL writes an array only as a whole.
+            elements += self.read_array(name, len(values), rest).tolist()
+        self._write(name, np.array(elements, np.float64))
 
     @contextmanager
-    def _link(self) -> Iterator[None]:
+    def recording(self, names: Sequence[str]) -> Iterator[Callable[[], Floats]]:
+        places = ((name, index) for name in names for index in np.ndindex(self._look_up(name).shape))
+        paths = [name + "".join(f"[{position}]" for position in index) for name, index in places]
+        self._capture.add(paths)
+        with _link():
+            self._capture.start()
+        with self._capture.keeping():
+            yield lambda: self._capture.kept(paths)
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _dispose(self) -> None:
+        with suppress(Exception):
+            self._port.Dispose()
+
+    def _write(self, name: str, values: Floats) -> None:
+        _, kind, shape = self._look_up(name)
+        with _link():
+            self._port.Write(name, pack(self._values, kind, values.reshape(shape)))
+
+    def _look_up(self, name: str) -> _Entry:
+        with _link():
+            info = self._info(name)
+            if (datatype := str(info.DataType)) not in NUMERIC_TYPES:
+                raise XilrlError(f"'{name}' is of type {datatype}: name a number, or a vector or matrix of numbers")
+            kind, rank = NUMERIC_TYPES[datatype]
+            shape: tuple[int, ...] = (max(info.XSize, info.YSize),) if rank else ()
+            if rank == 2:  # No public source says which of the two sizes counts the rows.
+                shape = matrix_shape(self._port.Read(name))
+            resolution = 0.0 if kind.convert is float else 1.0
+            variable = Variable(bool(info.Writeable), kind.low, kind.high, None, math.prod(shape), resolution)
+        return _Entry(variable, kind, shape)
+
+    def _info(self, name: str) -> Any:
+        """A model may list 100,000 names, and take other spellings too. So the list only explains a failure."""
         try:
-            yield
-        except Exception as error:  # A TestbenchPortException, or whatever else .NET raises.
-            reason = getattr(error, "VendorCodeDescription", None) or error
-            raise LinkError(f"the XIL model access port failed: {reason!s:.300}") from None
+            if (info := self._port.GetVariableInfo(name)) is not None:
+                return info
+        except Exception:
+            if name in self._names():
+                raise
+        close = get_close_matches(name, self._names(), n=1)
+        remedy = f"did you mean '{close[0]}'?" if close else "copy its path from the vendor's tool"
+        raise XilrlError(f"the model has no variable '{name}': {remedy}")
 
 
-def _typed(kind: _Kind, value: float) -> Any:
-    return kind.convert(value if kind.convert is float else round(value))
-
-
-def _array(value: Any) -> Floats:
-    """.NET lists, and lists of them, can only be iterated."""
-    if not hasattr(value, "__iter__"):
-        return np.array(value, np.float64)
-    return np.array([list(row) if hasattr(row, "__iter__") else row for row in value], np.float64)
+@contextmanager
+def _link() -> Iterator[None]:
+    try:
+        yield
+    except XilrlError:
+        raise
+    except Exception as error:
+        raise LinkError(f"the XIL model access port failed: {describe_failure(error)}") from None
