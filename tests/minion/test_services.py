@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -6,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 import xilrl
+from tests.samples import XILRL
 from xilrl import XilrlError
 from xilrl.minion.services import systemd_unit, windows_task
 
@@ -27,6 +29,14 @@ def test_systemd_accepts_the_unit(tmp_path):
     assert f'"{sys.executable}" "-m" "xilrl" "minion" "{tmp_path}/my ticket" "--plant" "egr"' in unit.read_text()
     verdict = subprocess.run(["systemd-analyze", "verify", unit], capture_output=True, text=True, check=True)
     assert unit.name not in verdict.stderr
+
+
+def test_a_log_gets_the_error_that_ends_a_minion_and_a_long_one_is_set_aside(tmp_path):
+    (log := tmp_path / "minion.log").write_bytes(bytes(11 * 2**20))
+    ended = subprocess.run([*XILRL, "minion", tmp_path / "λ.ticket", "--log", log], capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (2, f"The log is {log}.\n", "")
+    assert re.fullmatch(r"[\d: -]+ Started.\nError: .*λ.ticket.*\n", log.read_text(encoding="utf-8"))
+    assert log.with_name("minion.log.1").stat().st_size == 11 * 2**20
 
 
 def test_the_windows_task_starts_at_boot_and_never_times_out():

@@ -135,7 +135,8 @@ namespace ASAM.XIL.Implementation.TestbenchFactory.Testbench {
             string[] answer = link.Ask("configure", forceConfig.ToString());
             State = (MAPortState)Enum.Parse(typeof(MAPortState), answer[0]);
             double period = Link.Decode(answer[1])[0];
-            TaskInfos = answer[2].Split(',').Select(name => (ITaskInfo)new TaskInfo { Name = name, Period = period }).ToList();
+            TaskInfos = answer[2].Split(',')
+                .Select(name => (ITaskInfo)new TaskInfo { Name = name, Period = period }).ToList();
             VariableNames = answer.Skip(3).ToList();
         }
 

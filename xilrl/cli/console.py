@@ -4,6 +4,7 @@ import faulthandler
 import os
 import sys
 from contextlib import AbstractContextManager, redirect_stdout, suppress
+from datetime import datetime
 from io import TextIOWrapper
 from pathlib import Path
 
@@ -35,6 +36,7 @@ def print_to_file(path: Path) -> None:
     # Windows' console streams cannot write to a file.
     sys.stdout = sys.stderr = os.fdopen(2, "w", 1, encoding="utf-8", errors="backslashreplace", closefd=False)
     faulthandler.enable()
+    print(f"{datetime.now():%Y-%m-%d %H:%M:%S} Started.")
 
 
 def plain_console(*, stderr: bool = False) -> Console:

@@ -4,12 +4,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from xilrl.deploy.block import (
-    Phase,
-    read_present,
-    read_recording,
-    row_size,
-)
+from xilrl.deploy.block import Phase, read_present, read_recording, row_size
 from xilrl.deploy.watchdog import Control, Enable
 from xilrl.minion.rigs.attempt import Attempt
 from xilrl.minion.rigs.clock import punctual
