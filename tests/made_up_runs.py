@@ -24,11 +24,11 @@ RIG_CYCLE = RigTime(training_s=900, validation_s=360, reset_s=180, waiting_s=360
 """Half an hour."""
 
 
-def made_up_run(folder, source, overrides=None, *, cycles=10, share=0.9, parent=None, rig=None):
+def made_up_run(folder, source, overrides=None, *, cycles=10, share=0.9, parent=None, rig=None, policy=None):
     """The last agent is the best. Its metrics and reward terms are `share` of the reference's."""
     config, signature, schedule, view = resolve(load_config(source, overrides))
     run, factors = Run(folder), signature.reward_factors(config.reward)
-    policy = random_policy(signature, config.algorithm.hidden, activation=config.algorithm.activation)
+    policy = policy or random_policy(signature, config.algorithm.hidden, activation=config.algorithm.activation)
     origin, inherited = find_checkpoint(parent) if parent else (None, None)
     lineage = parent and f"{origin.folder}@{inherited.progress.cycle}"
     info = RunInfo(id=uuid.uuid4().hex[:12], signature=signature, parent=lineage, launch=Launch())

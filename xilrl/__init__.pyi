@@ -49,3 +49,5 @@ from xilrl.workflows.templates import init as init
 from xilrl.workflows.training import resume as resume
 from xilrl.workflows.training import run_master as run_master
 from xilrl.workflows.training import train as train
+from xilrl.workflows.verification import replay as replay
+from xilrl.workflows.verification import verify as verify

@@ -11,8 +11,8 @@ import xilrl
 
 
 class Page:
-    def __init__(self, runs, out=None):
-        self.path = xilrl.report(runs, out=out)
+    def __init__(self, runs=None, out=None, *, written=None):
+        self.path = written or xilrl.report(runs, out=out)
         body = self.path.read_text(encoding="utf-8").partition("<main>")[2].partition("</main>")[0]
         self.figures = [json.loads(text) for text in re.findall(r'"application/json">(.*?)</script>', body)]
         words = re.sub(r"<figure.*?</figure>|<wbr>", "", body)

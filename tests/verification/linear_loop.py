@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from xilrl import Action, Observation, Plant, RewardTerm, Signature, Step
+from xilrl import Action, Derivation, Observation, Plant, RewardTerm, Signature, Step
+from xilrl.protocol.policy import Layer, Policy
 
 LAG_STEPS, MIDDLE_K = 5.0, 298.0
 
@@ -44,6 +45,39 @@ class Jacket(Plant):
         error = self.wanted - self.measured
         self.integral = min(max(self.integral + self.gain * error / LAG_STEPS, -5), 5)
         return [MIDDLE_K + self.integral + self.gain * error]
+
+
+class Believing(Jacket):
+    """Its cost is taken of what the controller observes."""
+
+    signature = Jacket.signature.replace(
+        observations=[
+            *Jacket.signature.observations,
+            Observation(name="off", unit="K", derived=Derivation(operation="difference", of=("wanted", "level"))),
+        ],
+        rewards=[
+            RewardTerm(name="error", unit="K", weight=0),
+            RewardTerm(name="off", unit="K", source="magnitude", of="off"),
+        ],
+    )
+
+
+class Bare(Jacket):
+    has_reference = False
+
+
+class Hardware(Jacket):
+    stage = "hil"
+
+    def __init__(self):
+        raise AssertionError("the hardware was touched")
+
+
+def proportional(gain, signature=Jacket.signature):
+    """An agent that feeds the set point forward, and the error back with this gain."""
+    weight = np.zeros((2, len(signature.observations)))
+    weight[0, :2] = -gain, gain + 1
+    return Policy(signature=signature, layers=[Layer(weight=weight, bias=np.zeros(2))], activation="tanh")
 
 
 def analytic_margins(gain):

@@ -6,7 +6,7 @@ from tests.verification.linear_loop import Jacket, analytic_margins
 from xilrl.launch.evaluator import drive
 from xilrl.protocol.job import Job, Scenario
 from xilrl.verification.margins import Loop
-from xilrl.verification.oscillation import oscillations
+from xilrl.verification.oscillation import oscillating_steps
 
 STEPS = np.arange(200.0)
 
@@ -17,7 +17,7 @@ def loop_of(plant, policy=None):
 
 
 def oscillating(values, baseline=None):
-    return oscillations(Jacket.signature, values[:, None], None if baseline is None else baseline[:, None])
+    return oscillating_steps(Jacket.signature, values[:, None], None if baseline is None else baseline[:, None])
 
 
 @pytest.mark.parametrize("gain", [4, 2, 0.6])
@@ -51,16 +51,13 @@ def test_a_discrete_action_is_delayed_by_whole_steps():
 
 
 @pytest.mark.parametrize("period", [2, 3, 7.3, 31])
-def test_a_lasting_oscillation_is_found_on_a_drift_with_its_period_and_swing(period):
-    found = oscillating(0.02 * STEPS + np.cos(2 * np.pi * STEPS / period))
-    assert found.steps.mean() > 0.8
-    assert found.largest.period == pytest.approx(period, rel=0.2)
-    assert found.largest.swing == pytest.approx(np.ptp(np.cos(2 * np.pi * STEPS / period)) / 10, rel=0.1)
+def test_a_lasting_oscillation_is_found_on_a_drift(period):
+    assert oscillating(0.02 * STEPS + np.cos(2 * np.pi * STEPS / period)) > 0.8 * len(STEPS)
 
 
 def test_ringing_steps_noise_and_what_the_baseline_has_too_are_none():
     wave, rng = np.cos(2 * np.pi * STEPS / 10), np.random.default_rng(0)
-    assert not oscillating(4 * wave * 0.5 ** (STEPS / 10)).steps.any()
-    assert not oscillating(np.repeat(rng.uniform(-4, 4, 4), 50)).steps.any()
-    assert not oscillating(rng.normal(size=200)).steps.any()
-    assert not oscillating(wave, 0.5 * wave).steps.any()
+    assert not oscillating(4 * wave * 0.5 ** (STEPS / 10))
+    assert not oscillating(np.repeat(rng.uniform(-4, 4, 4), 50))
+    assert not oscillating(rng.normal(size=200))
+    assert not oscillating(wave, 0.5 * wave)

@@ -61,7 +61,7 @@ def test_report_and_log_grow_while_a_resumed_run_trains(trained, tmp_path, monke
 
 def test_no_fault_in_them_reaches_the_training(trained, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(live, "_LOOK_EVERY_S", 0.01)
-    monkeypatch.setattr(page, "render", lambda *_: 1 / 0)
+    monkeypatch.setattr(page, "summarise", lambda *_: 1 / 0)
     monkeypatch.setattr(tensorboard, "EventsWriter", lambda *_: 1 / 0)
     with caplog.at_level(logging.WARNING):
         assert xilrl.train(slider_config(tmp_path), tmp_path / "run", minions=1).state == "finished"

@@ -21,6 +21,7 @@ from xilrl.cli.evaluate import evaluate
 from xilrl.cli.pretrain import pretrain
 from xilrl.cli.report import report
 from xilrl.cli.rig import app as rig_commands
+from xilrl.cli.verify import verify
 from xilrl.errors import RunStoppedError, XilrlError
 
 app = typer.Typer(
@@ -201,6 +202,7 @@ def service(
 
 
 app.command()(evaluate)
+app.command()(verify)
 
 
 @app.command()

@@ -34,6 +34,23 @@ class Section(NamedTuple):
     notes: Sequence[str] = ()
 
 
+class Card(NamedTuple):
+    title: str
+    figure: str
+    detail: str
+    note: str = ""
+    tone: Tone = ""
+
+
+class Summary(NamedTuple):
+    verdict: str
+    tone: Tone
+    basis: str
+    cards: Sequence[Card]
+    tables: Sequence[Table]
+    caveats: Sequence[str]
+
+
 def number(value: float, digits: int = 4) -> str:
     """Digits before the point are never rounded away."""
     value = round(value, 14)  # What is left of a zero after rounding errors.
@@ -44,6 +61,14 @@ def number(value: float, digits: int = 4) -> str:
 
 def percent(change: float) -> str:
     return f"{change * 100:{'+z,.1f' if abs(change) < 1e6 else '+.1e'}}\N{NO-BREAK SPACE}%"
+
+
+def share(fraction: float) -> str:
+    return f"{fraction * 100:,.{0 if fraction == 0 or fraction >= 0.01 else 2}f}\N{NO-BREAK SPACE}%"
+
+
+def numeric(value: float | None, digits: int = 4) -> Cell:
+    return Cell("") if value is None else Cell(number(value, digits), value=value)
 
 
 def counted(count: float, noun: str) -> str:

@@ -29,11 +29,13 @@ def _caveats(study: Study) -> Iterator[str]:
     for run in runs if len(runs) <= 5 else ():
         if run.last and run.last.validation and run.last.validation.problem:
             yield f"The newest agent of {run.name} did not finish its validation: {run.last.validation.problem}"
-    if any(run.agent for run in runs):
+    if any(run.agent for run in runs) and (study.compares or not study.groups[0].on_new_scenarios()):
         settings = study.groups[0].settings
         trained_on = set(settings["validation.drive_cycles"]) & set(settings["episodes.drive_cycles"])
         seen = "was trained and chosen on this drive cycle" if trained_on else "was chosen by this same validation"
         yield f"The agent {seen}. `xilrl evaluate` tries it under other conditions."
+    if len(runs) == 1 and runs[0].agent and not runs[0].verification:
+        yield "The best agent has not been verified. `xilrl verify` tests its margins and its requirements."
 
 
 def _about_the_figures(run: Subject, prefix: str) -> Iterator[str]:
@@ -54,5 +56,12 @@ def _about_the_figures(run: Subject, prefix: str) -> Iterator[str]:
     for who, score in (("agent", agent), ("reference", reference)):
         if score and score.outlier:
             yield f"{prefix}One step decides the {who}'s return: {score.outlier}."
+    new = run.progress.headline
+    for who, score in new.scores.items() if new.unseen else ():
+        if score.problem:
+            scenarios = f"{score.failures} of {counted(new.unseen, 'new scenario')}"
+            yield f"{prefix}The {who} did not finish {scenarios}, so the figures are the validation's: {score.problem}"
+        elif score.outlier:
+            yield f"{prefix}One step decides the {who}'s return on the new scenarios: {score.outlier}."
     if outliers := sum(filter(None, run.legs[-1].columns.get("outliers", ()))):
         yield f"{prefix}Training met {counted(outliers, 'outlier')}. The column `outliers` of metrics.csv tells when."

@@ -27,6 +27,8 @@ class Measure(NamedTuple):
     by_cycle: Callable[[Subject, Leg], Floats]
     at_start: Callable[[Subject, Leg], float | None] = lambda run, leg: None
     reference: Callable[[Subject, Leg], float | None] = lambda run, leg: None
+    level_name: str = "Reference"
+    """What the dashed line at `reference` is."""
 
 
 class Curve(NamedTuple):
@@ -73,7 +75,7 @@ def panel(study: Study, measure: Measure, clock: Clock, *, ancestors: bool = Tru
                 traces += _traces(study, number, stretch)
             if stretch.reference is not None and (number == 0 or len(study.groups) <= MOST_BANDS):
                 levels.append(stretch.reference)
-                name = f"Reference, {stretch.place}" if study.rigs_differ else "Reference"
+                name = measure.level_name + f", {stretch.place}" * study.rigs_differ
                 level = plots.line(name, stretch.span, levels[-1:] * 2, plots.REFERENCE, dash="5px,3px")
                 traces.append(level | {"legendrank": 100})
     if not drawn:

@@ -1,7 +1,7 @@
 """The best agent's validation drive beside the reference controller's: in time, and on the plant's map."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from xilrl.protocol.view import Lane, OperatingMap, PlantView, Quantity
 from xilrl.reports import plots
 from xilrl.reports.blocks import Figure, Section, counted, number
 from xilrl.reports.groups import Study
-from xilrl.reports.subject import Subject
 from xilrl.runs.drives import Driven
 from xilrl.runs.signals import signals_of
 
@@ -32,6 +31,14 @@ class _Pair(NamedTuple):
     agent: Mapping[str, Signal]
     reference: Mapping[str, Signal]
     signature: Signature
+
+    @classmethod
+    def of(cls, signature: Signature, view: PlantView, agent: Driven, reference: Driven | None) -> Self:
+        ours, theirs = (
+            signals_of(signature, view.trace_units, one.scenario, one.episode) if one else {}
+            for one in (agent, reference)
+        )
+        return cls(ours, theirs, signature)
 
     @property
     def sample_time_s(self) -> float:
@@ -77,17 +84,21 @@ def drive_sections(study: Study, view: PlantView) -> list[Section]:
     return sections
 
 
-def _pairs(study: Study, view: PlantView) -> Iterator[tuple[str, _Pair]]:
-    def signals(run: Subject, driven: Driven | None) -> dict[str, Signal]:
-        return signals_of(run.signature, view.trace_units, driven.scenario, driven.episode) if driven else {}
+def drive_figure(signature: Signature, view: PlantView, agent: Driven, reference: Driven | None) -> Figure | None:
+    """Of any one scenario. None where it has none of the signals that the view asks for."""
+    pair = _Pair.of(signature, view, agent, reference)
+    lanes = [lane for lane in view.lanes if _lane_signals(lane, pair)][:_MOST_LANES]
+    return _in_time(pair, lanes, _MOST_SAMPLES // (3 * len(lanes))) if lanes else None
 
+
+def _pairs(study: Study, view: PlantView) -> Iterator[tuple[str, _Pair]]:
     for group in study.groups[:_MOST_GROUPS]:
         run = group.typical
         for agent, reference in run.drives():
             drive = agent.scenario.drive.name if agent.scenario.drive else "the first validation episode"
             name = f"{group.label.split()[0]}: {run.name} on {drive}" if study.compares else drive
             name += f", {run.place()}" * study.rigs_differ
-            yield name, _Pair(signals(run, agent), signals(run, reference), run.signature)
+            yield name, _Pair.of(run.signature, view, agent, reference)
 
 
 def _introduction(study: Study, first_drive: str) -> str:

@@ -35,6 +35,12 @@ class Group(NamedTuple):
         valid = sorted([run for run in self.runs if run.agent] or self.runs, key=_best_return)
         return valid[(len(valid) - 1) // 2]
 
+    def on_new_scenarios(self) -> "Group | None":
+        """Only if every seed that has an agent has them, so that no median mixes two kinds of figure."""
+        runs = [run.on_new_scenarios() or run for run in self.runs]
+        valid = [run for run in runs if run.agent]
+        return self._replace(runs=runs) if valid and all(run.unseen for run in valid) else None
+
 
 class Study(NamedTuple):
     groups: Sequence[Group]
@@ -89,7 +95,7 @@ def settings_of(run: Subject) -> Settings:
         tree[section]["drive_cycles"] = [Path(name).name for name in tree[section].get("drive_cycles") or []]
     if run.config.stage == "hil":
         tree[_RIG] = str(run.rig() or UNKNOWN_RIG)
-    return dict(_flattened(tree)) | {_ORIGIN: "checkpoint" if run.info.parent else origin_of(run)}
+    return dict(flattened(tree)) | {_ORIGIN: "checkpoint" if run.info.parent else origin_of(run)}
 
 
 def origin_of(run: Subject) -> str:
@@ -147,9 +153,9 @@ def _label(number: int, group: Group, keys: Sequence[str]) -> str:
     return f"#{number} {', '.join(parts[:_KEYS_IN_A_LABEL])}{', …' * (len(parts) > _KEYS_IN_A_LABEL)}"
 
 
-def _flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in tree.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from typing import Literal
 
@@ -19,6 +20,7 @@ from xilrl.runs.folder import Run
 from xilrl.runs.history import History
 from xilrl.runs.lineage import Leg, ancestors
 from xilrl.runs.score import Comparison, Score
+from xilrl.verification.result import Verification
 
 RETURN = "return"
 UNKNOWN_RIG = "an unidentified rig, perhaps a virtual one"
@@ -34,12 +36,24 @@ class Subject:
         self.progress = self.last.progress if self.last else Progress()
         self.legs = (*ancestors(run), Leg.of(run, self.progress))
         """Its own comes last."""
+        self.unseen = 0
+        """The number of new scenarios that `agent` and `reference` are from. 0 stands for the validation."""
+
+    def on_new_scenarios(self) -> "Subject | None":
+        """With the figures of its headline, if that has new scenarios and both controllers finished all of them."""
+        headline = self.progress.headline
+        if not headline.unseen or any(score.problem for score in headline.scores.values()):
+            return None
+        other = copy(self)
+        other.progress = self.progress.replace(best=headline.agent, reference=headline.reference)
+        other.unseen = headline.unseen
+        return other
 
     @property
     def agent(self) -> Score | None:
         return self.progress.best
 
-    @cached_property
+    @property
     def comparison(self) -> Comparison:
         names, factors = self.legs[-1].reward, self.signature.reward_factors(self.config.reward).tolist()
         agent, reference = (
@@ -77,6 +91,11 @@ class Subject:
         with suppress(XilrlError):
             return History(self.run).find(str(self.progress.best_cycle))
         return None
+
+    @cached_property
+    def verification(self) -> Verification | None:
+        """Only if it is of the best checkpoint."""
+        return Verification.of(self.run, self.best) if self.best else None
 
     @property
     def rig_time(self) -> RigTime:

@@ -1,37 +1,21 @@
 """The first screen: whether the agent is better than the reference, by how much, and at what cost."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
 from xilrl.protocol.view import PlantView, Quantity, term_signal
-from xilrl.reports.blocks import Cell, Table, Tone, counted, number, percent, spread
+from xilrl.reports.blocks import Card, Cell, Section, Summary, Table, Tone, counted, number, percent, spread
 from xilrl.reports.caveats import caveats_of
 from xilrl.reports.groups import Group, Study, setting_text
+from xilrl.reports.requirements import missed, requirements_table
 from xilrl.reports.subject import RETURN, Subject, finished, rig_places, total_of
 from xilrl.runs.score import NEGLIGIBLE, distinct_name, relative_change
 
 _MOST_CARDS, _MOST_KEYS, _MOST_ROWS = 4, 5, 40
 _RIG_TIME = "Rig time [h]"
-_RETURN = Quantity(label="Validation return", better="higher")
-
-
-class Card(NamedTuple):
-    title: str
-    figure: str
-    detail: str
-    note: str = ""
-    tone: Tone = ""
-
-
-class Summary(NamedTuple):
-    verdict: str
-    tone: Tone
-    basis: str
-    cards: Sequence[Card]
-    table: Table
-    caveats: Sequence[str]
 
 
 class _Outcome(NamedTuple):
@@ -46,7 +30,7 @@ class _Outcome(NamedTuple):
     def of(cls, group: Group, name: str, view: PlantView) -> "_Outcome":
         pairs = [(run.figures(run.agent).get(name), run.figures(run.reference).get(name)) for run in group.runs]
         return cls(
-            _RETURN if name == RETURN else view.quantity(name),
+            _return_of(group) if name == RETURN else view.quantity(name),
             [agent for agent, _ in pairs if agent is not None],
             [reference for _, reference in pairs if reference is not None],
             [change for pair in pairs if (change := relative_change(*pair)) is not None],
@@ -66,6 +50,10 @@ class _Outcome(NamedTuple):
         return f"{number(median(values))} {self.quantity.unit}".strip()
 
 
+def _return_of(group: Group) -> Quantity:
+    return Quantity(label="Return on new scenarios" if group.typical.unseen else "Validation return", better="higher")
+
+
 def quantity_names(study: Study, view: PlantView) -> list[str]:
     """The plant's metrics and those reward terms that the view names, as far as any run has them."""
     found = {name: None for run in study.runs for score in (run.agent, run.reference) for name in run.figures(score)}
@@ -80,17 +68,17 @@ def headline_names(study: Study, view: PlantView) -> list[str]:
 
 
 def summarise(study: Study, view: PlantView) -> Summary:
-    leader, headline = study.groups[0], headline_names(study, view)
-    step_s = study.runs[0].signature.sample_time_s
-    terms = {term_signal(term.name): total_of(term, step_s)[1] for term in study.weighted_terms}
-    listed = list(dict.fromkeys([*quantity_names(study, view)[:_MOST_ROWS], *terms]))
-    view = view.replace(quantities={**terms, **view.quantities})
+    """Configurations are ranked by their validations, because each run has its own number of new scenarios."""
+    group, headline, terms = study.groups[0], headline_names(study, view), _terms(study)
+    leader = group if study.compares else group.on_new_scenarios() or group
+    view, listed = _with_terms(study, view)
     outcomes = [_Outcome.of(leader, name, view) for name in (RETURN, *headline)]
     caveats, worse = caveats_of(study), _worse(leader, view, [n for n in headline if n not in terms])
-    cards = [*(_card(outcome) for outcome in outcomes if outcome.agent), _cost(leader)]
+    cards = [*(_card(outcome) for outcome in outcomes if outcome.agent), _cost(leader), *_verified(group)]
     if not study.compares:
-        return Summary(*_verdict(leader, worse), _basis(leader), cards, _figures(leader, view, listed), caveats)
-    table = _ranking(study, view, list(dict.fromkeys([*headline, *terms])))
+        tables = [requirements_table(group), _figures(leader, view, listed)]
+        return Summary(*_overruled(group, *_verdict(leader, worse)), _basis(leader), cards, tables, caveats)
+    table = [_ranking(study, view, list(dict.fromkeys([*headline, *terms])))]
     verdict = f"{len(study.groups)} configurations in {counted(len(study.runs), 'run')}"
     if any(run.reference for run in study.runs):
         better = sum(map(_leads, study.groups))
@@ -102,8 +90,59 @@ def summarise(study: Study, view: PlantView) -> Summary:
     return Summary(verdict, "", basis, cards, table, caveats)
 
 
+def validation_section(study: Study, view: PlantView) -> Section | None:
+    """Where the first screen has other figures."""
+    if study.compares or not (group := study.groups[0]).on_new_scenarios():
+        return None
+    text = f"{_basis(group)} The checkpoint was chosen by these figures, so they flatter it."
+    return Section("Validation", text, tables=[_figures(group, *_with_terms(study, view))])
+
+
+def _terms(study: Study) -> dict[str, Quantity]:
+    step_s = study.runs[0].signature.sample_time_s
+    return {term_signal(term.name): total_of(term, step_s)[1] for term in study.weighted_terms}
+
+
+def _with_terms(study: Study, view: PlantView) -> tuple[PlantView, list[str]]:
+    """The view with the weighted terms among its quantities, and the quantities to list."""
+    listed = list(dict.fromkeys([*quantity_names(study, view)[:_MOST_ROWS], *_terms(study)]))
+    return view.replace(quantities={**_terms(study), **view.quantities}), listed
+
+
 def _wins(run: Subject) -> bool:
-    return bool(run.agent and run.reference and run.agent.replace(handicap=0).beats(run.reference))
+    return bool(run.agent and run.reference and run.agent.mean_return > run.reference.mean_return)
+
+
+def _fails_more(run: Subject) -> bool:
+    new = run.progress.headline
+    return bool(new.agent and new.agent.failures > (new.reference.failures if new.reference else 0))
+
+
+def _overruled(group: Group, verdict: str, tone: Tone) -> tuple[str, Tone]:
+    """Failures, requirements and the verification count for more than the return."""
+    runs, count = group.runs, len(group.runs[0].config.require)
+    faults = {
+        "fails on new scenarios": sum(map(_fails_more, runs)),
+        "misses a requirement": sum(bool(run.agent and missed(run)) for run in runs),
+        "fails verification": sum(bool(run.verification and not run.verification.passed) for run in runs),
+    }
+    told = [fault + f" in {seeds} of {len(runs)} seeds" * (len(runs) > 1) for fault, seeds in faults.items() if seeds]
+    rest = re.sub(r"^The agent('s)?", lambda found: "Its" if found[1] else "It", verdict)
+    if told:
+        return f"The agent {' and '.join(told)}. {rest}", "bad"
+    if count and all(run.agent for run in runs):
+        met = "its requirement" if count == 1 else f"all {count} requirements"
+        return f"The agent meets {met}. {rest}", "" if tone == "bad" else tone
+    return verdict, tone
+
+
+def _verified(group: Group) -> list[Card]:
+    if not (results := [run.verification for run in group.runs if run.verification]):
+        return []
+    passed, faults = sum(one.passed for one in results), dict.fromkeys(name for one in results for name in one.missed)
+    figure = f"{passed} of {len(results)} passed" if len(group.runs) > 1 else "passed" if passed else "failed"
+    detail = "; ".join(faults) or f"on {counted(results[0].scenarios, 'new scenario')}"
+    return [Card("Verification", figure, detail, "See verify.html", "bad" if faults else "good")]
 
 
 def _leads(group: Group) -> bool:
@@ -150,10 +189,13 @@ def _basis(group: Group) -> str:
     where = run.place()
     if not run.agent:
         return f"It is validated on {task}, {where}."
+    driven = f"validated on {task}"
+    if run.unseen:
+        driven = f"on {counted(run.unseen, 'scenario')} that neither training nor the choice of the checkpoint has seen"
     if len(group.runs) > 1:
-        return f"Median and range of the best agents of {len(group.runs)} seeds, validated on {task}, {where}."
+        return f"Median and range of the best agents of {len(group.runs)} seeds, {driven}, {where}."
     best, last = run.progress.best_cycle, run.progress.cycle
-    return f"The best agent, from cycle {best} of {last}, validated on {task}, {where}."
+    return f"The best agent, from cycle {best} of {last}, {driven}, {where}."
 
 
 def _card(outcome: _Outcome) -> Card:
@@ -177,7 +219,7 @@ def _cost(group: Group) -> Card:
 def _figures(group: Group, view: PlantView, names: Sequence[str]) -> Table:
     """With the agent as it arrived, which shows what this stage's training has added."""
     rows: list[dict[str, Cell]] = []
-    transferred = any(run.info.parent and finished(run.legs[-1].start) for run in group.runs)
+    transferred = any(run.info.parent and finished(run.legs[-1].start) and not run.unseen for run in group.runs)
     for name in (RETURN, *names):
         outcome = _Outcome.of(group, name, view)
         cells = {
@@ -209,6 +251,12 @@ def _ranking(study: Study, view: PlantView, names: Sequence[str]) -> Table:
             value = group.settings.get(key)
             cells[key] = Cell(setting_text(value), value=value if isinstance(value, int | float) else None)
         cells["Seeds"] = Cell(str(len(group.runs)), f"{valid} valid" * (valid < len(group.runs)), value=len(group.runs))
+        if any(run.config.require for run in study.runs):
+            met = sum(not missed(run) for run in group.runs)
+            tone: Tone = "good" if met == len(group.runs) else "bad"
+            cells["Requirements"] = (
+                Cell(f"met by {met}", tone=tone, value=met) if group.runs[0].config.require else Cell("")
+            )
         cells["Cycles"] = spread([run.progress.cycle for run in group.runs])
         for name in (RETURN, *names):
             outcome = _Outcome.of(group, name, view)

@@ -11,8 +11,7 @@ from xilrl.runs.folder import Run
 
 def page_writer(runs: Sequence[Run], path: Path) -> Callable[[], None]:
     """The imports are done here, so that no thread has to do them beside the master's own."""
-    if not (find_spec("plotly") and find_spec("jinja2")):
-        raise XilrlError("a report needs Plotly and Jinja: install xilrl with its extra, as `xilrl[report]`")
+    require_report_extra()
     from xilrl.reports.groups import study_of
     from xilrl.reports.page import write_page
     from xilrl.reports.subject import Subject
@@ -24,6 +23,11 @@ def page_writer(runs: Sequence[Run], path: Path) -> Callable[[], None]:
         write_page(study, view_of(study.runs[0].run), path)
 
     return write
+
+
+def require_report_extra() -> None:
+    if not (find_spec("plotly") and find_spec("jinja2")):
+        raise XilrlError("a report needs Plotly and Jinja: install xilrl with its extra, as `xilrl[report]`")
 
 
 def _require_one_task(runs: Sequence[Run]) -> None:

@@ -17,7 +17,7 @@ from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats, Record
 from xilrl.protocol.signature import Signature
 from xilrl.runs.score import episode_return
-from xilrl.verification.oscillation import oscillations
+from xilrl.verification.oscillation import oscillating_steps
 
 DELAYS = (
     0.1,
@@ -154,12 +154,11 @@ class Loop:
 
     def _probe(self, value: float, episodes: Sequence[Episode | None]) -> Probe:
         pairs = list(zip(episodes, self.nominal, strict=True))
-        oscillating = [
-            oscillations(self.signature, ours.applied, nominal.applied).steps if ours and nominal else np.zeros(0)
+        counts = [
+            oscillating_steps(self.signature, ours.applied, nominal.applied) if ours and nominal else 0
             for ours, nominal in pairs
         ]
-        counts = [int(steps.sum()) for steps in oscillating]
-        share, result = sum(counts) / max(sum(map(len, oscillating)), 1), self.mean_return(episodes)
+        share, result = sum(counts) / max(sum(one.steps for one in episodes if one), 1), self.mean_return(episodes)
         probe = Probe(value=value, mean_return=result, oscillating=share, scenario=int(np.argmax(counts)))
         if sum(map(finished, episodes)) < max(sum(map(finished, self.nominal)), 1):
             new = [finished(nominal) and not finished(ours) for ours, nominal in pairs]

@@ -66,7 +66,7 @@ def evaluate_matrix(
     configs = [folder.config(with_cycle({**overrides, **c.settings}, c.drive_cycle, speed_unit)) for c in cases]
     rig = rig or hardware_of(configs[0])
     policy, evaluators = on_rig(rig, configs, checkpoint, folder) if rig else on_plants(configs, checkpoint.policy)
-    files = _trace_folder(Path(traces), trace_format, folder, policy) if traces else None
+    files = trace_folder(Path(traces), trace_format, folder, policy) if traces else None
 
     driven = []
     with closing(evaluators):
@@ -76,7 +76,7 @@ def evaluate_matrix(
     return Matrix(cases=tuple(driven))
 
 
-def _trace_folder(folder: Path, format: "TraceFormat", run: Run, policy: Policy) -> "TraceFolder":
+def trace_folder(folder: Path, format: "TraceFormat", run: Run, policy: Policy) -> "TraceFolder":
     from xilrl.measurements.traces import TraceFolder
     from xilrl.reports.view import view_of
     from xilrl.runs.signals import signals_of

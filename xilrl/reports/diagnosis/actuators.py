@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import TRAVEL
-from xilrl.reports.blocks import counted
+from xilrl.reports.blocks import counted, share
 from xilrl.reports.diagnosis import steps
 from xilrl.reports.diagnosis.evidence import Evidence
-from xilrl.reports.diagnosis.findings import Finding, Step, amount, rounded, share
+from xilrl.reports.diagnosis.findings import Finding, Step, amount, rounded
 from xilrl.reports.diagnosis.loss import Loss
 from xilrl.reports.subject import Subject
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from xilrl.reports.blocks import counted
+from xilrl.reports.blocks import counted, share
 from xilrl.reports.diagnosis import steps
-from xilrl.reports.diagnosis.findings import Finding, Step, share
+from xilrl.reports.diagnosis.findings import Finding, Step
 from xilrl.reports.subject import Subject, column
 
 _FEWER = 0.75

@@ -38,10 +38,6 @@ def amount(value: float, unit: str = "") -> str:
     return f"{number(value, 3)}\N{NO-BREAK SPACE}{unit}" if unit not in ("", "1", "-") else number(value, 3)
 
 
-def share(fraction: float) -> str:
-    return f"{fraction * 100:,.{0 if fraction == 0 or fraction >= 0.01 else 2}f}\N{NO-BREAK SPACE}%"
-
-
 def rounded(value: float) -> float:
     """To two digits: a setting that is worked out from one run is no more exact than that."""
     return float(f"{value:.2g}")

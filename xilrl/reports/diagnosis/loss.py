@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Self
 
-from xilrl.reports.blocks import number
-from xilrl.reports.diagnosis.findings import amount, share
+from xilrl.reports.blocks import number, share
+from xilrl.reports.diagnosis.findings import amount
 from xilrl.reports.subject import Subject, total_of
 from xilrl.runs.score import NEGLIGIBLE, Score
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from xilrl.measurements.units import product
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signals import Observation
+from xilrl.reports.blocks import share
 from xilrl.reports.diagnosis import steps
 from xilrl.reports.diagnosis.evidence import Evidence
-from xilrl.reports.diagnosis.findings import Finding, Step, amount, rounded, share
+from xilrl.reports.diagnosis.findings import Finding, Step, amount, rounded
 from xilrl.reports.diagnosis.loss import Loss
 from xilrl.reports.subject import Subject
 
