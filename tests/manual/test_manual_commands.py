@@ -100,7 +100,8 @@ class Reader:
         if arguments[0] == "export":
             self._export = arguments[arguments.index("--out") + 1]
         # Not through CliRunner: pyxcp closes all log handlers, and absl's then closes a stream that is swapped out.
-        assert not app(arguments, standalone_mode=False)
+        status = app(arguments, standalone_mode=False)
+        assert not status or (arguments[0], status) == ("verify", 1)  # An agent of one cycle need not pass.
 
     def _open_terminal(self, arguments):
         is_rig, log = arguments[0] == "rig", Path(f"{arguments[0]}-{arguments[-1]}.log".replace("/", "-"))

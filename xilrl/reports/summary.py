@@ -131,7 +131,7 @@ def _overruled(group: Group, verdict: str, tone: Tone) -> tuple[str, Tone]:
     if told:
         return f"The agent {' and '.join(told)}. {rest}", "bad"
     if count and all(run.agent for run in runs):
-        met = "its requirement" if count == 1 else f"all {count} requirements"
+        met = {1: "its requirement", 2: "both requirements"}.get(count, f"all {count} requirements")
         return f"The agent meets {met}. {rest}", "" if tone == "bad" else tone
     return verdict, tone
 

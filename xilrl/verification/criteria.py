@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from xilrl.protocol.record import Record
-from xilrl.verification.confidence import CONFIDENCE
 from xilrl.verification.estimates import Estimate, Failures
 from xilrl.verification.limit_cycles import LimitCycle
 from xilrl.verification.margins import Margin
@@ -48,9 +47,7 @@ def _requirement(one: Estimate) -> Check:
 
     return Check(
         name=one.requirement,
-        needs="a figure from both"
-        if one.limit is None
-        else f"{figure(one.limit)} at {CONFIDENCE * 100:g} % confidence",
+        needs="both figures" if one.limit is None else f"bound {one.stated.side} {figure(one.limit)}",
         agent=figure(one.agent) + f", bound {figure(one.bound)}" * (one.bound is not None),
         reference="" if one.reference is None else figure(one.reference),
         passed=one.holds,

@@ -1,5 +1,7 @@
 """The requirements and the return over the new scenarios, and the worst one that the search found."""
 
+import math
+
 from xilrl.protocol.signature import Signature
 from xilrl.protocol.view import PlantView
 from xilrl.reports import plots
@@ -37,11 +39,15 @@ def _row(one: Estimate, is_return: bool) -> list[Cell]:
         against = "" if one.worst.reference is None else f" vs {number(one.worst.reference)}"
         worst = Cell(number(one.worst.agent) + against, f"scenario {one.worst.scenario}", value=one.worst.agent)
     if one.beyond is not None and one.beyond_share_bound is not None:
-        note = f"at most {share(one.beyond_share_bound)} of all"
+        note = f"at most {_rounded_up(one.beyond_share_bound)} of all"
         beyond = Cell(f"{one.beyond} of {len(one.samples)}", note, value=one.beyond)
     bound = _beside(one.bound, one.reference)._replace(tone="" if one.limit is None else "good" if one.holds else "bad")
     figures = [_beside(one.agent, one.reference), bound, numeric(one.limit), numeric(one.reference)]
     return [Cell("Return", "not judged") if is_return else Cell(one.requirement), *figures, worst, beyond]
+
+
+def _rounded_up(bound: float) -> str:
+    return percent(math.ceil(bound * 1000) / 1000).removeprefix("+")
 
 
 def _beside(value: float | None, reference: float | None) -> Cell:
@@ -75,7 +81,7 @@ def _failures(result: Verification) -> Table:
 def _failure_rates(result: Verification) -> list[str]:
     return [
         f"The {who} failed in {len(one.failures.scenarios)} of {result.scenarios} scenarios, which bounds its rate "
-        f"of failure at {share(one.failures.share_bound)}."
+        f"of failure at {_rounded_up(one.failures.share_bound)}."
         for who, one in result.controllers.items()
     ]
 
