@@ -20,6 +20,7 @@ from xilrl.minion.rigs.probe import blank_policy
 from xilrl.minion.rigs.wiring import Done
 from xilrl.minion.rollout import plant_metrics
 from xilrl.plants.catalogue import users_traceback
+from xilrl.plants.gap import XcpGap
 from xilrl.plants.plant import Step
 from xilrl.plants.rig_model import RigModel
 from xilrl.protocol.drive import Drive as Cycle
@@ -31,10 +32,11 @@ from xilrl.virtual.drive import Drive
 from xilrl.virtual.faults import Faults
 from xilrl.virtual.layout import BLOCK_ADDRESS, REBUILD, REBUILD_ADDRESS, RIG_ADDRESS, TICKS, Layout
 from xilrl.virtual.responses import plan_check
+from xilrl.virtual.xcp_packets import packet_bytes
 
 CAPACITY = 2000
 BURST_STEPS, _BURST_S = 500, 0.3
-"""An unpaced rig runs this far ahead at each sign of life, unless its plant is too slow for that."""
+"""An unpaced rig runs this far ahead at each sign of life, unless its plant is too slow or its packets too small."""
 PLANT_RAISED = 0x0002
 _RESET_SAMPLES = 50
 
@@ -57,6 +59,7 @@ class Machine:
         """The C code is built in `folder`."""
         self.model, self.cycles, self.paced, self._note = model, cycles, paced, note
         signature, reset_s = model.signature, model.gap.reset_s
+        self._burst_steps = BURST_STEPS * packet_bytes(model.gap.xcp) // packet_bytes(XcpGap())
         self.tick_s = signature.sample_time_s / TICKS
         self.reset_samples = _RESET_SAMPLES if reset_s is None else max(round(reset_s / signature.sample_time_s), 1)
         self._hidden, self._folder, self._rebuild = hidden, folder, np.zeros(REBUILD.shape, "<u4")
@@ -162,7 +165,7 @@ class Machine:
         block = self.block.variables
         while self._reset_left or block["load_request"] != block["load_done"]:
             self._advance(TICKS - self.ticks % TICKS)
-        until, deadline = (self.ticks // TICKS + BURST_STEPS * fed) * TICKS, time.monotonic() + _BURST_S
+        until, deadline = (self.ticks // TICKS + self._burst_steps * fed) * TICKS, time.monotonic() + _BURST_S
         while self.ticks < until and self.runs_ahead and time.monotonic() < deadline:
             if (periods := min(self._uneventful_periods(), (until - self.ticks) // TICKS)) > 1:
                 self._cruise(periods)

@@ -15,7 +15,7 @@ _LOOKS_PER_SAMPLE = 4
 class Heartbeat:
     """It vouches only for a transfer, and only for `patience_s`. So a loop that is stuck still loses the rig.
 
-    With a driver that takes one thread at a time, it does nothing.
+    With a driver that takes one thread at a time it does nothing, nor on an unpaced rig, which it would drive on.
     """
 
     def __init__(self, wiring: Wiring, patience_s: float) -> None:
@@ -24,7 +24,7 @@ class Heartbeat:
         self._thread = Thread(target=self._beat, name="heartbeat", daemon=True)
 
     def __enter__(self) -> Self:
-        if self._wiring.rig.takes_two_threads:
+        if self._wiring.rig.takes_two_threads and self._wiring.file.settings.paced:
             self._thread.start()
         return self
 

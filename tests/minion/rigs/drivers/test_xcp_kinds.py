@@ -8,9 +8,11 @@ import pytest
 
 from tests.minion.rigs.bench import approve, rig_job
 from tests.minion.rigs.drivers.xcp_rig import ECU, KINDS, assert_trains, serving
+from xilrl.deploy.watchdog import Control
 from xilrl.minion.rigs.contract import RigContract
 from xilrl.minion.rigs.rig_file import RigFile
 from xilrl.minion.rigs.wired_bridge import WiredBridge
+from xilrl.virtual.xcp_server import XcpServer
 
 pytestmark = pytest.mark.usefixtures("shared_builds")
 
@@ -42,6 +44,21 @@ def test_the_rig_is_in_charge_again_within_three_samples_of_a_fault(tmp_path, ki
         back = [event for event in rig.events if event["event"] in ("released", "timed_out")][-1]
     assert 0 <= back["rig_s"] - struck_s <= 0.6 + 1e-6
     assert 1 <= episode.steps <= 3
+
+
+@pytest.mark.long
+def test_a_slow_ecu_on_can_is_fed_during_transfers(tmp_path, monkeypatch):
+    def slowly(self, packet):
+        time.sleep(0.02 * (self._machine.variables["control"] == Control.ENGAGED))
+        return answer(self, packet)
+
+    answer = XcpServer.answer
+    monkeypatch.setattr(XcpServer, "answer", slowly)
+    with (
+        serving(tmp_path, KINDS["can"], speed=1.0),
+        closing(WiredBridge(RigFile.read(approve(tmp_path / TARGET)), trained=True)) as bridge,
+    ):
+        assert any(bridge.run(rig_job(2)).ending == "truncated" for _ in range(2))
 
 
 @pytest.mark.long

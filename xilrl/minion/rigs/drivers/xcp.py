@@ -54,6 +54,7 @@ class XcpRig(Rig):
             raise XilrlError(f"the A2L has no event '{event}': {suggest(event, facts.events)}. Its number will do too")
         self._event = facts.events[event] if isinstance(event, str) else event
         self._link = link = XcpLink(settings, facts)
+        self.takes_two_threads = True
         self._memory, self._packet = Memory(link, settings.page, facts.writable_pages), link.properties.maxCto
         try:
             if link.properties.bytesPerElement != 1:

@@ -6,6 +6,7 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from threading import Lock
 from typing import Any, TypeVar
 
 import platformdirs
@@ -63,6 +64,7 @@ class XcpLink:
         self._lossy = options.protocol == "udp"
         self._repeat_s = min(options.repeat_s, options.timeout_s) if self._lossy else options.timeout_s
         self._wait_s, self._failure, self._in_step = self._repeat_s, "", True
+        self._turn, self._next_in_line = Lock(), Lock()
         with ExitStack() as stack:
             try:
                 bus = self._open(options, facts, stack)
@@ -79,6 +81,21 @@ class XcpLink:
 
     def run(self, requests: Callable[[Any], _Result]) -> _Result:
         """`requests` gets pyxcp's master. After a loss it is called again, so it must not depend on an earlier call."""
+        with ExitStack() as turn:
+            with self._next_in_line:  # A lock alone would let a long transfer shut the other thread out.
+                turn.enter_context(self._turn)
+            return self._run(requests)
+
+    def close(self) -> None:
+        if not self._failure:
+            self._failure = "the XCP connection is closed"
+            with suppress(XcpTimeoutError, XcpResponseError, OSError, CanError):
+                # Once it has heard us it is silent, so a lost answer must not cost the whole timeout.
+                patience_s = self._repeat_s * (_FAREWELLS if self._lossy else 1)
+                self._insist(self._master.disconnect, time.perf_counter() + patience_s)
+        self._resources.close()
+
+    def _run(self, requests: Callable[[Any], _Result]) -> _Result:
         if self._failure:
             raise LinkError(self._failure)
         deadline, wait_s = time.perf_counter() + self._timeout_s, self._repeat_s
@@ -105,15 +122,6 @@ class XcpLink:
         except (ConstructError, IndexError):
             self._failure = f"the XCP server at {self.where} gave a damaged answer to {self._master.service.name}"
         raise LinkError(self._failure)
-
-    def close(self) -> None:
-        if not self._failure:
-            self._failure = "the XCP connection is closed"
-            with suppress(XcpTimeoutError, XcpResponseError, OSError, CanError):
-                # Once it has heard us it is silent, so a lost answer must not cost the whole timeout.
-                patience_s = self._repeat_s * (_FAREWELLS if self._lossy else 1)
-                self._insist(self._master.disconnect, time.perf_counter() + patience_s)
-        self._resources.close()
 
     def _open(self, options: XcpOptions, facts: ServerFacts, stack: ExitStack) -> XcpBus | None:
         logging.getLogger("pyxcp").setLevel(logging.CRITICAL + 1)  # What matters is raised.
