@@ -100,7 +100,9 @@ def matrix(way: str) -> list[str]:
         (gap := Path(folder, "gap.toml")).write_text(
             tomli_w.dumps({"reset_s": 0.4, "faults": faults} | BUSES.get(way, {}))
         )
-        with xilrl.virtual_rig(folder, gap=gap) as path:
+        # On classic CAN, the usual weights would still be on their way when the fault that corrupts them has passed.
+        hidden = [8] if BUSES.get(way, {}).get("xcp") == SERVERS["CAN"] else None
+        with xilrl.virtual_rig(folder, gap=gap, hidden=hidden) as path:
             require_passed(rig := path.with_name(WAYS[way]))
             return [f"| {way} | {fault} | {suffer(rig, fault)} |" for fault in (*kinds, "stalled", "killed")]
 
