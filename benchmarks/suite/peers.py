@@ -31,7 +31,7 @@ def scaled_env(name: str) -> gymnasium.Env:
     env = xilrl.make_env(config_of(name))
     signature = env.plant.signature
     episodes = [run_episode(env.plant, None, Scenario(seed=seed)) for seed in TRAINING_SEEDS]
-    seen = np.vstack([network_inputs(signature, episode.observations) for episode in episodes])
+    seen = np.vstack([network_inputs(signature, episode) for episode in episodes])
     unranged = np.array([signal.low is None for signal in signature.observations])
     centre, half_range = np.where(unranged, seen.mean(axis=0), 0), np.where(unranged, 3 * seen.std(axis=0), 1)
     return gymnasium.wrappers.TransformObservation(env, lambda raw: (raw - centre) / half_range, env.observation_space)
