@@ -44,7 +44,7 @@ def test_a_run_holds_metrics_checkpoints_and_its_config(egr_run):
     assert column(egr_run, "cycle") == [str(cycle) for cycle in range(1, 11)]
     assert column(egr_run, "steps") == [str(3200 * cycle) for cycle in range(1, 11)]
     assert [bool(value) for value in column(egr_run, "validation_return")] == ([False] * 4 + [True]) * 2
-    assert float(column(egr_run, "plant_s")[-1]) == 32000 * 0.2 + 3 * 1800
+    assert float(column(egr_run, "plant_s")[-1]) == 32000 * 0.2 + 3 * (1800 + 24 * 300)
     assert all(column(egr_run, name)[-1] for name in ("wall_s", "train_return", "entropy"))
     assert find_checkpoint(f"{egr_run}@5")[1].policy.hash == column(egr_run, "policy_hash")[4]
     assert "soot = 1.42" in (egr_run / "config.toml").read_text()
@@ -54,7 +54,8 @@ def test_a_run_holds_metrics_checkpoints_and_its_config(egr_run):
 def test_evaluate_repeats_the_best_validation(egr_run):
     result = xilrl.evaluate(egr_run)
     assert result.agent.mean_return == max(float(value) for value in column(egr_run, "validation_return") if value)
-    assert result.reference == xilrl.simulate("egr").reference == xilrl.status(egr_run).progress.reference
+    stored = xilrl.status(egr_run).progress.reference
+    assert result.reference == xilrl.simulate("egr").reference == stored.replace(varied=None)
     assert xilrl.evaluate(f"{egr_run}@last", cycle="us06").agent.metrics["duration_s"] == 600
 
 

@@ -153,11 +153,11 @@ class Training:
             show_diagnosis(self._run)
         elif not show_diagnosis(self._run):
             print(f"No validation ended without failure. `xilrl evaluate {self._run}@last` shows why.")
-        missed = status.state != "paused" and show_verdict(self._run, progress)
+        if finished := status.state == "finished":
+            show_verdict(self._run, status)
         if self._report.exists():
             print(f"Report: {self._report}")
-        if missed:
-            self._next_line = None  # There is nothing to resume.
+        if finished and not status.meets_requirements:
             sys.exit(MISSED)
 
     def _show_incidents(self, status: Status) -> None:

@@ -11,26 +11,23 @@ from xilrl.cli.console import plain_console, printable
 
 if TYPE_CHECKING:
     from xilrl.runs.checkpoint import Progress
+    from xilrl.runs.status import Status
 
 MISSED = 3
 """The exit status of a run that ends without meeting its requirements."""
 
 
-def show_verdict(run: Path, progress: Progress) -> bool:
-    """Returns whether the run has requirements that no agent of its own was shown to meet."""
+def show_verdict(run: Path, status: Status) -> None:
     from xilrl.runs.folder import Run
     from xilrl.runs.trade_off import trade_off, weights_at
 
-    if not (config := Run(run).config()).require:
-        return False
-    console = plain_console()
-    if not (best := progress.best):
-        return True
-    if not progress.misses:
-        weights = weights_at(Run(run), progress)
-        found = ", ".join(f"{term} {weight:.3g}" for term, weight in weights.items())
+    console, progress = plain_console(), status.progress
+    if not (status.require and (best := progress.best)):
+        return
+    if status.meets_requirements:
+        found = ", ".join(f"{term} {weight:.3g}" for term, weight in weights_at(Run(run), progress).items())
         console.print(printable(f"All requirements are met.{f' The weights found: {found}.' * bool(found)}"))
-        return False
+        return
     if best.misses:
         console.print(f"No checkpoint meets all requirements. The nearest is that of cycle {progress.best_cycle}:")
     else:
@@ -38,13 +35,12 @@ def show_verdict(run: Path, progress: Progress) -> bool:
     for miss in progress.misses:
         console.print(printable(f"  {miss}"), style="red", soft_wrap=True)
     if best.misses:
-        table = Table("Cycle", *map(printable, config.require), "Return", box=None, pad_edge=False)
+        table = Table("Cycle", *map(printable, status.require), "Return", box=None, pad_edge=False)
         for point in trade_off(Run(run), progress):
             cells = ["" if value is None else f"{value:.4g}" for value in (*point.reached, point.mean_return)]
             table.add_row(str(point.cycle), *cells)
         console.print("The trade-off that training found, with each figure as its requirement states it:", table)
     console.print(printable(_advice(progress)), soft_wrap=True)
-    return True
 
 
 def _advice(progress: Progress) -> str:

@@ -13,7 +13,7 @@ from xilrl.learning.screening import screen
 from xilrl.learning.steering import Prices, repriced, surcharges
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
-from xilrl.protocol.record import Floats32
+from xilrl.protocol.record import Floats, Floats32
 from xilrl.protocol.signature import Signature
 
 log = logging.getLogger(__name__)
@@ -32,9 +32,9 @@ class Learner(ABC):
         self.prices = prices
         self._factors = self._stated_factors + surcharges(prices, self._config.requirements, self._signature)
 
-    def steer(self, compliance: Sequence[Compliance], episodes: Sequence[Episode]) -> None:
-        """`compliance` is that of the present policy, and `episodes` are some of its training's."""
-        self.charge(repriced(self.prices, compliance, episodes, self._signature, self._stated_factors))
+    def steer(self, compliance: Sequence[Compliance], sizes: Floats) -> None:
+        """`compliance` is that of the present policy, and `sizes` are those of the reward terms in a usual step."""
+        self.charge(repriced(self.prices, compliance, sizes, self._signature, self._stated_factors))
 
     def calibrate(self, policy: Policy, compliance: Sequence[Compliance]) -> None:  # noqa: B027  # Only the twin can.
         """Say how `policy` has done on the plant, to a learner that steers by itself."""

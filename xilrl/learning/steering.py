@@ -16,8 +16,8 @@ Prices = Mapping[str, float]
 
 _MARGINS = 1.5  # Training aims further inside than a checkpoint has to be, so that most checkpoints are.
 _GAIN, _FASTEST_RISE, _FASTEST_FALL = 5.0, 0.6, 0.3  # On the logarithm of a weight, in one update.
-_FIRST_SHARE, _MOST_SHARE = 0.1, 30.0
-"""Of the whole reward: what a term costs when its price begins to move, and what all prices may add."""
+_FIRST_SHARE, _MOST_SHARE = 0.2, 30.0
+"""Of the whole reward: what a price adds at first, for each unit of that logarithm, and what all prices may add."""
 
 
 def unit_surcharges(requirements: Sequence[Requirement], signature: Signature) -> dict[str, Floats]:
@@ -31,24 +31,30 @@ def surcharges(prices: Prices, requirements: Sequence[Requirement], signature: S
     return sum((prices.get(text, 0.0) * unit for text, unit in units.items()), np.zeros(len(signature.rewards)))
 
 
+def term_sizes(episodes: Sequence[Episode]) -> Floats:
+    return np.asarray(np.abs(np.concatenate([episode.terms for episode in episodes])).mean(axis=0))
+
+
 def repriced(
-    prices: Prices, compliance: Sequence[Compliance], episodes: Sequence[Episode], signature: Signature, factors: Floats
+    prices: Prices, compliance: Sequence[Compliance], sizes: Floats, signature: Signature, factors: Floats
 ) -> dict[str, float]:
-    """Higher where a requirement is missed, and lower where there is room. `episodes` show how large the terms are.
+    """Higher where a requirement is missed, and lower where there is room. `sizes` are the terms' in a usual step.
 
     A weight changes by factors, since the right one may be of any size. Requirements that contradict each other would
     drive their prices up for ever. They are scaled down together, so that the balance between them still settles.
     """
-    sizes = np.abs(np.concatenate([episode.terms for episode in episodes])).mean(axis=0)
-    whole, columns = float(sizes @ np.abs(factors)), {term.name: n for n, term in enumerate(signature.rewards)}
-    new, added = dict(prices), 0.0
+    whole = float(sizes @ np.abs(factors)) or 1.0
+    columns, new, added = {term.name: n for n, term in enumerate(signature.rewards)}, dict(prices), 0.0
     for one in compliance:
         column, text = columns.get(one.requirement.figure), str(one.requirement)
-        if column is None or one.value is None or one.limit is None or not sizes[column]:
+        if column is None or one.value is None or one.limit is None:
             continue
-        weight = max(-one.requirement.sign * factors[column], _FIRST_SHARE * (whole or 1.0) / sizes[column])
+        stated, price = max(-one.requirement.sign * factors[column], 0.0), prices.get(text, 0.0)
         change = min(max(_GAIN * one.excess(_MARGINS), -_FASTEST_FALL), _FASTEST_RISE)
-        new[text] = max((weight + prices.get(text, 0.0)) * math.exp(change) - weight, 0.0)
+        weight = (stated + price) * math.exp(change)
+        if change > 0 and not price and sizes[column]:
+            weight = max(weight, change * _FIRST_SHARE * whole / sizes[column])
+        new[text] = max(weight - stated, 0.0)
         added += new[text] * sizes[column]
-    scale = min(_MOST_SHARE * (whole or 1.0) / added, 1.0) if added else 1.0
+    scale = min(_MOST_SHARE * whole / added, 1.0) if added else 1.0
     return {text: float(scale * price) for text, price in new.items()}

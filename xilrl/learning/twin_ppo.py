@@ -13,6 +13,7 @@ from xilrl.learning.fused import Adam
 from xilrl.learning.layers import copy_actor
 from xilrl.learning.ppo import PpoLearner
 from xilrl.learning.rewards import weighted_rewards
+from xilrl.learning.steering import term_sizes
 from xilrl.learning.twin.aims import Aims
 from xilrl.learning.twin.twin import Twin
 from xilrl.policies.conversion import exploring_widely, with_exploration, with_softer_odds
@@ -66,7 +67,7 @@ class TwinPpoLearner(PpoLearner):
             statistics = self.update(practice, rng, decay, actor_learns=actor_learns)
             if (rounds - number) % between == 0 and (aims.anchors or 2 * number > rounds):
                 candidates.append(scored(rehearsal := twin.rehearsal(self.policy(), 2 * steps)))
-                self.steer(aims.compliance(rehearsal), practice.episodes)
+                self.steer(aims.compliance(rehearsal), term_sizes([*practice.episodes, *rehearsal]))
         self.restore(min(candidates, key=lambda candidate: candidate[:2]).state)
         return statistics | {"twin_steps": twin.steps, "twin_unexplained": twin.unexplained}
 

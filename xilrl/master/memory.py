@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xilrl.config.schema import Config, OffPolicy
 from xilrl.learning.batch import Batch
-from xilrl.master.schedule import Place, follows_learning, place_of
+from xilrl.master.schedule import Place, follows_learning, is_unseen, place_of
 from xilrl.runs.episodes import EpisodeStore, StoredEpisode
 from xilrl.runs.folder import Run
 from xilrl.runs.replay import ReplayChunk, ReplayLog
@@ -77,7 +77,9 @@ def newest_answers(
 ) -> Iterator[tuple[Path, StoredEpisode]]:
     """Those whose actions are known, newest first and store by store, until they have `steps` steps."""
     files = (store.answers for store in stores)
-    for path in (paths[job] for paths in files for job in _as_scheduled(paths)[::-1] if not skips(job)):
+    for path in (
+        paths[job] for paths in files for job in _as_scheduled(paths)[::-1] if not (is_unseen(job) or skips(job))
+    ):
         stored = read(path)
         if stored.episode.steps and stored.episode.has_actions:
             yield path, stored

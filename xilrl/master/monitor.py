@@ -58,6 +58,7 @@ class Monitor:
             minions=minions if running else (),
             incidents=incidents,
             inheritance=self._inheritance,
+            require=self._config.require,
         )
         self._run.write_status(status)
         return status

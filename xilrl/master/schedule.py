@@ -128,6 +128,11 @@ def place_of(job: str) -> Place | None:
     return Place(found[1], int(found[2]), found[3] == "validate", int(found[4])) if found else None
 
 
+def is_unseen(job: str) -> bool:
+    """Whether nothing may ever be learned from this job's episode."""
+    return "-unseen-" in job
+
+
 def follows_learning(job: str, run: str, cycle: int) -> bool:
     """Whether `run` asks for the job with this id only after it has learned from the training episodes of `cycle`."""
     place = place_of(job)

@@ -50,7 +50,8 @@ class Traffic(NamedTuple):
 
     def _corners(self, duration_s: float, rng: np.random.Generator, *, moving: bool) -> Iterator[tuple[float, float]]:
         """Times and speeds. The slower the road, the more often the traffic stops and the less steady it is."""
-        pace, vigour = rng.uniform(0.08, 1), rng.uniform(0.3, 1)
+        pace, vigour = 0.1 + 0.9 * rng.random() ** 1.5, rng.uniform(0.3, 1)
+        steady_s = (2 + 15 * pace) * rng.uniform(0.1, 1.2)
 
         def cruising() -> float:
             return self.speed * pace * rng.uniform(0.1 + 0.6 * pace, 1)
@@ -58,7 +59,7 @@ class Traffic(NamedTuple):
         time_s, speed = 0.0, cruising() if moving else 0.0
         yield time_s, speed
         while time_s < duration_s:
-            time_s += rng.uniform(1, 25) if speed == 0 else 0.5 + rng.exponential(2 + 15 * pace)
+            time_s += rng.uniform(1, 25) if speed == 0 else 0.5 + rng.exponential(steady_s)
             yield time_s, speed
             wanted = 0.0 if speed and rng.random() < 0.03 + 0.5 * (1 - pace) ** 2 else cruising()
             effort = vigour * rng.uniform(0.35, 1)

@@ -3,12 +3,15 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+
 from xilrl.config.schema import Config
 from xilrl.errors import RunStoppedError, XilrlError
 from xilrl.learning.algorithms import build_learner
 from xilrl.learning.batch import Batch
 from xilrl.learning.learner import Learner
 from xilrl.learning.ranges import lacks_ranges, with_measured_ranges
+from xilrl.learning.steering import term_sizes
 from xilrl.master.collector import Collected, Collector
 from xilrl.master.fleet import Fleet
 from xilrl.master.judging import Judge
@@ -107,7 +110,10 @@ class Trainer:
         if self._config.uses_twin and self._progress.best:
             self._learner.calibrate(self._journal.best().policy, self._progress.best.tightest)
         elif self._validation and not self._validation.problem:
-            self._learner.steer(self._validation.tightest, batch.episodes)
+            # A term that is seldom above 0 may have shown in only one of these.
+            scores = (self._validation, self._validation.varied, self._progress.reference)
+            means = [np.abs(score.terms) / score.steps for score in scores if score and score.terms]
+            self._learner.steer(self._validation.tightest, np.max([term_sizes(batch.episodes), *means], axis=0))
 
     def _validation_due(self) -> bool:
         """One that a stop cut short goes on, although with its own hours booked it may no longer seem affordable."""

@@ -41,3 +41,9 @@ class Status(Record):
     minions: tuple[MinionStatus, ...] = ()
     incidents: tuple[Incident, ...] = ()
     inheritance: Inheritance | None = None
+    require: tuple[str, ...] = ()
+
+    @property
+    def meets_requirements(self) -> bool:
+        """Whether the best agent so far does, in its validation and on the new scenarios. True if there are none."""
+        return not self.require or (self.progress.best is not None and not self.progress.misses)
