@@ -71,3 +71,9 @@ class SliderWithEffort(Slider):
     def step(self, action):
         step = super().step(action)
         return step._replace(rewards=[abs(action[0]) + 1, *step.rewards])
+
+
+class SliderWithCost(Slider):
+    signature = SIGNATURE.replace(
+        rewards=(*SIGNATURE.rewards, RewardTerm(name="heat", unit="m2/s2", source="square", of="speed", weight=0))
+    )

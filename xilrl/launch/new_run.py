@@ -11,6 +11,7 @@ from xilrl.config.schema import Config
 from xilrl.errors import XilrlError, suggest
 from xilrl.launch.autotuning import autotuned, inherited
 from xilrl.launch.exploration import plan_exploration
+from xilrl.launch.figures import require_figures
 from xilrl.launch.plant import first_fingerprint, hardware_of
 from xilrl.launch.spec import RunSpec, resolved
 from xilrl.launch.transfer import plan_transfer
@@ -48,6 +49,8 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
     with resolved(config, parent) as (spec, model):
         _check_actions(spec.config, spec.signature)
         _check_twin(spec.config, spec.signature)
+        if model and config.stage == "mil":  # A rig has metrics and a controller of its own.
+            require_figures(spec, model, config.requirements)
         spec, probed_steps = (spec, 0) if parent else autotuned(spec, model)
         asked = spec.config  # It still knows which keys the user has set.
         spec = spec._replace(config=_with_compile_choice(asked))

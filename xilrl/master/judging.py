@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from xilrl.config.schema import Config
+from xilrl.errors import XilrlError, suggest
 from xilrl.learning.shaping import MOST_TRAVEL, travel_price
 from xilrl.master.collector import Collector
 from xilrl.master.schedule import Schedule
@@ -32,6 +33,21 @@ class Judge:
         if policy:
             score = score.judged(self._requirements, reference).replace(handicap=self._handicap(score, reference))
         return score, jobs, episodes
+
+    def require_figures(self, reference: Score | None) -> None:
+        """What the master could not check on a model shows in the reference's drive, before an hour goes to training."""
+        for one in self._requirements:
+            if reference is None and one.bound == "reference":
+                raise XilrlError(f"{one}: the plant has no reference controller, so give a number")
+            if reference is None or reference.problem or one.figure in reference.samples:
+                continue
+            if one.figure not in reference.figures:
+                raise XilrlError(f"{one}: the plant gives no such figure: {suggest(one.figure, reference.figures)}")
+            if one.bound == "reference":
+                raise XilrlError(
+                    f"{one}: the rig does not show what its own controller does. Give each action a `reference` or a "
+                    "`readback`, or require a number"
+                )
 
     def travel_ratio(self, score: Score, reference: Score | None) -> float | None:
         """To the reference's, where training watches over it."""

@@ -54,7 +54,7 @@ class Traffic(NamedTuple):
         steady_s = (2 + 15 * pace) * rng.uniform(0.1, 1.2)
 
         def cruising() -> float:
-            return self.speed * pace * rng.uniform(0.1 + 0.6 * pace, 1)
+            return float(self.speed * pace * rng.uniform(0.1 + 0.6 * pace, 1))
 
         time_s, speed = 0.0, cruising() if moving else 0.0
         yield time_s, speed

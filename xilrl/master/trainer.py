@@ -157,6 +157,7 @@ class Trainer:
         if self._fleet.has_reference(self._monitor.attend):
             reference = self._score(None)
             self._progress = self._progress.replace(reference=reference)
+        self._judge.require_figures(self._progress.reference)
         if lacks_ranges(self._signature):
             batch, _ = self._collect(self._learner.policy(), 0)
             self._build(with_measured_ranges(self._signature, batch.episodes))

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xilrl.runs.checkpoint import Progress
+from xilrl.learning.compliance import Compliance
+from xilrl.runs.checkpoint import Checkpoint, Progress
+from xilrl.runs.history import History
 from xilrl.runs.folder import Run
 from xilrl.runs.metrics import REACHED, read_columns
 
@@ -17,6 +19,14 @@ class Point(NamedTuple):
     reached: list[float | None]
     """For each requirement."""
     mean_return: float
+
+
+def misses_of(run: Run, checkpoint: Checkpoint) -> list[Compliance]:
+    """The best checkpoint has also been on new scenarios, of which only the last one knows."""
+    progress = History(run).find("last").progress if run.config().require else checkpoint.progress
+    if progress.best_cycle == checkpoint.progress.cycle:
+        return progress.misses
+    return checkpoint.validation.misses if checkpoint.validation else []
 
 
 def trade_off(run: Run, progress: Progress) -> list[Point]:

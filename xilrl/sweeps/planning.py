@@ -12,6 +12,7 @@ from xilrl.config.schema import Config
 from xilrl.disk import read_toml
 from xilrl.errors import XilrlError, suggest
 from xilrl.launch.launcher import MAX_LOCAL_MINIONS
+from xilrl.launch.figures import require_figures
 from xilrl.launch.new_run import prepare
 from xilrl.launch.plant import fingerprint_of, opened_plant, require_unedited
 from xilrl.launch.spec import RunSpec, resolve
@@ -218,18 +219,5 @@ def _test(config: Config) -> object:
 
 
 def _require_figures(config: Config, objective: Objective) -> None:
-    """A plant names its metrics only in an episode, so it takes one step."""
-    with opened_plant(config) as plant, users_code("the plant failed"):
-        if not plant.has_reference and any(one.bound == "reference" for one in objective.requirements):
-            raise XilrlError(f"--require: {config.plant.name} has no reference controller, so give a number")
-        if objective.names == ["return"]:
-            return
-        plant.reset(RunSpec.of_plant(config, plant).schedule.validation_jobs(None, 0)[0].scenario)
-        plant.step(np.array([(action.low + action.high) / 2 for action in plant.signature.actions]))
-        terms = [term.name for term in plant.signature.priced_by(config.reward).rewards]
-        known = ["return", *set_apart(plant.metrics(), terms), *terms]
-    for name in objective.names:
-        if name not in known:
-            raise XilrlError(
-                f"the plant has no metric or reward term '{name}' to rank by or to require: {suggest(name, known)}"
-            )
+    with opened_plant(config) as plant:
+        require_figures(RunSpec.of_plant(config, plant), plant, objective.requirements, objective.figure)

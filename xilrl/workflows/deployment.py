@@ -17,6 +17,7 @@ from xilrl.protocol.ticket import Ticket
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.folder import Run
 from xilrl.runs.history import find_checkpoint
+from xilrl.runs.trade_off import misses_of
 
 if TYPE_CHECKING:
     from xilrl.deploy.export import Format
@@ -34,6 +35,8 @@ def export(
             f"{run} failed its validation ({checkpoint.validation.problem}). "
             "Export another checkpoint, or this one with --force"
         )
+    if (misses := misses_of(origin, checkpoint)) and not force:
+        raise XilrlError(f"{run} misses its requirements: {misses[0]}. --force exports it all the same")
     policy = _with_real_sample_time(origin, checkpoint)
     if not trainable and (on_a_rig := checkpoint.validation or checkpoint.progress.reference):
         # The trainable block is given its rig's limits by the minion.
