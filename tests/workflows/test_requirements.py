@@ -17,6 +17,7 @@ ALGORITHMS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_training_finds_the_weight_of_a_term_that_has_none(tmp_path, algorithm):
     """The reference halves its distance in 0.7 s. An agent that is free to be much faster takes far more heat."""
@@ -31,6 +32,7 @@ def test_training_finds_the_weight_of_a_term_that_has_none(tmp_path, algorithm):
     assert agent.parts.keys() == {"distance", "failure"}
 
 
+@pytest.mark.long
 def test_requirements_that_contradict_each_other_end_with_the_trade_off_and_a_status(tmp_path):
     config = slider_config(tmp_path, require=["heat <= 0.2 * reference", "distance <= 0.5 * reference"])
     sets = [f"--set={key}={value}" for key, value in (THRIFTY | {"stop.cycles": 10}).items()]
@@ -39,7 +41,7 @@ def test_requirements_that_contradict_each_other_end_with_the_trade_off_and_a_st
     for words in ("No checkpoint meets all", "distance <= 0.5 * reference: it is", "trade-off", "look infeasible"):
         assert words in done.stdout
     assert not xilrl.status(tmp_path / "run").meets_requirements
-    with pytest.raises(XilrlError, match=r"misses its requirements: .*distance <= 0.5"):
+    with pytest.raises(XilrlError, match=r"misses its requirements: heat <= 0.2"):
         xilrl.export(tmp_path / "run", "c", tmp_path / "ecu")
 
 

@@ -19,7 +19,7 @@ from xilrl.learning.parent import Parent, critic_fits, critic_only_cycles
 from xilrl.learning.replay_buffer import ReplayBuffer
 from xilrl.learning.rewards import updated_scale
 from xilrl.learning.rllib import build_seeded
-from xilrl.learning.steering import Prices, unit_surcharges
+from xilrl.learning.steering import Price, Prices, unit_surcharges
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats32
@@ -63,7 +63,7 @@ class DdpgLearner(Learner):
 
     def charge(self, prices: Prices) -> None:
         super().charge(prices)
-        self.buffer.prices = torch.tensor([prices.get(text, 0.0) for text in self._steered])
+        self.buffer.prices = torch.tensor([prices.get(text, Price()).value for text in self._steered])
 
     def practise(self, cycle: int) -> None:
         if self._settings.overlap:

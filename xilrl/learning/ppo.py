@@ -24,6 +24,7 @@ from xilrl.learning.rewards import updated_scale, weighted_rewards
 from xilrl.learning.rllib import build_seeded
 from xilrl.learning.shaping import calibrated, next_share, offset_costs, travel_costs, travel_price
 from xilrl.learning.steering import Prices
+from xilrl.learning.thresholds import mark_thresholds
 from xilrl.policies.inputs import network_inputs
 from xilrl.protocol.policy import LOG_STD_LIMIT, Policy, heads
 from xilrl.protocol.record import Floats, Floats32
@@ -101,6 +102,8 @@ class PpoLearner(Learner):
         for layer in linear_layers(self.module):
             nn.init.orthogonal_(layer.weight, gain=0.01 if layer is self._actor[-1] else 1.0, generator=generator)
             nn.init.zeros_(layer.bias)
+        for encoder in (self.module.encoder.actor_encoder, self.module.encoder.critic_encoder):
+            mark_thresholds(linear_layers(encoder)[0], self._signature)
         if self._signature.is_residual:  # It starts as exactly the reference.
             nn.init.zeros_(self._actor[-1].weight)
         self._actor[-1].bias.data[self._deviations] = math.log(self._settings.initial_std)

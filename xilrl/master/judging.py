@@ -35,7 +35,7 @@ class Judge:
         return score, jobs, episodes
 
     def require_figures(self, reference: Score | None) -> None:
-        """What the master could not check on a model shows in the reference's drive, before an hour goes to training."""
+        """What the master could not check on a model shows in the reference's drive, before any training."""
         for one in self._requirements:
             if reference is None and one.bound == "reference":
                 raise XilrlError(f"{one}: the plant has no reference controller, so give a number")

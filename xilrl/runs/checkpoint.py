@@ -6,6 +6,7 @@ from pydantic import Field
 
 from xilrl.learning.compliance import Compliance
 from xilrl.policies.coverage import Coverage, Region
+from xilrl.learning.steering import Price
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats, Record, Vector32
 from xilrl.protocol.signature import Signature
@@ -30,7 +31,7 @@ class Progress(Record):
     stale_validations: int = 0
     """How many in a row have brought no gain."""
     fall_backs: int = 0
-    prices: dict[str, float] = Field(default_factory=dict)
+    prices: dict[str, Price] = Field(default_factory=dict)
     """What training adds to the weight of each requirement's term."""
     unseen: Comparison | None = None
     """The best agent on new scenarios, once a simulated run has finished."""

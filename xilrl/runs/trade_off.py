@@ -7,8 +7,8 @@ import numpy as np
 
 from xilrl.learning.compliance import Compliance
 from xilrl.runs.checkpoint import Checkpoint, Progress
-from xilrl.runs.history import History
 from xilrl.runs.folder import Run
+from xilrl.runs.history import History
 from xilrl.runs.metrics import REACHED, read_columns
 
 _MOST_POINTS = 6

@@ -4,22 +4,20 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
 import tomli_w
 
 from xilrl.config.loading import Overrides, config_path, load_config
 from xilrl.config.schema import Config
 from xilrl.disk import read_toml
-from xilrl.errors import XilrlError, suggest
-from xilrl.launch.launcher import MAX_LOCAL_MINIONS
+from xilrl.errors import XilrlError
 from xilrl.launch.figures import require_figures
+from xilrl.launch.launcher import MAX_LOCAL_MINIONS
 from xilrl.launch.new_run import prepare
 from xilrl.launch.plant import fingerprint_of, opened_plant, require_unedited
 from xilrl.launch.spec import RunSpec, resolve
-from xilrl.plants.catalogue import find_plant, users_code
+from xilrl.plants.catalogue import find_plant
 from xilrl.runs.folder import Launch
 from xilrl.runs.history import find_checkpoint
-from xilrl.runs.score import set_apart
 from xilrl.sweeps.cluster.connection import require_reachable
 from xilrl.sweeps.cluster.working_directory import WorkingDirectory
 from xilrl.sweeps.folder import Placement, Plan, TrialTable
