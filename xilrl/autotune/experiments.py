@@ -38,8 +38,8 @@ class Experimenter:
 
     def __init__(self, plant: Plant, job: Callable[[int], Job], count: int, drive: Drive) -> None:
         """`job` gives one by its number."""
-        self._plant, self._job, self._drive = plant, job, drive
-        self._jobs = [job(number) for number in range(count)]
+        self.plant, self._job, self.drive = plant, job, drive
+        self.jobs = [job(number) for number in range(count)]
         self.has_reference, self.steps = plant.has_reference, 0
 
     def noise(self, smoothing: float, seed: int = 0) -> Floats:
@@ -56,18 +56,18 @@ class Experimenter:
 
     def make_up_for(self, trials: Trials) -> bool:
         """Where episodes end early, take more of them. Returns whether that was needed."""
-        share = sum(trial.episode.steps for trial in trials.values()) / sum(job.max_steps for job in self._jobs)
+        share = sum(trial.episode.steps for trial in trials.values()) / sum(job.max_steps for job in self.jobs)
         if share < 0.5:
-            self._jobs = [self._job(number) for number in range(min(round(len(self._jobs) / share), _MOST_JOBS))]
+            self.jobs = [self._job(number) for number in range(min(round(len(self.jobs) / share), _MOST_JOBS))]
         return share < 0.5
 
     def run(self, disturbance: Floats) -> Trials:
         """A plant may raise with some seeds, as in training. Those jobs are left out."""
         trials, cause = {}, ""
-        for number, (job, added) in enumerate(zip(self._jobs, disturbance, strict=True)):
-            disturbed = _Disturbed(self._plant, added)
+        for number, (job, added) in enumerate(zip(self.jobs, disturbance, strict=True)):
+            disturbed = _Disturbed(self.plant, added)
             try:
-                episode = self._drive(cast(Plant, disturbed), job)
+                episode = self.drive(cast(Plant, disturbed), job)
             except PlantHungError:
                 raise
             except XilrlError as error:
@@ -82,7 +82,7 @@ class Experimenter:
 
     @property
     def _shape(self) -> tuple[int, int, int]:
-        return len(self._jobs), max(job.max_steps for job in self._jobs), len(self._plant.signature.actions)
+        return len(self.jobs), max(job.max_steps for job in self.jobs), len(self.plant.signature.actions)
 
 
 class _Disturbed:

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from pydantic import (
+    AfterValidator,
     Field,
     JsonValue,
     NonNegativeFloat,
@@ -12,9 +13,9 @@ from pydantic import (
     field_validator,
 )
 
-from xilrl.config import variation
 from xilrl.config.pretraining import Pretraining
 from xilrl.config.requirements import Requirement
+from xilrl.config.variation import checked_ranges
 from xilrl.errors import XilrlError
 from xilrl.protocol.job import MAX_EPISODE_STEPS, Stage
 from xilrl.protocol.policy import Activation
@@ -24,6 +25,7 @@ from xilrl.protocol.signature import Signature
 Steps = Annotated[int, Field(gt=0, le=MAX_EPISODE_STEPS)]
 Widths = Annotated[list[Annotated[int, Field(gt=0, le=2048)]], Field(min_length=1, max_length=12)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Ranges = Annotated[dict[str, JsonValue], AfterValidator(checked_ranges)]
 
 
 class PlantChoice(Settings):
@@ -150,6 +152,9 @@ class Ppo(AlgorithmBase):
     paired: bool = False
     """In simulation, each training episode is driven twice with the same seed and opposite noise. Their difference is
     then the noise's doing alone. The noise is not learned, and halves in `lr_half_life_cycles`."""
+    perturb: Ranges = Field(default_factory=dict)
+    """Ranges as under `vary.actions`, for [actuator faults](training.md#margins) that only simulated training episodes
+    have, on top of the plant's own."""
     offset_prices: dict[str, NonNegativeFloat] = Field(default_factory=dict)
     """By observation, what training takes from each step's reward for each unit of its size. Under a squared cost
     alone, an agent learns to stay a little off its set point, on the side where the next is likely to lie."""
@@ -294,7 +299,7 @@ class Config(Settings):
     """`reward.<term>` is the weight of that reward term. A term that is left out keeps the plant's weight."""
     require: Annotated[list[str], Field(max_length=100)] = Field(default_factory=list)
     """[Requirements](requirements.md) such as `"soot <= 0.8 * reference"`. Training finds the weights for them."""
-    vary: dict[str, JsonValue] = Field(default_factory=dict)
+    vary: Ranges = Field(default_factory=dict)
     """[Ranges](requirements.md#varying-the-plant) for the keys of a gap file, from which each simulated training
     episode draws its own values."""
     episodes: Episodes = Episodes()
@@ -318,13 +323,6 @@ class Config(Settings):
             return [str(Requirement.read(text)) for text in texts]
         except XilrlError as error:
             raise ValueError(str(error)) from None
-
-    @field_validator("vary")
-    @classmethod
-    def _check_ranges(cls, vary: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        if problems := [*variation.problems(vary)]:
-            raise ValueError("; ".join(problems[:20]))
-        return vary
 
     @property
     def requirements(self) -> list[Requirement]:

@@ -8,10 +8,16 @@ import numpy as np
 _DEEPEST = 20
 
 
-def problems(vary: Mapping[str, Any], within: str = "") -> Iterator[str]:
+def checked_ranges(vary: dict[str, Any]) -> dict[str, Any]:
+    if problems := [*_problems(vary)]:
+        raise ValueError("; ".join(problems[:20]))
+    return vary
+
+
+def _problems(vary: Mapping[str, Any], within: str = "") -> Iterator[str]:
     for key, entry in vary.items():
         if isinstance(entry, Mapping) and within.count(".") < _DEEPEST:
-            yield from problems(entry, f"{within}{key}.")
+            yield from _problems(entry, f"{within}{key}.")
         elif not (_is_range(entry) or _is_choice(entry)):
             yield (
                 f"{within}{key} must be [low, high], [low, likeliest, high] or a list of texts or booleans, "

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
-from xilrl.config.schema import Config
+from xilrl.config.schema import Config, Ppo
 from xilrl.config.variation import extremes
 from xilrl.errors import XilrlError
 from xilrl.launch.signatures import require_match
@@ -12,7 +12,7 @@ from xilrl.minion.rigs.bridges import describe_rig
 from xilrl.minion.rigs.logbook import Logbook
 from xilrl.plants.catalogue import find_plant, plant_file, users_code, users_traceback
 from xilrl.plants.plant import Plant
-from xilrl.plants.variants import Variants
+from xilrl.plants.variants import Variants, with_imperfections
 from xilrl.plants.watchdog import PlantHungError, Watchdog
 from xilrl.protocol.job import Stage
 from xilrl.protocol.view import PlantView
@@ -46,6 +46,11 @@ def variants_of(config: Config, nominal: Plant) -> Iterator[Variants]:
 
 def require_variable(config: Config, nominal: Plant) -> None:
     """The plant is built at both ends of its ranges, so that a mistake shows now and not in some later episode."""
+    for actions in extremes(config.algorithm.perturb) if isinstance(config.algorithm, Ppo) else ():
+        try:
+            with_imperfections(nominal, {"actions": actions})
+        except XilrlError as error:
+            raise XilrlError(f"algorithm.perturb: {error}") from None
     with variants_of(config, nominal) as variants:
         for variation in extremes(config.vary):
             try:

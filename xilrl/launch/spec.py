@@ -68,7 +68,7 @@ def resolved(config: Config, parent: Checkpoint | None = None) -> Iterator[tuple
     with opened_plant(config) if config.plant.name else nullcontext() as plant:
         if plant is not None:
             config, signature = _with_plant_defaults(config, plant), plant.signature
-            if config.vary and config.stage == plant.stage == "mil":
+            if config.stage == plant.stage == "mil":
                 require_variable(config, plant)
             if config.signature:
                 require_match(config.signature, signature, "the plant does not match the config's [signature]")
@@ -149,6 +149,7 @@ def _plan_schedule(config: Config, signature: Signature, run_id: str) -> Schedul
         paired=bool(ppo and ppo.paired and simulated and not config.uses_twin),
         smoothing=ppo.noise_smoothing if ppo else 0.0,
         vary=config.vary if simulated else {},
+        perturb=ppo.perturb if ppo and simulated and not config.uses_twin else {},
         traffic=Traffic.beyond(training, episodes.grade_percent) if training and simulated else None,
         generated=episodes.generated,
         varied_episodes=varied if simulated else 0,

@@ -11,7 +11,6 @@ from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats, Record
 from xilrl.protocol.signature import Signature
 
-
 _MARGINS = 1.5  # Training aims further inside than a checkpoint has to be, so that most checkpoints are.
 _GAIN, _BALANCE = 5.0, 0.3  # From an excess to the change in a weight's logarithm. The stride limits only the first.
 _SHORTEST, _LONGEST = 0.02, 0.55
@@ -41,7 +40,9 @@ def unit_surcharges(requirements: Sequence[Requirement], signature: Signature) -
 
 def surcharges(prices: Prices, requirements: Sequence[Requirement], signature: Signature) -> Floats:
     units = unit_surcharges(requirements, signature)
-    return sum((prices.get(text, Price()).value * unit for text, unit in units.items()), np.zeros(len(signature.rewards)))
+    return sum(
+        (prices.get(text, Price()).value * unit for text, unit in units.items()), np.zeros(len(signature.rewards))
+    )
 
 
 def term_sizes(episodes: Sequence[Episode]) -> Floats:

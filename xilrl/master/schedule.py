@@ -42,6 +42,7 @@ class Schedule(NamedTuple):
     generated: float = 0.0
     """The share of the training segments that come from it."""
     varied_episodes: int = 0
+    perturb: Mapping[str, Any] = {}
 
     def training_job(self, policy: Policy | None, cycle: int, index: int, max_steps: int) -> Job:
         number, mirrored = divmod(index, 2) if self.paired else (index, 0)
@@ -52,7 +53,8 @@ class Schedule(NamedTuple):
         rng = np.random.default_rng([self.seed, cycle, number // self.repeats, 7])
         scenario = Scenario(seed=seed, purpose="train", drive=drive, variation=drawn(self.vary, rng))
         job = self._job(policy, f"{cycle}-train-{index}", scenario, max_steps)
-        return job.replace(exploration=Exploration(smoothing=self.smoothing, mirrored=bool(mirrored)))
+        exploration = Exploration(smoothing=self.smoothing, mirrored=bool(mirrored))
+        return job.replace(exploration=exploration, perturbation=drawn(self.perturb, rng))
 
     def repeated(self, job: Job) -> Hashable | None:
         """What a training job has in common with its repeats, if it has any."""

@@ -16,7 +16,7 @@ from xilrl.minion.spool import Spool
 from xilrl.plants.catalogue import BUILT_IN_PLANTS, PlantMaker, find_plant
 from xilrl.plants.compiled import CompiledPlant
 from xilrl.plants.plant import Plant
-from xilrl.plants.variants import Variants
+from xilrl.plants.variants import Variants, with_imperfections
 from xilrl.plants.watchdog import Call, PlantHungError, Watchdog, reporting_to
 from xilrl.policies.exploration import describe_exploration
 from xilrl.protocol.episode import Episode
@@ -116,6 +116,7 @@ class Worker:
             if self._variants and job.scenario.variation:
                 with self._watching("set-up"):
                     plant = self._variants.plant(job.scenario.variation)
+            plant = with_imperfections(plant, {"actions": job.perturbation})
             with self._watching("reset"):
                 watched = plant if isinstance(plant, CompiledPlant) else reporting_to(self._watchdog, plant)
                 episode = run_job(watched, job, signature=self._task.signature if self._task else None)

@@ -21,6 +21,8 @@ class ActionGap(Settings):
     dead_time_s: NonNegativeFloat = 0.0
     lag_s: NonNegativeFloat = 0.0
     gain: float = 1.0
+    pivot: float = 0.0
+    """The value that the gain leaves as it is."""
     offset: float = 0.0
     backlash: NonNegativeFloat = 0.0
     stiction: NonNegativeFloat = 0.0

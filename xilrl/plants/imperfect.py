@@ -77,6 +77,9 @@ class Imperfect(RigModel):
             return step
         observations = checked(step.observations, self.signature.measured, "observation")
         rewards = checked(step.rewards, self.signature.plant_rewards, "reward")
+        if not (self.gap.sensors or self.gap.rewards):  # As in most of training, where every microsecond counts.
+            self._sensors.last = observations
+            return Step(observations, rewards, step.ending, step.cause)
         return step._replace(
             observations=self._sensors.read(observations, self._noise),
             rewards=self._analysers.read(rewards, self._noise),
@@ -113,7 +116,8 @@ class _Channels:
         self._channels, self._step_s, self._tick = np.zeros(len(gaps), _CHANNEL), step_s, 0
         for channel, gap in zip(self._channels, gaps, strict=True):
             channel["delay_steps"] = round(gap.dead_time_s / step_s, 9)
-            for key in ("lag_s", "gain", "offset", "backlash", "stiction"):
+            channel["offset"] = gap.offset + (1 - gap.gain) * gap.pivot
+            for key in ("lag_s", "gain", "backlash", "stiction"):
                 channel[key] = getattr(gap, key)
         self._lines = np.zeros((len(gaps), int(self._channels["delay_steps"].max(initial=0)) + 2))
         self._settled = False

@@ -8,6 +8,15 @@ from xilrl.plants.gap import Tables, merged
 from xilrl.plants.plant import Plant
 
 
+def with_imperfections(plant: Plant, tables: Tables) -> Plant:
+    """Those that are the same for every plant. What this returns holds nothing that has to be closed."""
+    if all(table == {} for table in tables.values()):
+        return plant
+    from xilrl.plants.imperfect import Imperfect, suitable_gap
+
+    return Imperfect(plant, suitable_gap(tables, plant.signature))
+
+
 class Variants:
     """A variation has the tables of a gap file, and overrules the config's gap and parameters key by key."""
 
@@ -23,11 +32,7 @@ class Variants:
         if self._gap is not None:
             return self._rebuilt(merged(self._gap, variation))
         plant = self._rebuilt({"plant": variation["plant"]}) if "plant" in variation else self._nominal
-        if not (imperfections := {table: keys for table, keys in variation.items() if table != "plant"}):
-            return plant
-        from xilrl.plants.imperfect import Imperfect, suitable_gap
-
-        return Imperfect(plant, suitable_gap(imperfections, plant.signature))
+        return with_imperfections(plant, {table: keys for table, keys in variation.items() if table != "plant"})
 
     def close(self) -> None:
         built, self._built = self._built, None

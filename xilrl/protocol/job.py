@@ -65,3 +65,5 @@ class Job(Record):
     max_steps: int = Field(gt=0, le=MAX_EPISODE_STEPS)
     traces: bool = False
     exploration: Exploration = Exploration()
+    perturbation: dict[str, JsonValue] = Field(default_factory=dict)
+    """The `actions` table of a gap file, for imperfections that come on top of those that the plant has."""

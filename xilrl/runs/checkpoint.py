@@ -5,8 +5,8 @@ from typing import ClassVar, Self
 from pydantic import Field
 
 from xilrl.learning.compliance import Compliance
-from xilrl.policies.coverage import Coverage, Region
 from xilrl.learning.steering import Price
+from xilrl.policies.coverage import Coverage, Region
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats, Record, Vector32
 from xilrl.protocol.signature import Signature

@@ -127,7 +127,7 @@ class Loop:
             return None
         delayed = ActionGap(dead_time_s=delay_steps * self.signature.sample_time_s)
         actions = {
-            action.name: delayed if action.discrete else delayed.replace(gain=gain, offset=(1 - gain) * point)
+            action.name: delayed if action.discrete else delayed.replace(gain=gain, pivot=point)
             for action, point in zip(self.signature.actions, self._operating_point(nominal), strict=True)
         }
         return self.driven(Imperfect(self.plant, Gap(actions=actions)), self.jobs[number])
