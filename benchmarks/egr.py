@@ -1,4 +1,7 @@
-"""`xilrl train egr` as a user runs it, with nothing compiled yet: `python -m benchmarks.egr [FOLDER]`."""
+"""`xilrl train egr` as a user runs it, with nothing compiled yet.
+
+python -m benchmarks.egr [FOLDER [CYCLE_FILE ...]]
+"""
 
 import contextlib
 import os
@@ -20,6 +23,7 @@ from xilrl.protocol.job import Job, Scenario
 from xilrl.runs.history import find_checkpoint
 
 CYCLES = ("wltc3b", "udds", "town", "highway", "us06", "hwfet")
+AMBIENTS = {"23 °C": (23.0, 101.3), "-7 °C": (-7.0, 101.3), "35 °C": (35.0, 101.3), "85 kPa": (23.0, 85.0)}
 METRICS = ("return", "nox_g", "soot_g", "fuel_l", "boost_error_kpa", "speed_error_kmh")
 
 
@@ -56,19 +60,29 @@ def times_real_time(run: Path) -> float:
     return 1800 / float(np.median([run_job(EgrPlant(), job).wall_s for _ in range(21)]))
 
 
+def gains(runs: list[Path], cycle: str, temperature_c: float, pressure_kpa: float) -> str:
+    ambient = {"plant.parameters.ambient": {"temperature_c": temperature_c, "pressure_kpa": pressure_kpa}}
+    results = [xilrl.evaluate(run, cycle=cycle, overrides=ambient) for run in runs]
+    assert all(result.compares for result in results)
+    return spread((percent(one.agent.mean_return, one.reference.mean_return) for one in results), "+.1f")
+
+
 if __name__ == "__main__":
     runs = [study_folder("egr") / f"seed-{seed}" for seed in SEEDS]
     costs = np.array([train_cold(run, seed) for seed, run in zip(SEEDS, runs, strict=True)]).T
     print_table(["Seconds", "Master, MB", "Minion, MB"], [[spread(column, ".0f") for column in costs]])
     print(f"Plant and policy run at {times_real_time(runs[0]):,.0f} times real time.\n")
-    results = {cycle: [xilrl.evaluate(run, cycle=cycle).as_dict() for run in runs] for cycle in CYCLES}
+    unseen = [xilrl.status(run).progress.unseen.as_dict() for run in runs]
+    on_wltc = [xilrl.evaluate(run).as_dict() for run in runs]
     rows = [
-        [cycle, *(spread((percent(r["agent"][m], r["reference"][m]) for r in results[cycle]), "+.1f") for m in METRICS)]
-        for cycle in CYCLES
+        [name, *(spread((percent(r["agent"][m], r["reference"][m]) for r in results), "+.1f") for m in METRICS)]
+        for name, results in (("WLTC", on_wltc), ("New scenarios", unseen))
     ]
     print_table(["Against the reference, %", *METRICS], rows)
-    wltc = [result["agent"] for result in results["wltc3b"]]
-    print("Reference on the WLTC:", results["wltc3b"][0]["reference"])
+    cycles = [*CYCLES, *sys.argv[2:]]
+    rows = [[Path(cycle).stem, *(gains(runs, cycle, *ambient) for ambient in AMBIENTS.values())] for cycle in cycles]
+    print_table(["Return against the reference, %", *AMBIENTS], rows)
+    wltc = [result["agent"] for result in on_wltc]
+    print("Reference on the WLTC:", on_wltc[0]["reference"])
     print("Agent's return:", spread(agent["return"] for agent in wltc))
     print("Soot against the curve, %:", spread(percent(a["soot_g"], soot_on_the_curve(a["nox_g"])) for a in wltc))
-    print("Stalls:", sum("problem" in result["agent"] for cycle in CYCLES for result in results[cycle]))

@@ -14,7 +14,7 @@ _GAINS = [0.75, 1.0, 1.3]
 
 
 def perturbations(experimenter: Experimenter, signature: Signature, factors: Floats) -> dict[str, Any]:
-    """For `algorithm.perturb`. An agent that has met only the model's timing gives up all margin for a little return."""
+    """For `algorithm.perturb`. An agent that meets only the model gives up all margin for a little return."""
     loop = Loop(experimenter.plant, experimenter.jobs, experimenter.drive, None, signature, factors)
     if not (applied := [episode.applied for episode in loop.nominal if episode]):
         return {}
