@@ -21,13 +21,17 @@ from tests.deploy import cortex_m4
 from tests.deploy.specimens import POLICIES
 from tests.samples import inputs_for
 from xilrl.deploy.compiler import build_library
-from xilrl.deploy.export import export_policy
+from xilrl.deploy.export import render, write_files
 from xilrl.deploy.graph import forward, step_graph
+from xilrl.deploy.package import Package
 from xilrl.deploy.tensors import Graph
 from xilrl.deploy.tflite_model import encode_tflite
 from xilrl.deploy.vectors import probing_inputs
+from xilrl.policies.coverage import Coverage
 
 POLICY = POLICIES["egr-ppo"]
+PACKAGE = Package(POLICY, Coverage())
+WITH_A2L = "-DXILRL_A2L=1"
 SECONDS = 10
 CALLS = 256
 
@@ -41,7 +45,7 @@ uint32_t run(const float *rows, int count)
     uint32_t flags = 0;
     for (int step = 0; step < count; step++) {
         for (int i = 0; i < XILRL_MEASURED_COUNT; i++) measured[i] = *rows++ + 0.0f * action[0];
-        flags |= xilrl_step(state, measured, action);
+        flags |= xilrl_step(state, measured, action) & XILRL_FELL_BACK;
     }
     return flags;
 }
@@ -51,10 +55,10 @@ Timed = Callable[[], object]
 """Makes `CALLS` calls."""
 
 
-def c_steps(files: list[Path], measured: np.ndarray) -> Timed:
+def c_steps(files: list[Path], measured: np.ndarray, *options: str) -> Timed:
     sources = {path.name: path.read_bytes() for path in files if path.name != "xilrl_selftest.c"}
-    library = files[0].with_name("timed.so")
-    build_library(sources | {"loop.c": C_LOOP}, library)
+    library = files[0].with_name(f"timed{len(options)}.so")
+    build_library(sources | {"loop.c": C_LOOP}, library, options)
     run, rows = ctypes.CDLL(str(library)).run, ctypes.c_void_p(measured.ctypes.data)
     if run(rows, CALLS):
         sys.exit("the controller fell back, so its time would mean nothing")
@@ -98,10 +102,10 @@ def report_sizes(folder: Path) -> None:
     if missing := cortex_m4.missing_programs():
         print(f"No sizes: {', '.join(missing)} is not installed.")
         return
-    for optimisation in ("-Os", "-O2"):
-        size = cortex_m4.footprint(folder, optimisation)
+    for options in (["-Os"], ["-O2"], ["-Os", WITH_A2L], ["-O2", WITH_A2L]):
+        size = cortex_m4.footprint(folder, options)
         print(
-            f"Cortex-M4F {optimisation}: flash {size.flash} B, RAM {size.ram} B "
+            f"Cortex-M4F {' '.join(options)}: flash {size.flash} B, RAM {size.ram} B "
             f"(stack {size.stack}, state and signals {size.interface}, static {size.static})"
         )
 
@@ -109,29 +113,31 @@ def report_sizes(folder: Path) -> None:
 def report_times(files: list[Path]) -> None:
     measured = probing_inputs(POLICY.signature, CALLS)
     scaled = inputs_for(POLICY.signature, measured.astype(np.float64))
-    network, whole = Graph(), step_graph(POLICY)
+    network, whole = Graph(), step_graph(PACKAGE)
     network.output("means", forward(network, POLICY, network.input("scaled", scaled.shape[1])))
     states = np.zeros((CALLS, whole.inputs[1].width), np.float32)
     us = least_microseconds(
         {
             "c": c_steps(files, measured),
+            "c with a2l": c_steps(files, measured, WITH_A2L),
             "network": micro_steps(network, scaled),
             "network calls": without_work(scaled),
             "whole": micro_steps(whole, measured, states),
             "whole calls": without_work(measured, states),
         }
     )
-    print(f"C at -O2, whole step, {platform.machine()}: {us['c']:.3f} us")
+    print(f"C at -O2, whole step, {platform.machine()}: {us['c']:.3f} us, and {us['c with a2l']:.3f} us with its A2L")
     for name, title, graph in (("network", "network alone", network), ("whole", "whole step", whole)):
         calls = us[f"{name} calls"]
         print(
             f"TFLite Micro, {title}: {us[name] - calls:.3f} us after {calls:.3f} us of call overhead; "
-            f"C takes {us['c'] / (us[name] - calls):.2f} of that; model {len(encode_tflite(graph, ''))} B"
+            f"C takes {us['c'] / (us[name] - calls):.2f} of that, or {us['c with a2l'] / (us[name] - calls):.2f}; "
+            f"model {len(encode_tflite(graph, ''))} B"
         )
 
 
 if __name__ == "__main__":
     with TemporaryDirectory() as name:
-        exported = export_policy(POLICY, "c", Path(name))
+        exported = write_files(render(PACKAGE, "c"), Path(name))
         report_sizes(Path(name))
         report_times(exported)

@@ -26,20 +26,22 @@ def missing_programs():
     return [name for name in PROGRAMS if not shutil.which(name)]
 
 
-def run_on_target(folder, main, options):
+def run_on_target(folder, sources, options):
     """What the program prints. It has to end with status 0."""
     link = ["--specs=rdimon.specs", "-Wl,--section-start=.vectors=0", "-lm", "-o", "program.elf"]
-    _run([*_GCC, *options, "xilrl_block.c", main, _HERE / "cortex_m4_start.c", *link], folder)
+    _run([*_GCC, *options, *sources, _HERE / "cortex_m4_start.c", *link], folder)
     machine = ["-M", "mps2-an386", "-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"]
     return _run(["qemu-system-arm", *machine, "-semihosting", "-kernel", "program.elf"], folder)
 
 
-def footprint(folder, optimisation):
+def footprint(folder, options):
     """Bytes of a frozen controller, with all that it takes from the C library."""
     link = ["-nostartfiles", "-Wl,--entry=xilrl_step", "-lm", "-o", "alone.elf"]
-    _run([*_GCC, "-std=c99", optimisation, "xilrl_block.c", *link], folder)
+    _run([*_GCC, "-std=c99", *options, "xilrl_block.c", *link], folder)
     text, data, bss = map(int, _run(["arm-none-eabi-size", "alone.elf"], folder).splitlines()[1].split()[:3])
-    interface, stack = run_on_target(folder, _HERE / "cortex_m4_stack.c", ["-std=c99", optimisation]).split()
+    interface, stack = run_on_target(
+        folder, ["xilrl_block.c", _HERE / "cortex_m4_stack.c"], ["-std=c99", *options]
+    ).split()
     return Footprint(text + data, data + bss, int(interface), int(stack))
 
 

@@ -2,11 +2,14 @@
 
 import ctypes
 import re
+import shlex
+import subprocess
 from functools import cache
 
 import numpy as np
 import pytest
 
+from tests.deploy.hosted_fmu import HostedFmu
 from xilrl.deploy.compiler import build_library, find_compiler
 from xilrl.deploy.export import export_policy
 from xilrl.deploy.precision import state_size
@@ -20,69 +23,88 @@ def need_compiler():
     return find_compiler() or pytest.skip("there is no C compiler")
 
 
+def compile_c(folder, sources, options=(), compiler=None):
+    """Into `program`. Returns what the compiler complains of, or None."""
+    command = [*(compiler or need_compiler()), *STRICT, *options, *sources, "-lm", "-o", "program"]
+    built = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    return built.stderr if built.returncode else None
+
+
+def run_c(folder, sources, options=(), compiler=None):
+    assert (complaint := compile_c(folder, sources, options, compiler)) is None, complaint
+    return subprocess.run([folder / "program"], capture_output=True, text=True)
+
+
 class FrozenC:
-    def __init__(self, policy, folder):
+    def __init__(self, policy, folder, **details):
         need_compiler()
-        files = export_policy(policy, "c", folder)
-        sources = {path.name: path.read_bytes() for path in files if path.name != "xilrl_selftest.c"}
+        files, prefix = export_policy(policy, "c", folder, **details), details.get("name", "xilrl")
+        sources = {path.name: path.read_bytes() for path in files if "selftest" not in path.name}
         build_library(sources, folder / "frozen.so", STRICT)
         self.folder, self.library = folder, ctypes.CDLL(str(folder / "frozen.so"))
-        size = re.search(r"XILRL_STATE_SIZE (\d+)", (folder / "xilrl_policy.h").read_text())[1]
-        self.state = np.zeros(int(size), np.float32)
+        self._reset, self._take_over, self._step = (
+            self.library[f"{prefix}_{function}"] for function in ("reset", "take_over", "step")
+        )
+        self.state = np.zeros(int(re.search(rb"_STATE_SIZE (\d+)", b"".join(sources.values()))[1]), np.float32)
         self.measured = np.zeros(len(policy.signature.measured), np.float32)
         self.action = np.zeros(len(policy.signature.actions), np.float32)
         self.pointers = [ctypes.c_void_p(array.ctypes.data) for array in (self.state, self.measured, self.action)]
 
     def reset(self):
-        self.library.xilrl_reset(self.pointers[0])
+        self._reset(self.pointers[0])
 
     def take_over(self, present):
         self.action[:] = present
-        self.library.xilrl_take_over(self.pointers[0], self.pointers[2])
+        self._take_over(self.pointers[0], self.pointers[2])
 
     def step(self, measured):
         self.measured[:] = measured
-        flags = self.library.xilrl_step(*self.pointers)
+        flags = self._step(*self.pointers)
         return self.action.astype(float), flags
 
 
-class Fmu:
-    def __init__(self, policy, folder):
-        need_compiler()
-        fmpy = pytest.importorskip("fmpy")
-        (self.path,) = export_policy(policy, "fmu", folder)
-        self.description = fmpy.read_model_description(self.path)
-        self.fmu = fmpy.instantiate_fmu(fmpy.extract(self.path, folder / "unpacked"), self.description)
-        inputs, self.outputs = (
-            [v.valueReference for v in self.description.modelVariables if (v.causality, v.type) == (side, "Real")]
-            for side in ("input", "output")
-        )
-        self.inputs, self.present = inputs[: len(policy.signature.measured)], inputs[len(policy.signature.measured) :]
+def export_fmu(policy, folder, **details):
+    """With a binary from this machine's compiler alone, which saves a second."""
+    compiler, binaries = need_compiler(), pytest.importorskip("xilrl.deploy.fmu_binaries", exc_type=ImportError)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CC", shlex.join(compiler))
+        patch.setattr(binaries, "CROSS_COMPILED", ())
+        return export_policy(policy, "fmu", folder, **details)[0]
+
+
+class Fmu(HostedFmu):
+    version = 2
+
+    def __init__(self, policy, folder, **details):
+        super().__init__(export_fmu(policy, folder, fmi=self.version, **details), folder / "unpacked")
+        names = {side: [n for n, v in self.variables.items() if v.causality == side] for side in ("input", "output")}
+        self.inputs, (*self.outputs, self.flags) = names["input"][: len(policy.signature.measured)], names["output"]
         self.sample_time = policy.signature.sample_time_s
 
-    def reset(self, start=0.0):
-        self.fmu.reset()
-        self.fmu.setupExperiment(startTime=start)
-        self.fmu.enterInitializationMode()
-        self.fmu.exitInitializationMode()
-        self.time = start
-
     def take_over(self, present):
-        self.fmu.setReal(self.present, [float(present[place - self.outputs[-1] - 1]) for place in self.present])
-        self.fmu.setBoolean([0], [True])
+        for name, value in zip(self.outputs, present, strict=True):
+            self._offer(f"{name}_present", value)
+        self._offer("take_over", True)
 
     def step(self, measured, samples=1.0):
-        self.fmu.setReal(self.inputs, [float(value) for value in measured])
-        self.fmu.doStep(self.time, samples * self.sample_time)
-        self.fmu.setBoolean([0], [False])
-        self.time += samples * self.sample_time
-        return np.array(self.fmu.getReal(self.outputs)), self.fmu.getInteger([0])[0]
+        self.set(dict(zip(self.inputs, measured, strict=True)))
+        self.advance(samples * self.sample_time)
+        self._offer("take_over", False)
+        return np.array(self.get(self.outputs)), self.get([self.flags])[0]
+
+    def _offer(self, name, value):
+        if name in self.variables:
+            self.set({name: value})
+
+
+class Fmu3(Fmu):
+    version = 3
 
 
 class GraphRuntime:
-    def __init__(self, policy, folder):
+    def __init__(self, policy, folder, **details):
         pytest.importorskip({"onnx": "onnx", "tflite": "ai_edge_litert"}[self.format])
-        self.path, _ = export_policy(policy, self.format, folder)
+        self.path, _ = export_policy(policy, self.format, folder, **details)
         self.state = np.zeros((1, state_size(policy.signature)), np.float32)
         self.open()
 

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 
 from tests.deploy.random_policies import mixed_policy
-from tests.deploy.runtimes import assert_same_actions, need_compiler, shadow
+from tests.deploy.runtimes import assert_same_actions, shadow
 from tests.deploy.specimens import GEARBOX, linear_policy, make_policy, spans
 from xilrl.deploy.block import Flag, Phase
-from xilrl.deploy.compiled_block import CompiledBlock
 from xilrl.deploy.vectors import probing_inputs
 
 
@@ -28,26 +27,16 @@ def with_logits(bias, of_last_gear=0.0):
 TOP_GEAR = with_logits([0, 0, 0, 0, 0, 1])
 
 
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    need_compiler()
-    block = CompiledBlock(TOP_GEAR, tmp_path_factory.mktemp("block"))
-    return block, block.memory.copy()
-
-
 @pytest.fixture
-def gearbox(built):
-    block, pristine = built
-    block.memory[:] = pristine
-    return block
+def gearbox(fresh_block):
+    return fresh_block(TOP_GEAR)
 
 
 @pytest.mark.parametrize("seed", [0, 1, 3])
-def test_records_what_the_minion_would_under_either_algorithm(tmp_path, seed):
-    need_compiler()
+def test_records_what_the_minion_would_under_either_algorithm(fresh_block, seed):
     ppo = mixed_policy(seed)
     td3 = make_policy(ppo.signature, [len(layer.bias) for layer in ppo.layers[:-1]], noise_std=0.3)
-    block, measured = CompiledBlock(ppo, tmp_path), probing_inputs(ppo.signature, 501)
+    block, measured = fresh_block(ppo), probing_inputs(ppo.signature, 501)
     present = np.float32([action.low for action in ppo.signature.actions] + 0.37 * spans(ppo)).astype(float)
     explore = np.float32(0.4 * spans(ppo)).astype(float)
     for policy, exploring in ((ppo, False), (ppo, True), (td3, True)):

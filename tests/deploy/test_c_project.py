@@ -1,12 +1,11 @@
 import re
-import subprocess
 
 import numpy as np
 import pytest
 
 from tests.deploy import cortex_m4
 from tests.deploy.random_policies import mixed_policy, touchy_policy
-from tests.deploy.runtimes import STRICT, FrozenC, need_compiler, run
+from tests.deploy.runtimes import STRICT, FrozenC, compile_c, run, run_c
 from tests.deploy.specimens import (
     BARE,
     EGR,
@@ -20,15 +19,18 @@ from tests.deploy.specimens import (
 )
 from xilrl.deploy.c_source import block_sources
 from xilrl.deploy.export import export_policy
+from xilrl.deploy.package import Package
 from xilrl.deploy.scenes import plan_scenes, promised_error
 from xilrl.deploy.vectors import probing_inputs
 from xilrl.minion.rollout import run_job
 from xilrl.plants.egr.plant import EgrPlant
 from xilrl.policies.controller import replay
+from xilrl.policies.coverage import Coverage
 from xilrl.protocol.job import Job, Scenario
 from xilrl.protocol.policy import Layer
 
 SANITISED = ["-O1", "-fsanitize=address,undefined,float-divide-by-zero", "-fno-sanitize-recover=all"]
+SOURCES = ["xilrl_block.c", "xilrl_selftest.c"]
 WLTC_STEPS = 9000
 
 missing = cortex_m4.missing_programs()
@@ -36,15 +38,8 @@ needs_cortex_m4 = pytest.mark.skipif(bool(missing), reason=f"not installed: {', 
 both_blocks = pytest.mark.parametrize("trainable", [False, True], ids=["frozen", "trainable"])
 
 
-def build(folder, options, sources=("xilrl_block.c", "xilrl_selftest.c")):
-    command = [*need_compiler(), *STRICT, *options, *sources, "-lm", "-o", "selftest"]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
-
-
 def self_test(folder, options):
-    built = build(folder, options)
-    assert built.returncode == 0, built.stderr
-    return subprocess.run([folder / "selftest"], capture_output=True, text=True)
+    return run_c(folder, SOURCES, options)
 
 
 @both_blocks
@@ -66,7 +61,7 @@ def test_self_test_notices_a_changed_digit_in_a_constant(tmp_path):
 
 @both_blocks
 def test_self_test_of_every_operation_passes_under_sanitizers(tmp_path, trainable):
-    export_policy(mixed_policy(1), "c", tmp_path, trainable=trainable)
+    export_policy(mixed_policy(1), "c", tmp_path, trainable=trainable, coverage=Coverage())
     result = self_test(tmp_path, SANITISED)
     assert (result.returncode, result.stderr) == (0, "")
 
@@ -118,7 +113,14 @@ CREEPING = HEATER.replace(actions=[HEATER.actions[0].replace(rate_limit=1), HEAT
 def test_self_test_notices_another_controller(tmp_path, change):
     policy = make_policy(CREEPING, (8,))
     export_policy(policy, "c", tmp_path)
-    (tmp_path / "xilrl_tables.h").write_bytes(block_sources(change(policy), trainable=False)["xilrl_tables.h"])
+    (tmp_path / "xilrl_tables.h").write_text(block_sources(Package(change(policy)))["xilrl_tables.h"])
+    assert self_test(tmp_path, []).returncode == 1
+
+
+def test_self_test_notices_another_region(tmp_path):
+    export_policy(POLICIES["egr-ppo"], "c", tmp_path, coverage=Coverage())
+    tables = tmp_path / "xilrl_tables.h"
+    tables.write_text(tables.read_text().replace("4200.0f", "4200.001f"))
     assert self_test(tmp_path, []).returncode == 1
 
 
@@ -131,12 +133,12 @@ def test_reordered_sums_are_refused_or_noticed(tmp_path):
     export_policy(make_policy(HEATER, ()), "c", tmp_path)
     unannounced = ["-O1", "-funsafe-math-optimizations", "-U__ASSOCIATIVE_MATH__"]
     assert self_test(tmp_path, unannounced).returncode == 1
-    assert "Associative math removes" in build(tmp_path, [*unannounced, "-D__ASSOCIATIVE_MATH__"]).stderr
+    assert "Associative math removes" in compile_c(tmp_path, SOURCES, [*unannounced, "-D__ASSOCIATIVE_MATH__"])
 
 
 def test_fast_math_is_refused(tmp_path):
     export_policy(POLICIES["bare"], "c", tmp_path)
-    assert "Fast math removes the checks" in build(tmp_path, ["-ffast-math"]).stderr
+    assert "Fast math removes the checks" in compile_c(tmp_path, SOURCES, ["-ffast-math"])
 
 
 def test_the_header_tells_the_signals(tmp_path):
@@ -154,16 +156,16 @@ def test_the_header_tells_the_signals(tmp_path):
 @pytest.mark.parametrize("policy", [POLICIES["egr-ppo"], mixed_policy(2)], ids=["egr", "mixed"])
 def test_self_test_passes_on_a_cortex_m4(tmp_path, policy, trainable):
     export_policy(policy, "c", tmp_path, trainable=trainable)
-    assert "passed" in cortex_m4.run_on_target(tmp_path, "xilrl_selftest.c", [*STRICT, "-O2"])
+    assert "passed" in cortex_m4.run_on_target(tmp_path, SOURCES, [*STRICT, "-O2"])
 
 
 @needs_cortex_m4
-@pytest.mark.parametrize("optimisation", ["-Os", "-O2"])
-def test_the_egr_controller_fits_a_small_ecu(tmp_path, optimisation):
-    export_policy(POLICIES["egr-ppo"], "c", tmp_path)
-    size = cortex_m4.footprint(tmp_path, optimisation)
-    assert 4 * 785 < size.flash <= 6144
-    assert size.static == 0
+@pytest.mark.parametrize(("optimisation", "a2l"), [("-Os", 0), ("-O2", 0), ("-O2", 1)])
+def test_the_egr_controller_fits_a_small_ecu(tmp_path, optimisation, a2l):
+    export_policy(POLICIES["egr-ppo"], "c", tmp_path, coverage=Coverage())
+    size = cortex_m4.footprint(tmp_path, [optimisation, f"-DXILRL_A2L={a2l}"])
+    assert 4 * 785 < size.flash <= 7168
+    assert bool(size.static) == a2l
     assert size.interface < size.ram <= 1024
 
 

@@ -22,18 +22,9 @@ TD3 = make_policy(BUSY, HIDDEN, "relu", noise_std=0.3, seed=1)
 MEASURED = probing_inputs(BUSY, STEPS + 1)
 
 
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    need_compiler()
-    block = CompiledBlock(PPO, tmp_path_factory.mktemp("block"), capacity=STEPS + 1)
-    return block, block.memory.copy()
-
-
 @pytest.fixture
-def block(built):
-    block, pristine = built
-    block.memory[:] = pristine
-    return block
+def block(fresh_block):
+    return fresh_block(PPO, capacity=STEPS + 1)
 
 
 def feed(block, rows):

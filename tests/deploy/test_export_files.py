@@ -48,8 +48,11 @@ def test_a_file_in_place_of_the_folder(tmp_path):
 def test_wrong_options(tmp_path):
     with pytest.raises(XilrlError, match="did you mean 'onnx'"):
         export_policy(POLICY, "onxx", tmp_path)
-    with pytest.raises(XilrlError, match="only the format 'c' can be trainable"):
-        export_policy(POLICY, "fmu", tmp_path, trainable=True)
+    with pytest.raises(XilrlError, match="export 'onnx' without that option"):
+        export_policy(POLICY, "onnx", tmp_path, trainable=True)
+    for format, version in (("c", 3), ("fmu", 1)):
+        with pytest.raises(XilrlError, match="--fmi goes with"):
+            export_policy(POLICY, format, tmp_path, fmi=version)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +60,8 @@ def test_wrong_options(tmp_path):
     [("fmu", "fmu", "fmpy"), ("onnx", "onnx_model", "onnx"), ("tflite", "tflite_model", "ai_edge_litert")],
 )
 def test_a_missing_library_names_its_extra(tmp_path, monkeypatch, format, module, library):
-    monkeypatch.delitem(sys.modules, f"xilrl.deploy.{module}", raising=False)
+    for name in (module, "fmu_binaries"):
+        monkeypatch.delitem(sys.modules, f"xilrl.deploy.{name}", raising=False)
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(XilrlError, match=rf"pip install 'xilrl\[{format}\]'"):
         export_policy(POLICY, format, tmp_path)
@@ -85,7 +89,7 @@ def test_needs_neither_torch_nor_ray_nor_another_formats_library(tmp_path):
         pytest.importorskip(library)
     script = """
 import pathlib, sys
-sys.modules.update(torch=None, ray=None, tensorflow=None, onnxruntime=None, tflite_micro=None)
+sys.modules.update(ziglang=None, torch=None, ray=None, tensorflow=None, onnxruntime=None, tflite_micro=None)
 from tests.deploy.specimens import POLICIES
 from xilrl.deploy.export import export_policy
 for format, library in {"c": "", "fmu": "fmpy", "onnx": "onnx", "tflite": "ai_edge_litert"}.items():

@@ -13,7 +13,9 @@ def watchdog(tmp_path_factory):
 
 def test_it_compiles_without_a_warning(tmp_path):
     build_library(
-        watchdog_sources(), tmp_path / "strict.so", ["-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror"]
+        {name: text.encode() for name, text in watchdog_sources().items()},
+        tmp_path / "strict.so",
+        ["-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror"],
     )
 
 

@@ -49,7 +49,6 @@ NOT_RUN = {
     r"^python -m benchmarks": "benchmarks take minutes",
     r"xilrl[ .]sweep|--ray |runs/lr\b": "Ray may run only in a namespace, where tests/workflows runs the same",
     r"node\.sh|^unshare |^ip link |^exit$": "test_two_nodes.py sets this cluster up",
-    r"legacy_code": "needs MATLAB",
     r"xilrl_watchdog_step|CompiledBlock": "a fragment of the reader's own program",
     r"^fuel power |--->": "equations and diagrams",
 }

@@ -25,6 +25,10 @@ def test_the_region_reaches_a_quarter_beyond_what_was_met():
     assert region.implausible(values)[:, 0].tolist() == [False] * 5 + [True] * 3
 
 
+def test_the_margin_stops_near_a_declared_end_that_was_never_crossed():
+    assert np.ravel(Coverage(met={"pressure": (0, 12)}).region(HEADER)[:2]).tolist() == [-0.5, 15]
+
+
 def test_a_signal_that_never_moved_has_a_margin_from_its_declared_range():
     assert np.ravel(Coverage().including(HEADER, [episode([4, 4])]).region(HEADER)[:2]).tolist() == [3.5, 4.5]
 

@@ -223,13 +223,19 @@ def simulate(
 @app.command()
 def export(
     run: o.CheckpointArgument,
-    format_: Annotated[Literal["c", "fmu", "onnx", "tflite"], Option("--format")],
+    format_: Annotated[Literal["c", "simulink", "fmu", "onnx", "tflite"], Option("--format")],
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the files.")],
-    trainable: Annotated[bool, Option("--trainable", help="With c: the block that takes new weights.")] = False,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="For its files, functions and macros.")] = None,
+    trainable: Annotated[bool, Option("--trainable", help="The block that takes new weights, for rigs.")] = False,
+    fmi: Annotated[int | None, Option(metavar="2|3", help="With fmu: the version of FMI. Default: 2.")] = None,
+    fallback: Annotated[
+        list[str] | None, Option(metavar="ACTION=VALUE", help="An action's safe value. May be repeated.")
+    ] = None,
     force: Annotated[bool, Option("--force", help="Even if the checkpoint failed its validation.")] = False,
 ) -> None:
     """Write the deployable controller."""
-    for path in xilrl.export(run, format_, out, trainable=trainable, force=force):
+    safe = o.fallbacks(fallback)
+    for path in xilrl.export(run, format_, out, name=name, trainable=trainable, fmi=fmi, fallback=safe, force=force):
         print(f"Wrote {path}")
 
 

@@ -50,3 +50,14 @@ def variations(assignments: list[str] | None) -> dict[str, str]:
             raise XilrlError(f"--vary {key} is given twice: list all its values in one")
         found[key] = values
     return found
+
+
+def fallbacks(assignments: list[str] | None) -> dict[str, float]:
+    found = {}
+    for text in assignments or []:
+        action, _, value = text.rpartition("=")
+        try:
+            found[action.strip()] = float(value)
+        except ValueError:
+            raise XilrlError(f"--fallback {text}: write ACTION=VALUE, such as valve=20") from None
+    return found

@@ -1,6 +1,6 @@
-"""The trainable block's variables in ASAM MCD-2 MC (A2L) 1.71, for XCP tools."""
+"""A block's variables in ASAM MCD-2 MC (A2L) 1.71, for XCP tools."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,7 @@ SYMBOL = "xilrl"
 
 _TYPES = {"u4": ("ULONG", "0 4294967295"), "f4": ("FLOAT32_IEEE", "-3.4E38 3.4E38")}
 _LONGEST_ARRAY = 65_535  # MATRIX_DIM takes 16-bit numbers.
-_WORD_BYTES = 4
+WORD_BYTES = 4
 
 
 def describe_block(
@@ -29,23 +29,32 @@ def describe_block(
     epk: str = "",
     epk_address: int | None = None,
     extension: int = 0,
+    name: str = SYMBOL,
+    symbol: str | None = None,
+    remarks: Sequence[str] = (),
 ) -> str:
     """The A2L text for a block that lies at `address` in a little-endian target, and `more` entries.
 
     `epk` is the identifier of the target's build. Without an `epk_address` its XCP server must tell it by GET_ID.
     `extension` is the address extension under which that server has the block.
+    `name` begins each entry's name, and `symbol` is the block in C, if that has another.
     """
     if not 0 <= extension < 2**8:
         raise XilrlError(f"an address extension is from 0 to 255, and not {extension}")
     place = "" if epk_address is None else f" ADDR_EPK 0x{epk_address:X}"
     build = [f'    /begin MOD_PAR "" EPK {_string(epk)}{place} /end MOD_PAR'] if epk else []
-    objects = "\n".join([*build, *_objects(policy, address, capacity, extension), *more])
+    objects = [*build, *_objects(policy, address, capacity, extension, name, symbol or name), *more]
     derived = [summary(signal, policy.signature) for signal in policy.signature.observations if signal.derived]
-    memory = "".join(f"    /* The block derives and remembers {ascii_text(line)} */\n" for line in derived)
+    remarks = [*remarks, *(f"The block derives and remembers {line}" for line in derived)]
+    return describe_module(name, "rl_block", f"Layout {layout_id(policy):08x}", remarks, objects)
+
+
+def describe_module(project: str, module: str, title: str, remarks: Sequence[str], entries: Iterable[str]) -> str:
+    comments, objects = "".join(f"    /* {ascii_text(line)} */\n" for line in remarks), "\n".join(entries)
     return f"""ASAP2_VERSION 1 71
-/begin PROJECT xilrl "The xilrl RL block"
-  /begin MODULE rl_block "Layout {layout_id(policy):08x}"
-{memory}    /begin MOD_COMMON ""
+/begin PROJECT {project} "Exported by xilrl"
+  /begin MODULE {module} "{title}"
+{comments}    /begin MOD_COMMON ""
       BYTE_ORDER MSB_LAST
       ALIGNMENT_LONG 4
       ALIGNMENT_FLOAT32_IEEE 4
@@ -68,25 +77,23 @@ def calibration_pieces(words: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any]]
         yield f"calibration_{number + 1}" if number else "calibration", words[first : first + _LONGEST_ARRAY]
 
 
-def _objects(policy: Policy, address: int, capacity: int, extension: int) -> Iterator[str]:
-    describe = partial(describe_variable, SYMBOL, extension=extension)
+def _objects(policy: Policy, address: int, capacity: int, extension: int, owner: str, block: str) -> Iterator[str]:
+    describe = partial(describe_variable, owner, extension=extension)
     fields = memory_layout(policy, capacity).fields
     assert fields is not None
     signature = policy.signature
     signals: dict[str, Sequence[Signal]] = {"measured": signature.measured, "action": signature.actions}
     for member in variables(policy, capacity):
-        start, symbol = address + fields[member.name][1], f"{SYMBOL}.{member.name}"
+        start, symbol = address + fields[member.name][1], f"{block}.{member.name}"
         if member.name in signals:
-            names = identifiers(signal.name for signal in signals[member.name])
+            names = identifiers((signal.name for signal in signals[member.name]), alone=True)
             for index, (name, signal) in enumerate(zip(names, signals[member.name], strict=True)):
-                # Each part of a dotted name must start with a letter or an underscore.
-                part = f"_{name}" if name[0].isdigit() else name
-                element = Variable(f"{member.name}.{part}", member.dtype, (), summary(signal, signature))
-                yield describe(element, start + _WORD_BYTES * index, f'"{symbol}[{index}]" 0', signal.unit)
+                element = Variable(f"{member.name}.{name}", member.dtype, (), summary(signal, signature))
+                yield describe(element, start + WORD_BYTES * index, f'"{symbol}[{index}]" 0', signal.unit)
         elif member.name == "calibration":
             for name, words in calibration_pieces(np.arange(member.shape[0])):
                 piece, first = member._replace(name=name, shape=words.shape), int(words[0])
-                yield describe(piece, start + _WORD_BYTES * first, f'"{symbol}" {_WORD_BYTES * first}')
+                yield describe(piece, start + WORD_BYTES * first, f'"{symbol}" {WORD_BYTES * first}')
         elif member.name != "internal":
             shape = tuple(min(length, _LONGEST_ARRAY) for length in member.shape)
             yield describe(member._replace(shape=shape), start, f'"{symbol}" 0')
@@ -96,6 +103,8 @@ def describe_variable(
     owner: str, member: Variable, address: int, link: str = "", unit: str = "", extension: int = 0
 ) -> str:
     datatype, limits = _TYPES[member.dtype]
+    if member.limits:
+        limits = " ".join(f"{limit:.9G}" for limit in member.limits)
     if member.writable:
         keyword, kind = "CHARACTERISTIC", "VAL_BLK" if member.shape else "VALUE"
         layout = "xilrl_floats" if member.dtype == "f4" else "xilrl_words"

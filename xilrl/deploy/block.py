@@ -9,27 +9,42 @@ from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from xilrl.deploy.precision import round_network, state_size
+from xilrl.deploy.precision import round_limits, round_network, state_size
 from xilrl.policies.controller import Decisions
 from xilrl.policies.conversion import output_rows
+from xilrl.policies.coverage import Region
+from xilrl.policies.exploration import RIG_SHARE, SMOOTHING
 from xilrl.protocol.policy import Policy, output_count
-from xilrl.protocol.record import Floats, Floats32
+from xilrl.protocol.record import HUGE, Floats, Floats32
 from xilrl.protocol.signature import Signature
 
 CAPACITY = 10_000
 """Rows in the experience buffer, unless the build sets another number. A WLTC at 0.2 s has 9,001."""
 
-_REVISION = 3  # Of the memory layout, so that a block from another release refuses our calibration.
+FROZEN_FLAGS = (
+    "0; 1 for a bad input or 2 for a bad result, with the fallback actions; "
+    "8 for an input outside the region of training, with the policy's actions"
+)
+REGION = {
+    "low": "Below this an input is outside the region of training",
+    "high": "Above this an input is outside the region of training",
+    "plausible_low": "Below this an input is a bad one",
+    "plausible_high": "Above this an input is a bad one",
+}
+"""The members of `xilrl_region`, in the order of `policies.coverage.Region`."""
+
+_REVISION = 4  # Of the memory layout, so that a block from another release refuses our calibration.
 
 
 class Flag(IntFlag):
-    """Why a step gave the fallback action."""
+    """Why a step gave the fallback action, or that a frozen controller has acted outside its region."""
 
     BAD_INPUT = 1
     BAD_RESULT = 2
     IDLE = 4
+    OUTSIDE = 8
 
 
 class Load(IntEnum):
@@ -61,6 +76,8 @@ class Variable(NamedTuple):
     shape: tuple[int, ...]
     meaning: str
     writable: bool = False
+    limits: tuple[float, float] | None = None
+    """Where they are narrower than its type's."""
 
 
 class Recording(NamedTuple):
@@ -136,6 +153,7 @@ def variables(policy: Policy, capacity: int = CAPACITY) -> list[Variable]:
         Variable("smoothing", "f4", (), "The correlation of one step's noise with the next one's", writable=True),
         Variable("base_low", "f4", (actions,), "The least plausible input for a correction", writable=True),
         Variable("base_high", "f4", (actions,), "The most plausible input for a correction", writable=True),
+        *(Variable(f"region.{end}", "f4", (len(signature.measured),), text, True) for end, text in REGION.items()),
         Variable("load_done", "u4", (), "The last load request that was answered"),
         Variable("load_result", "u4", (), _legend(Load)),
         Variable("policy_hash", "u4", (2,), "The policy in use, high word first"),
@@ -143,7 +161,8 @@ def variables(policy: Policy, capacity: int = CAPACITY) -> list[Variable]:
         Variable("phase", "u4", (), _legend(Phase)),
         Variable("rows", "u4", (), "Rows recorded in this episode"),
         Variable("swap_row", "u4", (), "The first row under the policy in use"),
-        Variable("flags", "u4", (), f"The sum of {_legend(Flag)}"),
+        Variable("flags", "u4", (), "The sum of 1 bad input, 2 bad result, 4 idle"),
+        Variable("outside", "u4", (), "1 while an input is outside the region"),
         Variable("ticks", "u4", (), "Counts the calls of the block"),
         Variable("additions", "u4", additions(signature).shape, "What the build adds to the plant's signals, as JSON"),
         Variable("measured", "f4", (len(signature.measured),), "The last inputs"),
@@ -152,6 +171,23 @@ def variables(policy: Policy, capacity: int = CAPACITY) -> list[Variable]:
         Variable("internal", "u4", (5 + 5 * actions + state_size(signature) + 2 * words,), "The block's own"),
         Variable("experience", "f4", (capacity, row_size(policy)), "A ring of recorded rows"),
     ]
+
+
+def first_requests(policy: Policy, region: Region) -> dict[str, ArrayLike]:
+    """What `xilrl_block_init` gives the members that a host writes, where that is not 0."""
+    limits = round_limits(policy.signature)
+    return {
+        "present": limits.fallback,
+        "low": limits.low,
+        "high": limits.high,
+        "largest_change": HUGE,
+        "explore_std": np.float32(RIG_SHARE) * (limits.high - limits.low),
+        "smoothing": SMOOTHING,
+        "base_low": -HUGE,
+        "base_high": HUGE,
+        **{f"region.{end}": values for end, values in zip(REGION, region, strict=True)},
+        "calibration": calibration(policy),
+    }
 
 
 def memory_layout(policy: Policy, capacity: int = CAPACITY) -> np.dtype[np.void]:
@@ -183,5 +219,5 @@ def _column_widths(policy: Policy) -> list[int]:
     return [len(signature.measured), len(signature.plant_rewards), actions, outputs, *[actions] * 4]
 
 
-def _legend(codes: type[IntEnum] | type[IntFlag]) -> str:
+def _legend(codes: type[IntEnum]) -> str:
     return ", ".join(f"{code} {name.lower().replace('_', ' ')}" for name, code in codes.__members__.items())

@@ -1,14 +1,18 @@
-"""The `c` export: the block's sources with their self-test, and a trainable block's A2L and watchdog."""
+"""The `c` export: the block with its self-test, A2L and MISRA deviations, and a trainable block's watchdog."""
 
 import warnings
 
 import numpy as np
 
 from xilrl.deploy.a2l import describe_block
+from xilrl.deploy.a2l_frozen import describe_frozen
 from xilrl.deploy.c_source import block_sources, braces, fixed_sources, table
+from xilrl.deploy.package import Package
 from xilrl.deploy.precision import TOLERANCE, round_limits
 from xilrl.deploy.scenes import plan_scenes, promised_error
+from xilrl.deploy.vectors import expected_flags, region_edges
 from xilrl.deploy.watchdog import watchdog_sources
+from xilrl.policies.coverage import Region
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats, Floats32
 
@@ -16,13 +20,28 @@ _LOOSE = 30
 """A tolerance is several times the error to be expected. At this many times the promise, so is that error beyond it."""
 
 
-def c_files(policy: Policy, trainable: bool) -> dict[str, bytes]:
-    files = block_sources(policy, trainable) | fixed_sources("xilrl_selftest.c")
-    files["xilrl_vectors.h"] = _vectors(policy).encode()
-    if trainable:
-        files["xilrl_block.a2l"] = describe_block(policy).encode()
-        files |= watchdog_sources()
-    return files
+def c_files(package: Package) -> dict[str, bytes]:
+    sources = block_sources(package) | fixed_sources("xilrl_selftest.c", "xilrl_misra.txt")
+    sources["xilrl_vectors.h"] = _vectors(package.policy) + "\n" + _edges(package.region)
+    if package.trainable:
+        sources |= watchdog_sources()
+        a2l = describe_block(package.policy, name=package.prefix, remarks=package.origin.lines())
+    else:
+        a2l = describe_frozen(package)
+    return package.c_files(sources) | {package.renamed("xilrl_block.a2l"): a2l.encode()}
+
+
+def _edges(region: Region) -> str:
+    edges = region_edges(region)
+    # For each input and edge, a row with all other inputs in the middle.
+    rows = np.where(np.eye(edges.shape[1], dtype=bool)[:, None], edges, edges[0])
+    flags = ("{" + ", ".join(f"{flag}u" for flag in row) + "}" for row in expected_flags(region, rows.astype(float)))
+    parts = [
+        f"#define EDGE_COUNT {len(edges)}\n",
+        _table("EDGES[XILRL_MEASURED_COUNT][EDGE_COUNT]", edges.T),
+        table("uint32_t EDGE_FLAGS[XILRL_MEASURED_COUNT][EDGE_COUNT]", flags),
+    ]
+    return "\n".join(parts)
 
 
 def _vectors(policy: Policy) -> str:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from xilrl.deploy.block import CAPACITY, Flag, Recording, calibration, layout_id, memory_layout, read_recording
 from xilrl.deploy.c_source import block_sources
 from xilrl.deploy.compiler import load_library
+from xilrl.deploy.package import Package
 from xilrl.errors import XilrlError
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats
@@ -21,7 +22,8 @@ class CompiledBlock:
         """Build the block in `folder`, which has to outlive it."""
         if capacity < 2:
             raise XilrlError(f"the experience buffer needs at least 2 rows, not {capacity}")
-        sources = block_sources(policy, trainable=True)
+        package = Package(policy, trainable=True)
+        sources = package.c_files(block_sources(package))
         library = load_library(sources, folder, "xilrl_block", [f"-DXILRL_CAPACITY={capacity}u"])
         library.xilrl_block_init.restype = None
         self._step = library.xilrl_block_step

@@ -28,20 +28,29 @@ def load_library(sources: dict[str, bytes], folder: Path, name: str, options: Se
     return ctypes.CDLL(str(path))
 
 
-def build_library(sources: dict[str, bytes], library: Path, options: Sequence[str] = ()) -> None:
+def build_library(
+    sources: dict[str, bytes],
+    library: Path,
+    options: Sequence[str] = (),
+    compiler: Sequence[str] | None = None,
+    remedy: str = "name a working GCC or Clang in the variable CC",
+) -> None:
     """Write `sources` beside `library`, and compile them into it."""
-    compiler = find_compiler()
+    compiler = compiler or find_compiler()
     if compiler is None:
         raise XilrlError("no C compiler was found: install GCC or Clang, or name one in the variable CC")
     for name, content in sources.items():
         library.with_name(name).write_bytes(content)
     # Without fused multiply-adds, the results do not depend on whether the processor has them.
     command = [*compiler, "-std=c99", "-O2", "-ffp-contract=off", "-shared", "-fPIC", *options]
-    command += [*(name for name in sources if name.endswith(".c")), "-o", library.name, "-lm"]
-    remedy = "name a working GCC or Clang in the variable CC"
+    command += [*(name for name in sources if name.endswith(".c")), "-o", library.name]
+    run_tool(command + ["-lm"] * ("-nostdlib" not in options), library.parent, remedy)
+
+
+def run_tool(command: Sequence[str], folder: Path, remedy: str) -> None:
     try:
-        result = subprocess.run(command, cwd=library.parent, capture_output=True, text=True, errors="replace")
+        result = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     except OSError as error:
-        raise XilrlError(f"cannot run the C compiler '{compiler[0]}' ({error.strerror}): {remedy}") from None
+        raise XilrlError(f"cannot run the C compiler '{command[0]}' ({error.strerror}): {remedy}") from None
     if result.returncode:
-        raise XilrlError(f"the C compiler '{compiler[0]}' failed: {remedy}\n{result.stderr[-2000:]}".strip())
+        raise XilrlError(f"the C compiler '{command[0]}' failed: {remedy}\n{result.stderr[-2000:]}".strip())

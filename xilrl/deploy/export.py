@@ -3,43 +3,48 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
+from xilrl.deploy.c_project import c_files
+from xilrl.deploy.package import Package
+from xilrl.deploy.simulink import simulink_files
 from xilrl.errors import XilrlError, suggest
 from xilrl.protocol.policy import Policy
 
-Format = Literal["c", "fmu", "onnx", "tflite"]
+Format = Literal["c", "simulink", "fmu", "onnx", "tflite"]
 FORMATS: tuple[Format, ...] = get_args(Format)
 
 
-def export_policy(policy: Policy, format: Format, folder: Path, *, trainable: bool = False) -> list[Path]:
-    """Write `policy` into `folder` and return the new files: all of them or none, and never over another.
+def export_policy(
+    policy: Policy, format: Format, folder: Path, *, fmi: int | None = None, **details: Any
+) -> list[Path]:
+    """`details` are the other fields of a `Package`."""
+    return write_files(render(Package(policy, **details), format, fmi), folder)
 
-    `trainable` gives the RL block for rigs in place of the frozen C controller.
-    """
+
+def render(package: Package, format: Format, fmi: int | None = None) -> dict[str, bytes]:
     if format not in FORMATS:
         raise XilrlError(f"unknown export format '{format}': {suggest(format, FORMATS)}")
-    if trainable and format != "c":
-        raise XilrlError(f"only the format 'c' can be trainable: export '{format}' without that option")
-    if not policy.signature.measured:
+    if package.trainable and format in ("onnx", "tflite"):
+        raise XilrlError(f"only 'c', 'simulink' and 'fmu' can be trainable: export '{format}' without that option")
+    if fmi is not None and (format != "fmu" or fmi not in (2, 3)):
+        raise XilrlError("--fmi goes with the format 'fmu', and is 2 or 3")
+    if not package.signature.measured:
         raise XilrlError("the policy measures nothing, and an export needs at least one input")
-    files = _render(policy, format, trainable)
-    return _write({folder / name: content for name, content in files.items()}, folder)
-
-
-def _render(policy: Policy, format: Format, trainable: bool) -> dict[str, bytes]:
     if format == "c":
-        from xilrl.deploy.c_project import c_files
-
-        return c_files(policy, trainable)
+        return c_files(package)
+    if format == "simulink":
+        return simulink_files(package)
     with _needing_extra(format):
         if format == "fmu":
-            from xilrl.deploy.fmu import fmu_files as files
-        elif format == "onnx":
+            from xilrl.deploy.fmu import fmu_files
+
+            return fmu_files(package, 3 if fmi == 3 else 2)
+        if format == "onnx":
             from xilrl.deploy.onnx_model import onnx_files as files
         else:
             from xilrl.deploy.tflite_model import tflite_files as files
-    return files(policy)
+    return files(package)
 
 
 @contextmanager
@@ -52,7 +57,9 @@ def _needing_extra(extra: str) -> Iterator[None]:
         ) from error
 
 
-def _write(files: dict[Path, bytes], folder: Path) -> list[Path]:
+def write_files(contents: dict[str, bytes], folder: Path) -> list[Path]:
+    """All of them or none, and never over another."""
+    files = {folder / name: content for name, content in contents.items()}
     written: list[Path] = []
     try:
         if taken := [path.name for path in files if path.exists()]:

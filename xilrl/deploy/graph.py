@@ -6,18 +6,28 @@ from itertools import accumulate
 
 import numpy as np
 
+from xilrl.deploy.block import Flag
 from xilrl.deploy.graph_inputs import Memory, Pairs, excess, observe
-from xilrl.deploy.precision import Limits32, operand_owners, round_limits, round_network, state_parts, state_size
+from xilrl.deploy.package import Package
+from xilrl.deploy.precision import (
+    Limits32,
+    operand_owners,
+    round_bases,
+    round_limits,
+    round_network,
+    state_parts,
+    state_size,
+)
 from xilrl.deploy.tensors import Graph, Tensor
 from xilrl.deploy.text import STATE_PARTS, Signal, derived_signals, summary
 from xilrl.protocol.policy import Policy, heads
-from xilrl.protocol.record import HUGE
+from xilrl.protocol.record import HUGE, Floats
 from xilrl.protocol.signature import WHOLE, Signature
 
 
-def step_graph(policy: Policy) -> Graph:
+def step_graph(package: Package) -> Graph:
     """`measured, state` to `action, next_state, fault`, with the arithmetic of `c/xilrl_block.c`."""
-    signature, graph = policy.signature, Graph()
+    policy, signature, region, graph = package.policy, package.signature, package.region, Graph()
     limits, discrete = round_limits(signature), [action.discrete for action in signature.actions]
     measured = graph.input("measured", len(signature.measured))
     state = graph.input("state", state_size(signature))
@@ -25,7 +35,7 @@ def step_graph(policy: Policy) -> Graph:
     started, has_action = graph.apply("less", 0.5, stage), graph.apply("less", 0.5, graph.apply("abs", stage))
     last = graph.apply("where", has_action, last, limits.fallback)
 
-    observed = observe(graph, signature, limits, measured, Memory(started, Pairs(*remembered), last))
+    observed = observe(graph, signature, measured, Memory(started, Pairs(*remembered), last))
     network = round_network(policy, with_std=False)
     centred = excess(graph, observed, network.centre)
     outputs = forward(graph, policy, graph.apply("mul", centred, network.scale))
@@ -43,11 +53,13 @@ def step_graph(policy: Policy) -> Graph:
     action = graph.clamp(action, limits.low, limits.high)
 
     # Any comparison with a NaN is false, and `where` passes on nothing of the side that it leaves.
-    usable = graph.apply("less", graph.apply("abs", graph.concat(*watched)), HUGE)
-    sound = graph.all(usable, np.ones(usable.shape))
+    usable = np.full(sum(row.width for row in watched) - measured.width, np.nextafter(np.float32(HUGE), 0))
+    ends = np.append(region.plausible_low, -usable), np.append(region.plausible_high, usable)
+    sound = _all_within(graph, graph.concat(*watched), *np.clip(ends, -usable[0], usable[0]))
+    outside = graph.apply("where", _all_within(graph, measured, region.low, region.high), 0, Flag.OUTSIDE)
     graph.output("action", graph.apply("where", sound, action, limits.fallback))
     graph.output("next_state", graph.apply("where", sound, graph.concat(1, action, carry, *observed.rows), 0))
-    graph.output("fault", graph.apply("where", sound, 0, 1))
+    graph.output("fault", graph.apply("where", sound, outside, 1))
     graph.prune()
     return graph
 
@@ -60,9 +72,9 @@ def forward(graph: Graph, policy: Policy, scaled: Tensor) -> Tensor:
     return graph.dense(scaled, last.weight, last.bias)
 
 
-def describe_graph(policy: Policy) -> str:
+def describe_graph(package: Package) -> str:
     """JSON that says what each column of the graph's inputs and outputs is."""
-    signature = policy.signature
+    signature, (low, high, least, most) = package.signature, np.array(package.region).tolist()
     special = {name for a in signature.actions if a.base or a.discrete for name in (a.name, a.base)}
 
     def meaning(signal: Signal) -> dict[str, str]:
@@ -70,12 +82,18 @@ def describe_graph(policy: Policy) -> str:
         return {"description": summary(signal, signature)} if signal.name in special else {}
 
     description = {
-        "policy_hash": policy.hash,
+        "policy_hash": package.policy.hash,
+        "origin": package.origin.model_dump(exclude_none=True),
         "sample_time_s": signature.sample_time_s,
         "measured": [
             signal.model_dump(exclude={"derived", "added"}) | meaning(signal) for signal in signature.measured
         ],
-        "action": [action.model_dump() | {"fallback": action.rest} | meaning(action) for action in signature.actions],
+        "action": [
+            action.model_dump(exclude={"unwidened"}) | {"fallback": action.rest} | meaning(action)
+            for action in signature.actions
+        ],
+        "region": {"low": low, "high": high, "plausible_low": least, "plausible_high": most},
+        "usual_start": package.usual_start,
         "derived": derived_signals(signature),
         "state_size": state_size(signature),
         "state": [
@@ -86,6 +104,13 @@ def describe_graph(policy: Policy) -> str:
     return json.dumps(description, indent=2) + "\n"
 
 
+def _all_within(graph: Graph, row: Tensor, low: Floats, high: Floats) -> Tensor:
+    """The ends count as within. Moving them out by one bit saves the runtime a further operator."""
+    below, above = np.nextafter(np.array([low, high], np.float32), np.array([[-np.inf], [np.inf]], np.float32))
+    kept = graph.apply("less", graph.concat(below, row), graph.concat(row, above))
+    return graph.all(kept, np.ones(kept.shape))
+
+
 def _decide(graph: Graph, signature: Signature, limits: Limits32, outputs: Tensor, observed: Tensor) -> Tensor:
     """The actions before the limits."""
     layout, actions = heads(signature, learned_std=False), signature.actions
@@ -94,10 +119,8 @@ def _decide(graph: Graph, signature: Signature, limits: Limits32, outputs: Tenso
     means, levels = _largest(graph, outputs, groups)
     wanted = graph.apply("add", graph.apply("mul", graph.apply("tanh", means), limits.half_range), limits.middle)
     if signature.is_residual:
-        places = {signal.name: index for index, signal in enumerate(signature.observations)}
-        bases = graph.gather(observed, [places[action.base] if action.base else 0 for action in actions])
-        # An action that corrects nothing gets a base of zero.
-        low, high = np.array([limits.low, limits.high]) * [bool(action.base) for action in actions]
+        places, low, high = round_bases(signature)  # An action that corrects nothing has a range of zero.
+        bases = graph.gather(observed, [max(place, 0) for place in places])
         wanted = graph.apply("add", wanted, graph.clamp(bases, low, high))
     if any(discrete := [action.discrete for action in actions]):
         wanted = graph.merge(discrete, graph.apply("add", levels, limits.middle - limits.half_range), wanted)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from xilrl.deploy.precision import Limits32, Rule32, round_rules
+from xilrl.deploy.precision import Rule32, round_rules
 from xilrl.deploy.tensors import Graph, Tensor
 from xilrl.policies import inputs
 from xilrl.protocol.signature import Signature
@@ -30,7 +30,7 @@ class Memory(NamedTuple):
     actions: Tensor
 
 
-def observe(graph: Graph, signature: Signature, limits: Limits32, measured: Tensor, memory: Memory) -> Pairs:
+def observe(graph: Graph, signature: Signature, measured: Tensor, memory: Memory) -> Pairs:
     """All observations, in the signature's order."""
     places = inputs.plan_inputs(signature).measured[:, 0].tolist()
     column = {index: number for number, index in enumerate(places)}
@@ -41,7 +41,7 @@ def observe(graph: Graph, signature: Signature, limits: Limits32, measured: Tens
         batch = [rule for rule in ready if rule.operation == waiting[0].operation]
         sides = zip(*map(_operands, batch), strict=True)
         operands = [_gather(graph, known, [column[index] for index in side]) for side in sides]
-        derived = _derive(graph, limits, batch, operands, memory)
+        derived = _derive(graph, batch, operands, memory)
         column |= {rule.target: known.values.width + number for number, rule in enumerate(batch)}
         known = Pairs(*map(graph.concat, known.rows, derived.rows))
         waiting = [rule for rule in waiting if rule.target not in column]
@@ -58,8 +58,8 @@ def _operands(rule: Rule32) -> list[int]:
     return {inputs.LAST_ACTION: [], inputs.DIFFERENCE: [rule.left, rule.right]}.get(rule.operation, [rule.left])
 
 
-def _derive(graph: Graph, limits: Limits32, batch: list[Rule32], operands: list[Pairs], memory: Memory) -> Pairs:
-    targets, (operation, *_), lefts, _, gains, constants, remainders = zip(*batch, strict=True)
+def _derive(graph: Graph, batch: list[Rule32], operands: list[Pairs], memory: Memory) -> Pairs:
+    targets, (operation, *_), lefts, _, gains, constants, remainders, *_ = zip(*batch, strict=True)
     if operation == inputs.LAST_ACTION:
         return _exactly(graph, graph.gather(memory.actions, lefts), like=memory.observed)
     left = operands[0]
@@ -72,7 +72,7 @@ def _derive(graph: Graph, limits: Limits32, batch: list[Rule32], operands: list[
         return _subtract(graph, signed, Pairs(*map(graph.row, np.negative([constants, remainders]))))
     if operation == inputs.INTEGRAL:
         before = _where(graph, memory.started, _gather(graph, memory.observed, targets), (0, 0))
-        loss = graph.apply("mul", _admitted(graph, limits, batch, left.values, memory.actions), np.negative(gains))
+        loss = graph.apply("mul", _admitted(graph, batch, left.values, memory.actions), np.negative(gains))
         return _within(graph, _subtract(graph, before, Pairs(loss)), np.array([constants, remainders]))
     remembered = _gather(graph, memory.observed, targets if operation == inputs.LOW_PASS else lefts)
     before = _where(graph, memory.started, remembered, left)
@@ -82,13 +82,13 @@ def _derive(graph: Graph, limits: Limits32, batch: list[Rule32], operands: list[
     return before if operation == inputs.PREVIOUS else _subtract(graph, left, before)
 
 
-def _admitted(graph: Graph, limits: Limits32, batch: list[Rule32], values: Tensor, actions: Tensor) -> Tensor:
+def _admitted(graph: Graph, batch: list[Rule32], values: Tensor, actions: Tensor) -> Tensor:
     """What anti-windup leaves of the integrals' inputs."""
     free = [rule.right < 0 for rule in batch]
     if all(free):
         return values
-    holders = [max(rule.right, 0) for rule in batch]
-    last, low, high = graph.gather(actions, holders), limits.low[holders], limits.high[holders]
+    last = graph.gather(actions, [max(rule.right, 0) for rule in batch])
+    low, high = np.array([(rule.low, rule.high) if rule.right >= 0 else (0, 1) for rule in batch], np.float32).T
     rising = graph.apply("less", 0, values)
     room = graph.apply("where", rising, graph.apply("sub", high, last), graph.apply("sub", last, low))
     share = graph.clamp(graph.apply("mul", room, 1 / (inputs.WINDUP_BAND * (high - low))), free, 1)

@@ -6,8 +6,8 @@ import numpy as np
 from onnx import ValueInfoProto, helper, numpy_helper
 
 from xilrl.deploy.graph import describe_graph, step_graph
+from xilrl.deploy.package import Package
 from xilrl.deploy.tensors import Operator, Tensor
-from xilrl.protocol.policy import Policy
 
 # Old enough for the importers in embedded tool chains.
 _OPSET, _IR_VERSION = 13, 7
@@ -20,8 +20,8 @@ _SPECIAL: dict[Operator, tuple[str, dict[str, Any]]] = {
 }
 
 
-def onnx_files(policy: Policy) -> dict[str, bytes]:
-    graph, description = step_graph(policy), describe_graph(policy)
+def onnx_files(package: Package) -> dict[str, bytes]:
+    graph, description = step_graph(package), describe_graph(package)
     nodes = []
     for operator, inputs, output in graph.nodes:
         kind, attributes = _SPECIAL.get(operator, (operator.capitalize(), {}))
@@ -37,7 +37,7 @@ def onnx_files(policy: Policy) -> dict[str, bytes]:
         body, producer_name="xilrl", ir_version=_IR_VERSION, opset_imports=[helper.make_opsetid("", _OPSET)]
     )
     helper.set_model_props(model, {"xilrl": description})
-    return {"xilrl_policy.onnx": model.SerializeToString(), "xilrl_policy.onnx.json": description.encode()}
+    return {f"{package.model}.onnx": model.SerializeToString(), f"{package.model}.onnx.json": description.encode()}
 
 
 def _declaration(tensor: Tensor) -> ValueInfoProto:

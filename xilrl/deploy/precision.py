@@ -43,6 +43,8 @@ class Rule32(NamedTuple):
     gain: float
     constant: float
     remainder: float
+    low: float
+    high: float
 
 
 class Limits32(NamedTuple):
@@ -80,7 +82,8 @@ def round_rules(signature: Signature) -> list[Rule32]:
     names = [signature.observations[rule.target].name for rule in rules]
     gains, constants = np.array([(rule.gain, rule.constant) for rule in rules]).reshape(-1, 2).T
     rounded = _single(constants, "derivation", names)
-    numbers = np.array([_single(gains, "derivation", names), rounded, constants - rounded], np.float32)
+    ends = at_least([rule.low for rule in rules]), at_most([rule.high for rule in rules])
+    numbers = np.array([_single(gains, "derivation", names), rounded, constants - rounded, *ends], np.float32)
     return [Rule32(*rule[:4], *row) for rule, row in zip(rules, numbers.T.tolist(), strict=True)]
 
 
@@ -114,6 +117,13 @@ def round_limits(signature: Signature) -> Limits32:
         operands=operands,
         pivots=pivots,
     )
+
+
+def round_bases(signature: Signature) -> tuple[list[int], Floats32, Floats32]:
+    """For each action, the observation that it corrects or else -1, and the range within which that counts."""
+    places = {signal.name: index for index, signal in enumerate(signature.observations)}
+    low, high = np.array([action.working_range if action.base else (0, 0) for action in signature.actions]).T
+    return [places[action.base] if action.base else -1 for action in signature.actions], at_least(low), at_most(high)
 
 
 def operand_owners(bounds: NDArray[np.void]) -> NDArray[np.int64]:

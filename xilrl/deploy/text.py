@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from xilrl.deploy.precision import state_parts
+from xilrl.policies.coverage import Region
 from xilrl.protocol.signals import Action, Derivation, Observation
 from xilrl.protocol.signature import Signature
 
@@ -31,11 +32,11 @@ _OPERATIONS = {
 _IDENTIFIER_LENGTH = 40
 
 
-def identifiers(names: Iterable[str]) -> list[str]:
-    """Distinct lower-case words, each of which can follow a prefix in C and in A2L."""
+def identifiers(names: Iterable[str], *, alone: bool = False) -> list[str]:
+    """Distinct lower-case words, each of which can follow a prefix in C and in A2L, or stand `alone`."""
     plain = (unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower() for name in names)
     words = (re.sub(r"[^a-z0-9]+", "_", name)[:_IDENTIFIER_LENGTH].strip("_") for name in plain)
-    return distinct(word or "signal" for word in words)
+    return distinct("_" * (alone and word[:1].isdigit()) + (word or "signal") for word in words)
 
 
 def distinct(names: Iterable[str]) -> list[str]:
@@ -70,6 +71,11 @@ def summary(signal: Signal, signature: Signature) -> str:
     if corrected := [action.name for action in signature.actions if action.base == signal.name]:
         return f"{text}: the present controller's output for {' and '.join(corrected)}"
     return f"{text}: {_formula(signal.derived)}" if signal.derived else text
+
+
+def region_summary(region: Region, column: int) -> str:
+    low, high, least, most = (f"{ends[column]:.7g}" for ends in region)
+    return f"region {low} to {high}, plausible from {least} to {most}"
 
 
 def derived_signals(signature: Signature) -> list[str]:

@@ -6,8 +6,8 @@ import flatbuffers
 from ai_edge_litert import schema_py_generated as schema
 
 from xilrl.deploy.graph import describe_graph, step_graph
+from xilrl.deploy.package import Package
 from xilrl.deploy.tensors import Graph, Operator, Tensor
-from xilrl.protocol.policy import Policy
 
 _SCHEMA_VERSION = 3
 _BUFFER_ALIGNMENT = 16
@@ -31,10 +31,10 @@ _OPERATORS: dict[Operator, tuple[str, str | None]] = {
 }
 
 
-def tflite_files(policy: Policy) -> dict[str, bytes]:
-    description = describe_graph(policy)
-    model = encode_tflite(step_graph(policy), description)
-    return {"xilrl_policy.tflite": model, "xilrl_policy.tflite.json": description.encode()}
+def tflite_files(package: Package) -> dict[str, bytes]:
+    description = describe_graph(package)
+    model = encode_tflite(step_graph(package), description)
+    return {f"{package.model}.tflite": model, f"{package.model}.tflite.json": description.encode()}
 
 
 def encode_tflite(graph: Graph, description: str) -> bytes:

@@ -1,7 +1,10 @@
 """Inputs that show whether an export decides as the minion does."""
 
 import numpy as np
+from numpy.typing import NDArray
 
+from xilrl.deploy.block import Flag
+from xilrl.policies.coverage import IMPLAUSIBLE, Region
 from xilrl.protocol.record import HUGE, Floats, Floats32
 from xilrl.protocol.signature import Signature
 
@@ -28,12 +31,27 @@ def probing_inputs(signature: Signature, steps: int) -> Floats32:
     columns = {signal.name: column for column, signal in enumerate(signature.measured)}
     for condition in (condition for bound in signature.bounds for condition in bound.when):
         for threshold in (condition.above, condition.below):
-            if threshold is not None and condition.signal in columns:
+            if threshold is None or (column := columns.get(condition.signal)) is None:
+                continue
+            if abs(2 * threshold - low[column] - high[column]) < IMPLAUSIBLE * (high[column] - low[column]):
                 at = _representable(np.array(threshold))
                 around = np.nextafter(at, np.array([-np.inf, at, np.inf], np.float32))
                 rows = random.integers(0, steps, max(steps // 16, 1))
-                measured[rows, columns[condition.signal]] = np.resize(around, len(rows))
+                measured[rows, column] = np.resize(around, len(rows))
     return measured
+
+
+def region_edges(region: Region) -> Floats32:
+    """A column for each input: the middle of its region, the two ends, and the first values beyond all four limits."""
+    ends, outwards = np.array(region, np.float32), np.array([[-np.inf], [np.inf]] * 2, np.float32)
+    edges = np.vstack([ends[:2].mean(axis=0), ends[:2], np.nextafter(ends, outwards)])
+    return np.where(edges == _representable(edges), edges, edges[0])
+
+
+def expected_flags(region: Region, measured: Floats) -> NDArray[np.int64]:
+    """What an export reports for these rows, unless its result is bad."""
+    outside = np.where(region.outside(measured).any(axis=-1), Flag.OUTSIDE, 0)
+    return np.where(region.implausible(measured).any(axis=-1), Flag.BAD_INPUT, outside)
 
 
 def _representable(values: Floats) -> Floats32:

@@ -7,6 +7,8 @@ from pathlib import Path
 from xilrl.deploy.c_source import fixed_sources
 from xilrl.deploy.compiler import load_library
 
+WATCHDOG_WORDS = 5
+
 
 class Enable(IntEnum):
     """Whose actions a minion asks the rig to apply."""
@@ -25,7 +27,7 @@ class Control(IntEnum):
     VETOED = 3
 
 
-def watchdog_sources() -> dict[str, bytes]:
+def watchdog_sources() -> dict[str, str]:
     return fixed_sources("xilrl_watchdog.h", "xilrl_watchdog.c")
 
 
@@ -33,8 +35,9 @@ class CompiledWatchdog:
     """The C watchdog, running inside this process."""
 
     def __init__(self, sample_time_s: float, folder: Path) -> None:
-        self._library = load_library(watchdog_sources(), folder, "xilrl_watchdog")
-        self._memory = (ctypes.c_uint32 * 5)()
+        sources = {name: text.encode() for name, text in watchdog_sources().items()}
+        self._library = load_library(sources, folder, "xilrl_watchdog")
+        self._memory = (ctypes.c_uint32 * WATCHDOG_WORDS)()
         self._sample_time_us = round(sample_time_s * 1e6)
         self.restart()
 

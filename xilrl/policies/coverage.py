@@ -16,6 +16,8 @@ MARGIN = 0.25
 """How far the region reaches beyond what was met, as a share of that range. docs/export.md has the measurements."""
 LEAST_WIDTH = 0.2
 """Of its declared range: what a signal that hardly moved counts as having covered, for the margin."""
+BEYOND_AN_END = 0.05
+"""Of its declared range. An end that was never crossed by more is likely a physical one, and the margin stops there."""
 IMPLAUSIBLE = 10
 """A value this many widths beyond both its declared range and what was met is no measurement."""
 
@@ -69,7 +71,11 @@ class Coverage(Record):
             return -HUGE, HUGE, -HUGE, HUGE
         (low, high), (least, most) = signal.range, self.met.get(signal.name, signal.range)
         margin = MARGIN * max(most - least, LEAST_WIDTH * (high - low))
-        return least - margin, most + margin, *_plausible(min(low, least), max(high, most))
+        lower, upper, slack = least - margin, most + margin, BEYOND_AN_END * (high - low)
+        if signal.name in self.met:
+            lower = max(lower, min(least, low) - slack) if least >= low - slack else lower
+            upper = min(upper, max(most, high) + slack) if most <= high + slack else upper
+        return lower, upper, *_plausible(min(low, least), max(high, most))
 
 
 def _plausible(low: float, high: float) -> tuple[float, float]:

@@ -4,6 +4,7 @@ import getpass
 import os
 import sys
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -26,26 +27,44 @@ ServiceKind = Literal["systemd", "windows"]
 
 
 def export(
-    run: str | Path, format: "Format", out: str | Path, *, trainable: bool = False, force: bool = False
+    run: str | Path,
+    format: "Format",
+    out: str | Path,
+    *,
+    name: str | None = None,
+    trainable: bool = False,
+    fmi: int | None = None,
+    fallback: Mapping[str, float] | None = None,
+    force: bool = False,
 ) -> list[Path]:
-    """Write a checkpoint's controller as "c", "fmu", "onnx" or "tflite". Returns the files."""
-    origin, checkpoint = find_checkpoint(run)
+    """Write a checkpoint's controller as "c", "simulink", "fmu", "onnx" or "tflite". Returns the files."""
+    source, checkpoint = find_checkpoint(run)
     if checkpoint.validation and checkpoint.validation.problem and not force:
         raise XilrlError(
             f"{run} failed its validation ({checkpoint.validation.problem}). "
             "Export another checkpoint, or this one with --force"
         )
-    if (misses := misses_of(origin, checkpoint)) and not force:
+    if (misses := misses_of(source, checkpoint)) and not force:
         raise XilrlError(f"{run} misses its requirements: {misses[0]}. --force exports it all the same")
-    policy = _with_real_sample_time(origin, checkpoint)
-    if not trainable and (on_a_rig := checkpoint.validation or checkpoint.progress.reference):
-        # The trainable block is given its rig's limits by the minion.
-        policy = policy.replace(signature=policy.signature.within(on_a_rig.limits))
-    if checkpoint.validation is None:
-        warnings.warn(f"{run} was never validated: try it with `xilrl evaluate` before you use it", stacklevel=2)
-    from xilrl.deploy.export import export_policy
+    if trainable and fallback:
+        raise XilrlError("a trainable block has the rig file's fallbacks: state them there, and not with --fallback")
+    from xilrl.deploy.export import render, write_files
+    from xilrl.deploy.package import Package
+    from xilrl.workflows.handover import cautions, origin_of, with_limits
 
-    return export_policy(policy, format, Path(out), trainable=trainable)
+    policy = _with_real_sample_time(source, checkpoint)
+    if not trainable:  # The trainable block is given its rig's limits by the minion.
+        policy = with_limits(policy, checkpoint, fallback or {})
+    package = Package(policy, checkpoint.coverage, origin_of(source, checkpoint), name, trainable)
+    files = render(package, format, fmi)
+    if trainable and format != "c":
+        from xilrl.minion.rigs.draft_block import draft_for_wrapped_block
+
+        files[f"{package.prefix}_rig.toml"] = draft_for_wrapped_block(package, as_fmu=format == "fmu").encode()
+    written = write_files(files, Path(out))
+    for caution in cautions(str(run), package, checkpoint, fallback or {}):
+        warnings.warn(caution, stacklevel=2)
+    return written
 
 
 def _with_real_sample_time(run: Run, checkpoint: Checkpoint) -> Policy:

@@ -1,28 +1,40 @@
-/* The xilrl RL block: physical signals in, physical actions out.
- *
- * C99, single precision, no heap and no global state. xilrl_policy.h lists the signals.
- */
+/* The xilrl RL block: physical signals in, physical actions out. C99, single precision and no heap. */
+
+/* Before the guard, so that it can refuse a second export with the same names. */
+#include "xilrl_policy.h"
+
 #ifndef XILRL_BLOCK_H
 #define XILRL_BLOCK_H
 
 #include <stdint.h>
 
-#include "xilrl_policy.h"
-
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* A step returns 0, or the sum of the reasons why it gave the fallback actions.
- * A value of size 1e30 or more counts as not finite. */
-#define XILRL_BAD_INPUT 1u  /* An input is not finite. */
+/* A step returns 0, or the sum of these flags. A value of size 1e30 or more counts as not finite. */
+#define XILRL_BAD_INPUT 1u  /* An input is implausible, or not finite. */
 #define XILRL_BAD_RESULT 2u /* The network, a bound or the state is not finite. */
 #define XILRL_IDLE 4u       /* The trainable block is running no episode. */
+#define XILRL_OUTSIDE 8u    /* The frozen controller has acted on an input outside the region of its training. */
+
+/* The flags that come with the fallback actions. */
+#define XILRL_FELL_BACK (XILRL_BAD_INPUT | XILRL_BAD_RESULT | XILRL_IDLE)
+
+/* For each input, what training covered with a margin, and the wider range beyond which it is a bad input. */
+typedef struct {
+    float low[XILRL_MEASURED_COUNT];
+    float high[XILRL_MEASURED_COUNT];
+    float plausible_low[XILRL_MEASURED_COUNT];
+    float plausible_high[XILRL_MEASURED_COUNT];
+} xilrl_region;
 
 typedef struct {
-    uint32_t relu;        /* The hidden layers use ReLU, not tanh. */
+    uint32_t relu; /* The hidden layers use ReLU, not tanh. */
+#if XILRL_TRAINABLE
     uint32_t learned_std; /* PPO: sample before the tanh. Otherwise add noise_std after it. */
     float noise_std;
+#endif
     float centre[XILRL_OBSERVATION_COUNT];
     float scale[XILRL_OBSERVATION_COUNT];
     float weights[XILRL_WEIGHT_COUNT]; /* Per layer: the biases, then each input's weights to all outputs. */
@@ -36,10 +48,37 @@ void xilrl_take_over(float state[XILRL_STATE_SIZE], const float present[XILRL_AC
 /* The same for actuators that stand at their fallback. A state of all zeros, such as a static array, says so too. */
 void xilrl_reset(float state[XILRL_STATE_SIZE]);
 
-/* Call this every XILRL_SAMPLE_TIME_S. A step that returns a flag gives the fallback actions, also in place of
- * corrected ones, and acts as xilrl_reset. */
+/* Call this every XILRL_SAMPLE_TIME_S. With any flag, hand back to the series controller.
+ * With one of XILRL_FELL_BACK the step gives the fallback actions, also for corrected ones, and acts as xilrl_reset. */
 uint32_t xilrl_step(float state[XILRL_STATE_SIZE], const float measured[XILRL_MEASURED_COUNT],
                     float action[XILRL_ACTION_COUNT]);
+
+/* The variables of xilrl_block.a2l. Without them there is no global state. */
+#if XILRL_A2L
+
+typedef struct {
+    xilrl_region region;
+    float low[XILRL_ACTION_COUNT]; /* These three come after the policy's own limits, and only narrow them. */
+    float high[XILRL_ACTION_COUNT];
+    float largest_change[XILRL_ACTION_COUNT];
+    float authority[XILRL_ACTION_COUNT]; /* The share of a correction that is added, from 0 to 1. */
+} xilrl_tunables;
+
+typedef struct {
+    float measured[XILRL_MEASURED_COUNT];
+    float action[XILRL_ACTION_COUNT];
+    uint32_t flags;
+} xilrl_readings;
+
+/* Define this to put the calibration into your ECU's calibration segment. */
+#ifndef XILRL_CALIBRATION_STORAGE
+#define XILRL_CALIBRATION_STORAGE volatile
+#endif
+
+extern XILRL_CALIBRATION_STORAGE xilrl_tunables xilrl_calibration;
+extern volatile xilrl_readings xilrl_monitor; /* Of the last step. */
+
+#endif
 
 #else
 
@@ -58,8 +97,8 @@ uint32_t xilrl_step(float state[XILRL_STATE_SIZE], const float measured[XILRL_ME
 #define XILRL_REFUSED 6u
 #define XILRL_OUT_OF_LIMITS 7u
 
-#define XILRL_CALIBRATION_WORDS (7 + 2 * XILRL_OBSERVATION_COUNT + XILRL_WEIGHT_COUNT)
-#define XILRL_ROW_SIZE (XILRL_MEASURED_COUNT + XILRL_REWARD_COUNT + 5 * XILRL_ACTION_COUNT + XILRL_OUTPUT_COUNT)
+#define XILRL_CALIBRATION_WORDS (7 + (2 * XILRL_OBSERVATION_COUNT) + XILRL_WEIGHT_COUNT)
+#define XILRL_ROW_SIZE (XILRL_MEASURED_COUNT + XILRL_REWARD_COUNT + (5 * XILRL_ACTION_COUNT) + XILRL_OUTPUT_COUNT)
 
 typedef union {
     uint32_t words[XILRL_CALIBRATION_WORDS];
@@ -73,7 +112,10 @@ typedef union {
 
 /* What the rig tolerates of one action, in that action's unit. A discrete action's limits are rounded inwards. */
 typedef struct {
-    float low, high, largest_change, explore;
+    float low;
+    float high;
+    float largest_change;
+    float explore;
 } xilrl_guard;
 
 /* All that the block remembers. xilrl_block.a2l describes the members that a host may touch. */
@@ -101,6 +143,9 @@ typedef struct {
     volatile float base_low[XILRL_ACTION_COUNT];
     volatile float base_high[XILRL_ACTION_COUNT];
 
+    /* At first the exported checkpoint's. A load leaves it as it is. */
+    volatile xilrl_region region;
+
     /* The block writes these, and an answer after the values that belong to it. */
     volatile uint32_t load_done;
     volatile uint32_t load_result;
@@ -110,6 +155,7 @@ typedef struct {
     volatile uint32_t rows;
     volatile uint32_t swap_row;
     volatile uint32_t flags;
+    volatile uint32_t outside; /* 1 while an input is outside the region. That ends no episode: the rig has to learn. */
     volatile uint32_t ticks;
     volatile uint32_t additions[XILRL_ADDITION_WORDS]; /* What this build adds to the plant's signals, as JSON. */
     volatile float measured[XILRL_MEASURED_COUNT];
@@ -119,8 +165,12 @@ typedef struct {
     volatile uint32_t calibration[XILRL_CALIBRATION_WORDS];
 
     struct {
-        uint32_t active, seed, explore, max_steps;
-        float smoothing, noise[XILRL_ACTION_COUNT];
+        uint32_t active;
+        uint32_t seed;
+        uint32_t explore;
+        uint32_t max_steps;
+        float smoothing;
+        float noise[XILRL_ACTION_COUNT];
         xilrl_guard guards[XILRL_ACTION_COUNT];
         float state[XILRL_STATE_SIZE];
         xilrl_bank banks[2];

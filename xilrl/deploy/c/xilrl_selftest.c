@@ -19,6 +19,9 @@ static const float NONE[XILRL_ACTION_COUNT] = {0.0f};
 
 #if XILRL_TRAINABLE
 
+/* C99's way of asserting at compile time. */
+typedef char a_bank_is_only_words[(sizeof(xilrl_bank) == 4 * XILRL_CALIBRATION_WORDS) ? 1 : -1];
+
 static xilrl_block block;
 static float *const state = block.internal.state;
 
@@ -35,8 +38,10 @@ static void begin(const float *present)
 static uint32_t step(const float *measured, float *action)
 {
     static const float REWARDS[XILRL_REWARD_COUNT + 1] = {0.0f};
+    uint32_t flags;
     block.rows_fetched = block.rows;
-    return xilrl_block_step(&block, measured, REWARDS, action);
+    flags = xilrl_block_step(&block, measured, REWARDS, action);
+    return ((flags == 0u) && (block.outside != 0u)) ? XILRL_OUTSIDE : flags;
 }
 
 #else
@@ -67,7 +72,7 @@ static int check_scene(int scene)
     int failures = 0;
     begin(PRESENT[scene]);
     for (int row = scene * SCENE_STEPS; row < ((scene + 1) * SCENE_STEPS); row++) {
-        if (step(MEASURED[row], action) != 0u) {
+        if ((step(MEASURED[row], action) & XILRL_FELL_BACK) != 0u) {
             failures++;
         }
         failures += differs(action, EXPECTED[row], TOLERANCE[row], XILRL_ACTION_COUNT);
@@ -78,6 +83,26 @@ static int check_scene(int scene)
     }
     return failures +
            differs(&state[XILRL_STATE_OBSERVATIONS], MEMORY[scene], MEMORY_TOLERANCE[scene], XILRL_OBSERVATION_COUNT);
+}
+
+/* Each input in turn on the edges of the region and just beyond, with all others within it. */
+static int check_region(void)
+{
+    float measured[XILRL_MEASURED_COUNT];
+    float action[XILRL_ACTION_COUNT];
+    int failures = 0;
+    for (int input = 0; input < XILRL_MEASURED_COUNT; input++) {
+        for (int edge = 0; edge < EDGE_COUNT; edge++) {
+            for (int i = 0; i < XILRL_MEASURED_COUNT; i++) {
+                measured[i] = EDGES[i][(i == input) ? edge : 0];
+            }
+            begin(PRESENT[0]);
+            if ((step(measured, action) & ~XILRL_IDLE) != EDGE_FLAGS[input][edge]) {
+                failures++;
+            }
+        }
+    }
+    return failures;
 }
 
 #if XILRL_KEEPS_REMAINDERS
@@ -96,7 +121,7 @@ int xilrl_selftest(void)
 {
     float action[XILRL_ACTION_COUNT];
     float broken[XILRL_MEASURED_COUNT];
-    int failures = 0;
+    int failures = check_region();
     for (int scene = 0; scene < SCENE_COUNT; scene++) {
         failures += check_scene(scene);
     }

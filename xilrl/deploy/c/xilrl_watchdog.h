@@ -24,8 +24,10 @@ extern "C" {
 
 typedef struct {
     uint32_t state;
-    uint32_t timeout_us, silence_us;
-    uint32_t alive, armed;
+    uint32_t timeout_us;
+    uint32_t silence_us;
+    uint32_t alive;
+    uint32_t armed;
 } xilrl_watchdog;
 
 /* The timeout is two and a half of the policy's sample times. */

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import tomli_w
 
-from xilrl.deploy.text import ascii_text, distinct, identifiers
+from xilrl.deploy.rig_variables import HANDSHAKE, SCENARIO, RigVariable, signal_variables
+from xilrl.deploy.text import ascii_text
 from xilrl.measurements.units import conversion, same_unit
 from xilrl.minion.rigs.draft_connection import draft_connection, quoted
 from xilrl.minion.rigs.offers import Offers
@@ -19,37 +20,18 @@ _ENVELOPE, _PLAUSIBLE = 0.25, 1.0  # How far beyond a signal's usual range, in w
 _ANY = 1e12
 
 
-class _Variable(NamedTuple):
-    name: str
-    access: str
-    unit: str
-    meaning: str
-
-
 class _Mapping(NamedTuple):
     line: str
     unit: str
     """The variable's."""
 
 
-_HANDSHAKE = {
-    "counter": _Variable("sample_counter", "read", "", "Counts the samples, with 16 bits or more"),
-    "control": _Variable("watchdog_state", "read", "", "What xilrl_watchdog_step returns"),
-    "enable": _Variable("watchdog_enable", "write", "", "For xilrl_watchdog_step: 0, 1 or 2"),
-    "alive": _Variable("watchdog_alive", "write", "", "For xilrl_watchdog_step, with 8 bits or more"),
-}
-_SCENARIO = {
-    "request": _Variable("reset_request", "write", "", "When this changes, go to the start of an episode (8 bits)"),
-    "ready": _Variable("reset_ready", "read", "", "A copy of reset_request, once the rig is there"),
-    "seed": _Variable("reset_seed", "write", "", "Chooses that start, such as its set point (32 bits)"),
-}
 _HEAD = """\
 # A rig file for hardware. Fill in each line marked TODO, and go through the limits: they come from the plant's
 # signature, and only you know what the rig tolerates. docs/rigs.md explains every key.
 
 name = "{name}"   # Names the rig's logbook on this PC.
-policy_on = "pc"   # Or "target", with a [block]
-{connection}
+{link}
 [safety]
 allow_untrained = false
 most_trips = 3   # Episodes in a row that may end badly before the rig is locked
@@ -61,38 +43,43 @@ def draft_files(name: str, signature: Signature, offers: Offers | None = None, f
 
     With `offers` it names only variables that those have. `folder` is where it will lie.
     """
-    corrects, signature = signature.is_residual, signature.of_plant
-    variables = [*_HANDSHAKE.values(), *_SCENARIO.values()]
-    wanted = [*identifiers(signal.name for signal in signature.measured)]
-    wanted += [f"{word}_term" for word in identifiers(term.name for term in signature.plant_rewards)]
-    ends = "command", "present", "reference"
-    wanted += [f"{word}_{end}" for word in identifiers(action.name for action in signature.actions) for end in ends]
-    names = iter(distinct([*(variable.name for variable in variables), *wanted])[len(variables) :])
+    named = signal_variables(signature)
+    variables = [*HANDSHAKE.values(), *SCENARIO.values(), *named.measured, *named.terms]
+    for command, present, reference in zip(named.commands, named.present, named.references, strict=True):
+        variables += [command, present, *[reference] * signature.is_residual]
+    link = 'policy_on = "pc"   # Or "target", with a [block]\n' + draft_connection(offers, folder)
+    text = rig_file_text(name, signature, link, {"handshake": HANDSHAKE, "scenario": SCENARIO}, offers)
+    return {"rig.toml": text, "rig-variables.txt": _listing(variables, signature.sample_time_s)}
 
-    def mapping(key: str, access: str, unit: str, meaning: str, *aliases: str, scale: str | None = None) -> _Mapping:
-        variables.append(_Variable(next(names), access, unit, meaning))
-        return _mapping(key, variables[-1], offers, aliases, scale)
 
-    rig_name = re.sub(r"[^a-z0-9]+", "-", f"{name[:70]} rig".lower()).strip("-")
-    parts = [_HEAD.format(name=rig_name, connection=draft_connection(offers, folder))]
-    for table, entries in (("handshake", _HANDSHAKE), ("scenario", _SCENARIO)):
-        parts.append(f"[{table}]\n" + "".join(_mapping(*entry, offers).line for entry in entries.items()))
-    for signal in signature.measured:
-        source = mapping("variable", "read", signal.unit, f"The observation {signal.name}")
+def rig_file_text(
+    name: str,
+    signature: Signature,
+    link: str,
+    tables: dict[str, dict[str, RigVariable]],
+    offers: Offers | None = None,
+    prefix: str = "",
+) -> str:
+    """`link` says where the policy runs and how the rig is reached. `prefix` begins each variable's name."""
+    corrects, named, signature = signature.is_residual, signal_variables(signature), signature.of_plant
+
+    def mapping(key: str, variable: RigVariable, *aliases: str, scale: str | None = None) -> _Mapping:
+        return _mapping(key, variable._replace(name=prefix + variable.name), offers, aliases, scale)
+
+    parts = [_HEAD.format(name=re.sub(r"[^a-z0-9]+", "-", f"{name[:70]} rig".lower()).strip("-"), link=link)]
+    for table, entries in tables.items():
+        parts.append(f"[{table}]\n" + "".join(mapping(*entry).line for entry in entries.items()))
+    for signal, variable in zip(signature.measured, named.measured, strict=True):
+        source = mapping("variable", variable)
         parts.append(_channel("observations", signal.name, signal.unit, source) + "".join(_sensor_limits(signal)))
-    for term in signature.plant_rewards:
-        meaning = f"The reward term {term.name}, as its mean over the last sample time"
-        source = mapping("variable", "read", term.unit, meaning, term.name)
+    for term, variable in zip(signature.plant_rewards, named.terms, strict=True):
+        source = mapping("variable", variable, term.name)
         parts.append(_channel("rewards", term.name, term.unit, source) + tomli_w.dumps({"low": -_ANY, "high": _ANY}))
-    for action in signature.actions:
-        meaning = f"The action {action.name}. Apply it only while the watchdog is engaged"
-        command = mapping("variable", "write", action.unit, meaning, action.name)
-        meaning = f"The {action.name} that is applied now, whoever commands it"
-        lines = [mapping("readback", "read", action.unit, meaning, scale=command.unit).line]
-        meaning = f"What the rig's own controller asks of {action.name}, also while xilrl is in charge"
-        reference = mapping("reference", "read", action.unit, meaning, scale=command.unit).line.rstrip()
+    for index, action in enumerate(signature.actions):
+        command = mapping("variable", named.commands[index], action.name)
+        lines = [mapping("readback", named.present[index], scale=command.unit).line]
+        reference = mapping("reference", named.references[index], scale=command.unit).line.rstrip()
         if not corrects:  # The rig need not provide it.
-            variables.pop()
             reference = f"# {reference.removeprefix('# TODO ')}"
         lines += [f"{reference}   # The output of the rig's own controller, for a correction\n"]
         parts.append(
@@ -100,11 +87,11 @@ def draft_files(name: str, signature: Signature, offers: Offers | None = None, f
         )
     parts.append("# The plant's signature, so that the rig's PC needs no copy of the plant.")
     parts.append(tomli_w.dumps({"signature": signature.model_dump(mode="json", exclude_defaults=True)}))
-    return {"rig.toml": "\n".join(parts), "rig-variables.txt": _listing(variables, signature.sample_time_s)}
+    return "\n".join(parts)
 
 
 def _mapping(
-    key: str, wanted: _Variable, offers: Offers | None, aliases: Sequence[str] = (), scale: str | None = None
+    key: str, wanted: RigVariable, offers: Offers | None, aliases: Sequence[str] = (), scale: str | None = None
 ) -> _Mapping:
     """A variable that is called as the list asks, or by an alias, is taken. Any other is only a guess for its owner.
 
@@ -112,13 +99,13 @@ def _mapping(
     """
     if offers is None:
         return _Mapping(f"{key} = {quoted(wanted.name)}\n", wanted.unit)
-    names, written = [wanted.name, *aliases], wanted.access == "write"
+    names, written = [wanted.name, *aliases], wanted.written
     if found := offers.match(names, wanted.unit, written=written):
         unit = offers.variables[found]["unit"] or (wanted.unit if scale is None else scale)
         if scale is None or same_unit(unit, scale):
             return _Mapping(f"{key} = {quoted(found)}\n", unit)
     # A stranger's variable that is merely called `enable` must not be written unasked.
-    is_status = key in (*_HANDSHAKE, *_SCENARIO)
+    is_status = key in (*HANDSHAKE, *SCENARIO)
     first, *others = offers.guesses([*names, *[key] * is_status], wanted.unit, written=written) or [""]
     more = f" Or {', '.join(map(quoted, others))}?" * bool(others)
     return _Mapping(f"# TODO {key} = {quoted(first)}   # For {wanted.name}.{more}\n", wanted.unit)
@@ -158,9 +145,9 @@ def _actuator_limits(action: Action) -> Iterator[str]:
     yield "response_sign = 1   # -1 if more of the action lowers it\n"
 
 
-def _listing(variables: list[_Variable], sample_time_s: float) -> str:
-    rows = [_Variable("Variable", "xilrl", "Unit", "Meaning"), *variables]
-    cells = [(row.name, row.access, _plain(row.unit), _plain(row.meaning)) for row in rows]
+def _listing(variables: list[RigVariable], sample_time_s: float) -> str:
+    cells = [("Variable", "xilrl", "Unit", "Meaning")]
+    cells += [(v.name, "write" if v.written else "read", _plain(v.unit), _plain(v.meaning)) for v in variables]
     widths = [max(len(row[column]) for row in cells) for column in range(3)]
     lines = ["  ".join([*map(str.ljust, row, widths), row[3]]) for row in cells]
     return "\n".join(

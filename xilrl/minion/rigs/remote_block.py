@@ -8,6 +8,7 @@ import numpy as np
 
 from xilrl.deploy.a2l import calibration_pieces
 from xilrl.deploy.block import (
+    REGION,
     Load,
     Phase,
     additions,
@@ -35,7 +36,7 @@ _LOAD_ATTEMPTS = 3
 _NEW_BUILD = "build the block from `xilrl export RUN --format c --trainable`"
 UNSEEN = 0.123456
 """As the block's `present`. Rows that still have it show that the target does not keep that up to date."""
-_UNUSED = ("flags", "ticks", "measured", "action", "internal")
+_UNUSED = ("flags", "ticks", "measured", "action", "internal", "outside", *(f"region.{end}" for end in REGION))
 _ONLY_FOR_CORRECTIONS = ("base_low", "base_high")
 
 

@@ -101,7 +101,7 @@ def _patience_s(wiring: Wiring) -> float:
 
 
 _ENDS = {
-    Phase.FAULT: "a signal or the policy's result is not finite, or the reference of a correction is implausible",
+    Phase.FAULT: "a signal or the policy's result is not finite, or a signal or a correction's reference implausible",
     Phase.STOPPED: "the target stopped it",
     Phase.BUFFER_FULL: "its buffer is full",
     Phase.REFUSED: "the weights in its memory are damaged",

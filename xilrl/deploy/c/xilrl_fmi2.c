@@ -1,44 +1,19 @@
-/* The frozen RL block behind FMI 2.0 for Co-Simulation.
- *
- * Real references count through the measured signals, the actions and the actuators' present values. Integer 0 holds
- * the block's flags, and Boolean 0 asks for a take-over.
- */
+/* The controller behind FMI 2.0 for Co-Simulation. */
+#include "xilrl_model.h"
 
 /* The standard wants prefixed names from sources, and plain ones from a shared library. */
 #if !defined(DISABLE_PREFIX) && !defined(FMI2_FUNCTION_PREFIX)
-#define FMI2_FUNCTION_PREFIX xilrl_policy_
+#define FMI2_FUNCTION_PREFIX XILRL_FMU_PREFIX
 #endif
 #include "fmi2Functions.h"
 
-#include <string.h>
-
-#include "xilrl_block.h"
-
-#define FIRST_PRESENT (XILRL_MEASURED_COUNT + XILRL_ACTION_COUNT)
-#define REAL_COUNT (FIRST_PRESENT + XILRL_ACTION_COUNT)
-
-/* A sample this close to the end of a step, in sample times, belongs to the next step. */
-#define TIME_SLACK 1e-4
-
-typedef struct {
-    fmi2Real reals[REAL_COUNT];
-    fmi2Integer flags;
-    fmi2Boolean take_over;
-    float state[XILRL_STATE_SIZE];
-    double start_time, samples;
-} snapshot;
+#include "xilrl_fmu.h"
 
 typedef struct {
     snapshot now;
     fmi2CallbackFunctions callbacks;
     char name[];
 } instance;
-
-static const snapshot AT_START = {
-    .reals = {
-#include "xilrl_starts.h"
-    },
-};
 
 static fmi2Status refuse(fmi2Component c, const char *reason)
 {
@@ -49,6 +24,8 @@ static fmi2Status refuse(fmi2Component c, const char *reason)
     }
     return fmi2Error;
 }
+
+static fmi2Status unless(fmi2Component c, const char *problem) { return problem ? refuse(c, problem) : fmi2OK; }
 
 static snapshot *now(fmi2Component c) { return &((instance *)c)->now; }
 
@@ -68,14 +45,10 @@ fmi2Component fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String guid, f
     if (!name || !callbacks || !callbacks->allocateMemory || !callbacks->freeMemory) return NULL;
     self = callbacks->allocateMemory(1, sizeof(instance) + strlen(name) + 1);
     if (!self) return NULL;
-    self->now = AT_START;
+    restart(&self->now);
     self->callbacks = *callbacks;
     memcpy(self->name, name, strlen(name) + 1);
-    if (type != fmi2CoSimulation) {
-        refuse(self, "This FMU offers only co-simulation.");
-    } else if (!guid || strcmp(guid, XILRL_POLICY_HASH) != 0) {
-        refuse(self, "The model description belongs to another policy than this binary.");
-    } else {
+    if (unless(self, type == fmi2CoSimulation ? check_token(guid) : "This FMU offers only co-simulation.") == fmi2OK) {
         return self;
     }
     callbacks->freeMemory(self);
@@ -109,93 +82,54 @@ fmi2Status fmi2Terminate(fmi2Component c) { return exists(c); }
 
 fmi2Status fmi2Reset(fmi2Component c)
 {
-    if (c) *now(c) = AT_START;
+    if (c) restart(now(c));
     return exists(c);
 }
 
-/* ---- Stepping ---- */
-
-static void sample(snapshot *s)
-{
-    float measured[XILRL_MEASURED_COUNT], present[XILRL_ACTION_COUNT], action[XILRL_ACTION_COUNT];
-    for (int i = 0; i < XILRL_MEASURED_COUNT; i++) measured[i] = (float)s->reals[i];
-    for (int i = 0; i < XILRL_ACTION_COUNT; i++) present[i] = (float)s->reals[FIRST_PRESENT + i];
-    if (s->take_over) xilrl_take_over(s->state, present);
-    s->flags = (fmi2Integer)xilrl_step(s->state, measured, action);
-    for (int i = 0; i < XILRL_ACTION_COUNT; i++) s->reals[XILRL_MEASURED_COUNT + i] = action[i];
-    s->samples += 1.0;
-}
-
-/* The block runs at each of its sample times from `time` up to, but without, `time + size`. */
 fmi2Status fmi2DoStep(fmi2Component c, fmi2Real time, fmi2Real size, fmi2Boolean final)
 {
-    double begin, end;
     (void)final;
-    if (!c) return fmi2Error;
-    begin = (time - now(c)->start_time) / XILRL_SAMPLE_TIME_S;
-    end = begin + size / XILRL_SAMPLE_TIME_S;
-    if (!(size >= 0.0 && end - begin < 1e9)) return refuse(c, "The step size is out of range.");
-    if (!(begin > now(c)->samples - 1.5 && begin < now(c)->samples + 0.5)) {
-        return refuse(c, "The step does not start where the last one ended.");
-    }
-    while (now(c)->samples < end - TIME_SLACK) sample(now(c));
-    return fmi2OK;
+    return c ? unless(c, advance(now(c), time, size)) : fmi2Error;
 }
 
 /* ---- Variables ---- */
 
-fmi2Status fmi2GetReal(fmi2Component c, const fmi2ValueReference references[], size_t count,
-                       fmi2Real values[])
+static const variable *find(fmi2Component c, fmi_type type, fmi2ValueReference reference)
 {
-    for (size_t i = 0; c && i < count; i++) {
-        if (references[i] >= REAL_COUNT) return refuse(c, "There is no Real with this value reference.");
-        values[i] = now(c)->reals[references[i]];
+    for (const variable *which = VARIABLES; c && which < VARIABLES_END; which++) {
+        if (which->type == type && reference - which->reference < which->count) return which;
     }
-    return exists(c);
+    refuse(c, "There is no variable of this type with this value reference.");
+    return NULL;
 }
 
-fmi2Status fmi2SetReal(fmi2Component c, const fmi2ValueReference references[], size_t count,
-                       const fmi2Real values[])
-{
-    for (size_t i = 0; c && i < count; i++) {
-        if (references[i] >= REAL_COUNT) return refuse(c, "There is no Real with this value reference.");
-        if (references[i] >= XILRL_MEASURED_COUNT && references[i] < FIRST_PRESENT) {
-            return refuse(c, "An action cannot be set.");
-        }
-        now(c)->reals[references[i]] = values[i];
+#define ACCESS(Type, type, as_number)                                                                  \
+    fmi2Status fmi2Get##Type(fmi2Component c, const fmi2ValueReference references[], size_t count,     \
+                             fmi2##Type values[])                                                      \
+    {                                                                                                  \
+        for (size_t i = 0; i < count; i++) {                                                           \
+            const variable *const which = find(c, type, references[i]);                                \
+            if (!which) return fmi2Error;                                                              \
+            values[i] = (fmi2##Type)fetch(now(c), which, references[i] - which->reference);            \
+        }                                                                                              \
+        return exists(c);                                                                              \
+    }                                                                                                  \
+    fmi2Status fmi2Set##Type(fmi2Component c, const fmi2ValueReference references[], size_t count,     \
+                             const fmi2##Type values[])                                                \
+    {                                                                                                  \
+        for (size_t i = 0; i < count; i++) {                                                           \
+            const variable *const which = find(c, type, references[i]);                                \
+            const double value = as_number values[i];                                                  \
+            if (!which || unless(c, assign(now(c), which, references[i] - which->reference, value))) { \
+                return fmi2Error;                                                                      \
+            }                                                                                          \
+        }                                                                                              \
+        return exists(c);                                                                              \
     }
-    return exists(c);
-}
 
-fmi2Status fmi2GetInteger(fmi2Component c, const fmi2ValueReference references[], size_t count,
-                          fmi2Integer values[])
-{
-    for (size_t i = 0; c && i < count; i++) {
-        if (references[i] != 0) return refuse(c, "There is no Integer with this value reference.");
-        values[i] = now(c)->flags;
-    }
-    return exists(c);
-}
-
-fmi2Status fmi2GetBoolean(fmi2Component c, const fmi2ValueReference references[], size_t count,
-                          fmi2Boolean values[])
-{
-    for (size_t i = 0; c && i < count; i++) {
-        if (references[i] != 0) return refuse(c, "There is no Boolean with this value reference.");
-        values[i] = now(c)->take_over;
-    }
-    return exists(c);
-}
-
-fmi2Status fmi2SetBoolean(fmi2Component c, const fmi2ValueReference references[], size_t count,
-                          const fmi2Boolean values[])
-{
-    for (size_t i = 0; c && i < count; i++) {
-        if (references[i] != 0) return refuse(c, "There is no Boolean with this value reference.");
-        now(c)->take_over = values[i];
-    }
-    return exists(c);
-}
+ACCESS(Real, AS_REAL, +)
+ACCESS(Integer, AS_INTEGER, +)
+ACCESS(Boolean, AS_BOOLEAN, !!)
 
 #define NO_SUCH_VARIABLES(function, type)                                                                  \
     fmi2Status function(fmi2Component c, const fmi2ValueReference references[], size_t count, type values[]) \
@@ -204,7 +138,6 @@ fmi2Status fmi2SetBoolean(fmi2Component c, const fmi2ValueReference references[]
         return count ? refuse(c, #function " applies to no variable of this FMU.") : exists(c);            \
     }
 
-NO_SUCH_VARIABLES(fmi2SetInteger, const fmi2Integer)
 NO_SUCH_VARIABLES(fmi2GetString, fmi2String)
 NO_SUCH_VARIABLES(fmi2SetString, const fmi2String)
 
