@@ -42,12 +42,13 @@ def test_a_set_point_that_oscillates_is_no_oscillation_of_the_loop():
     assert loop_of(Jacket(2, wave=60)).delay_margin().survived >= 2
 
 
-def test_a_discrete_action_is_delayed_by_whole_steps():
+def test_a_discrete_action_is_delayed_by_whole_steps_and_lost_when_that_makes_it_useless():
     class Knowing(Selector):
         def reference(self):
             return [5 if self.shown < 0 else 3, self.shown / 2]
 
-    assert all(probe.value % 1 == 0 for probe in loop_of(Knowing()).delay_margin().probes)
+    margin = loop_of(Knowing()).delay_margin()
+    assert (margin.survived, margin.lost.value, margin.lost.loss) == (0, 1, "loses half its benefit")
 
 
 @pytest.mark.parametrize("period", [2, 3, 7.3, 31])

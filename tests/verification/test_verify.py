@@ -99,6 +99,7 @@ def test_a_limit_cycle_fails_and_an_oscillation_that_the_set_point_forces_does_n
     cycling = verified(tmp_path_factory.mktemp("cycling"), proportional(11))
     assert "Limit cycle" in cycling.missed
     assert cycling.agent.limit_cycles[0].period_s == pytest.approx(1, rel=0.05)
+    assert 0.1 < cycling.agent.limit_cycles[0].swing <= 1
     forced = verified(tmp_path_factory.mktemp("forced"), proportional(2), parameters={"wave": 10})
     assert forced.agent.limit_cycles == forced.reference.limit_cycles == ()
 

@@ -74,7 +74,7 @@ def _limit_cycles(agent: Robustness, reference: Robustness | None) -> Check:
         return f"period {one.limit_cycles[0].period_s:.3g} s" if one.limit_cycles else "none"
 
     judged = agent.limit_cycles is not None
-    needs, passed = ("none", not agent.limit_cycles) if judged else ("a continuous action", None)
+    needs, passed = ("none", not agent.limit_cycles) if judged else ("", None)
     return Check(name="Limit cycle", needs=needs, agent=told(agent), reference=told(reference), passed=passed)
 
 
@@ -85,7 +85,7 @@ def _delay(agent: Robustness, reference: Robustness | None) -> Check:
     least = DELAY_SHARE * reference.delay.survived if reference else None
     return Check(
         name="Extra dead time [steps]",
-        needs="a reference" if least is None else f"at least {least:g}",
+        needs="" if least is None else f"at least {least:g}",
         agent=told(agent),
         reference=told(reference),
         passed=None if least is None else agent.delay.survived >= least or not agent.delay.lost,
@@ -101,7 +101,7 @@ def _gain(agent: Robustness, reference: Robustness | None) -> Check:
         low, high = max(low, reference.gains[0].survived), min(high, reference.gains[1].survived)
     return Check(
         name="Actuator gain",
-        needs=f"{low:g} to {high:g}" if agent.gains else "a continuous action",
+        needs=f"{low:g} to {high:g}" if agent.gains else "",
         agent=told(agent),
         reference=told(reference),
         passed=agent.gains[0].survived <= low and agent.gains[1].survived >= high if agent.gains else None,

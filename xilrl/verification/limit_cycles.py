@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from xilrl.plants.plant import Plant, Step, Values
 from xilrl.protocol.episode import Episode
-from xilrl.protocol.job import Job, Scenario
+from xilrl.protocol.job import Job
 from xilrl.protocol.record import Floats, Record
 from xilrl.protocol.signature import Signature
+from xilrl.verification.manual_mode import in_manual
 from xilrl.verification.margins import attempt
 from xilrl.verification.oscillation import AMPLIFIED, Oscillation, movement, oscillations, trend
 from xilrl.verification.scenarios import Model, Outcome
@@ -43,8 +43,8 @@ class _Suspect(NamedTuple):
 
     @classmethod
     def of(cls, signature: Signature, job: Job, episode: Episode, found: Oscillation) -> Self:
-        action, values = signature.actions[found.action], _stretch(episode, found)
-        period = _PADDING * len(values) / int(_spectrum(values).argmax())
+        action, values = signature.actions[found.action], episode.applied[found.start : found.stop, found.action]
+        period = _PADDING * len(values) / int(_spectrum(episode, found).argmax())
         swing = np.median(np.ptp(sliding_window_view(values, math.ceil(period)), axis=1)) / (action.high - action.low)
         return cls(job, episode, found, period, float(swing))
 
@@ -89,38 +89,17 @@ def _goes_on_in_manual(model: Model, suspect: _Suspect) -> bool:
         values if action.discrete else trend(values, round(period)).clip(action.low, action.high)
         for action, values in zip(model.policy.signature.actions, episode.applied.T, strict=True)
     ]
-    manual = _Manual(model.variants.plant(job.scenario.variation), np.column_stack(smooth), found.start)
-    opened = attempt(model.drive, cast(Plant, manual), job.replace(max_steps=found.stop))
+    manual = in_manual(model.variants.plant(job.scenario.variation), np.column_stack(smooth), found.start)
+    opened = attempt(model.drive, manual, job.replace(max_steps=found.stop))
     if opened is None or opened.steps < found.stop:
         return False
-    ours, theirs = (_spectrum(_stretch(one, found)) for one in (episode, opened))
+    ours, theirs = (_spectrum(one, found) for one in (episode, opened))
     return bool(AMPLIFIED * theirs[ours.argmax()] > ours.max())
 
 
-def _stretch(episode: Episode, found: Oscillation) -> Floats:
-    return movement(episode.applied[found.start : found.stop, found.action], found.period)
-
-
-def _spectrum(values: Floats) -> Floats:
-    """From two periods in all on."""
+def _spectrum(episode: Episode, found: Oscillation) -> Floats:
+    """Of that action in that stretch, from two periods in all on."""
+    values = movement(episode.applied[found.start : found.stop, found.action], found.period)
     amplitudes = np.abs(np.fft.rfft(values * np.hanning(len(values)), _PADDING * len(values)))
     amplitudes[: 2 * _PADDING] = 0
     return amplitudes
-
-
-class _Manual:
-    """A plant that gets `actions` from step `start` on, whatever its controller asks for."""
-
-    def __init__(self, plant: Plant, actions: Floats, start: int) -> None:
-        self._plant, self._actions, self._start = plant, actions, start
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._plant, name)
-
-    def reset(self, scenario: Scenario) -> Values:
-        self._step = -1
-        return self._plant.reset(scenario)
-
-    def step(self, action: Floats) -> Step:
-        self._step += 1
-        return self._plant.step(self._actions[self._step].copy() if self._step >= self._start else action)

@@ -17,6 +17,7 @@ from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats, Record
 from xilrl.protocol.signature import Signature
 from xilrl.runs.score import episode_return
+from xilrl.verification.manual_mode import in_manual
 from xilrl.verification.oscillation import oscillating_steps
 
 DELAYS = (
@@ -56,7 +57,7 @@ OSCILLATING_SHARE = 0.1
 _DELAYS_IN_AN_EPISODE = 8  # A longer dead time leaves an oscillation no time to show.
 
 Drive = Callable[[Plant, Job], Episode]
-Loss = Literal["fails", "oscillates", "does worse than no control"]
+Loss = Literal["fails", "oscillates", "loses half its benefit"]
 
 
 class Probe(Record):
@@ -120,7 +121,7 @@ class Loop:
         return [self.episode(number, delay_steps, gain) for number in range(len(self.jobs))]
 
     def episode(self, number: int, delay_steps: float = 0.0, gain: float = 1.0) -> Episode | None:
-        """The gain scales an action's movement around its operating point."""
+        """The gain scales an action's movement around its operating point, which is its median."""
         from xilrl.plants.imperfect import Imperfect  # Reading a result must not wait for numba.
 
         if (nominal := self.nominal[number]) is None:
@@ -128,7 +129,7 @@ class Loop:
         delayed = ActionGap(dead_time_s=delay_steps * self.signature.sample_time_s)
         actions = {
             action.name: delayed if action.discrete else delayed.replace(gain=gain, pivot=point)
-            for action, point in zip(self.signature.actions, self._operating_point(nominal), strict=True)
+            for action, point in zip(self.signature.actions, np.median(nominal.applied, axis=0).tolist(), strict=True)
         }
         return self.driven(Imperfect(self.plant, Gap(actions=actions)), self.jobs[number])
 
@@ -144,13 +145,17 @@ class Loop:
         return fmean(returns) if returns and len(returns) == len(counted) else None
 
     @cached_property
-    def uncontrolled(self) -> float | None:
-        """The return with the actuators held still, if the plant bears that and the controller does better."""
-        held, nominal = self.mean_return(self.episodes(gain=0.0)), self.mean_return(self.nominal)
-        return held if held is not None and nominal is not None and held < nominal else None
+    def least_return(self) -> float | None:
+        """Half way to that with the actuators left where they start, if the plant bears that and it is worse.
 
-    def _operating_point(self, nominal: Episode) -> list[float]:
-        return [float(np.median(values)) for values in nominal.applied.T]
+        At their operating point they would know the scenario, and do nearly as well as a slow controller.
+        """
+        episodes = [
+            self.driven(in_manual(self.plant, one.present[None]), job) if one and one.present is not None else None
+            for job, one in zip(self.jobs, self.nominal, strict=True)
+        ]
+        held, own = self.mean_return(episodes), self.mean_return(self.nominal)
+        return (held + own) / 2 if held is not None and own is not None and held < own else None
 
     def _probe(self, value: float, episodes: Sequence[Episode | None]) -> Probe:
         pairs = list(zip(episodes, self.nominal, strict=True))
@@ -165,8 +170,8 @@ class Loop:
             return probe.replace(loss="fails", scenario=int(np.argmax(new)))
         if share >= OSCILLATING_SHARE:
             return probe.replace(loss="oscillates")
-        if result is not None and self.uncontrolled is not None and result < self.uncontrolled:
-            return probe.replace(loss="does worse than no control")
+        if result is not None and self.least_return is not None and result < self.least_return:
+            return probe.replace(loss="loses half its benefit")
         return probe
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from xilrl.config.requirements import Requirement
 from xilrl.errors import XilrlError
 from xilrl.master.schedule import VERIFICATION_SEED
@@ -131,10 +133,10 @@ def _robustness(model: Model, loop: Loop, outcomes: Sequence[Outcome], who: str,
 
 
 def _caveats(trials: Sequence[Trial]) -> Iterator[str]:
-    returns = [trial.agent.figures[RETURN] for trial in trials if trial.agent.figures]
-    if len(returns) > 1 and len(set(returns)) == 1:
+    first, *others = (trial.agent.episode.observations for trial in trials if trial.agent.episode)
+    if others and all(np.array_equal(first, other) for other in others):
         yield (
-            "All scenarios gave the same return, so they may all be one, which training has seen. "
+            "All scenarios are one and the same, so training has seen it and the bounds mean nothing. "
             "Let the plant draw from `scenario.seed`, or give the config `[vary]`."
         )
     if not trials[0].reference:

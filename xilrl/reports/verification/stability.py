@@ -18,10 +18,11 @@ _COLOURS = {"agent": plots.AGENT, "reference": plots.REFERENCE}
 _MOST_ACTIONS, _MOST_STEPS = 4, 20_000
 _SURVIVES = (
     f"The loop survives unless it fails in more scenarios than before, oscillates for {share(OSCILLATING_SHARE)} of "
-    "the time, or does worse than with its actuators held still. An action oscillates where it keeps "
-    f"{share(oscillation.KEPT)} of its amplitude for {oscillation.PERIODS} periods and {oscillation.LEAST_STEPS} "
-    f"steps, with a swing of at least {share(oscillation.LEAST_SWING)} of its range and {oscillation.AMPLIFIED:g} "
-    "times what the unchanged loop has at that period and time. So a margin lies inside the limit of stability."
+    "the time, or loses half of what its return gains over idle actuators. An action oscillates where "
+    f"it keeps {share(oscillation.KEPT)} of its amplitude for {oscillation.PERIODS} periods and "
+    f"{oscillation.LEAST_STEPS} steps, with a swing of at least {share(oscillation.LEAST_SWING)} of its range and "
+    f"{oscillation.AMPLIFIED:g} times what the unchanged loop has at that period and time. "
+    "So a margin lies inside the limit of stability."
 )
 _NOTES = (
     "Dead time and gain act on all actuators at once, and the gain scales each action's movement around its median. "
