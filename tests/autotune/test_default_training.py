@@ -31,6 +31,7 @@ def test_the_agent_starts_as_the_pi_beats_it_and_resumes_exactly(tmp_path):
     start = find_checkpoint(f"{whole}@0")[1]
     assert start.validation.mean_return == pytest.approx(progress.reference.mean_return, rel=0.1)
     assert start.progress.steps > 1000
+    assert list(start.coverage.met) == [signal.name for signal in start.policy.signature.measured]
     assert progress.best.mean_return > 0.9 * progress.reference.mean_return
     heavy = Lag(load=25.0)  # Three times the most in training.
     errors = run_job(heavy, job(start.policy, 1500)).terms[:, 0].reshape(-1, 20)

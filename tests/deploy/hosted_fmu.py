@@ -1,6 +1,6 @@
 """An FMU of either version in FMPy, with its variables by name.
 
-`python -m tests.deploy.hosted_fmu FMU ROWS.json` prints its outputs, also on Windows.
+`python -m tests.deploy.hosted_fmu FMU ARGUMENTS.json` prints its outputs, also on Windows.
 """
 
 import json
@@ -60,11 +60,14 @@ class HostedFmu:
         return getattr(self.fmu, verb + variables[0].type)([v.valueReference for v in variables], *arguments)
 
 
-def drive(path, rows):
+def drive(path, rows, settings=()):
     """All outputs after each row of the first inputs."""
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         fmu, found = HostedFmu(path, folder), []
-        inputs, outputs = ([n for n, v in fmu.variables.items() if v.causality == side] for side in ("input", "output"))
+        inputs, outputs = (
+            [n for n, v in fmu.elements.items() if v[0].causality == side] for side in ("input", "output")
+        )
+        fmu.set(dict(settings))
         for row in rows:
             fmu.set(dict(zip(inputs, row, strict=False)))
             fmu.advance(float(fmu.description.defaultExperiment.stepSize))
@@ -73,4 +76,4 @@ def drive(path, rows):
 
 
 if __name__ == "__main__":
-    print(json.dumps(drive(sys.argv[1], json.loads(Path(sys.argv[2]).read_text()))))
+    print(json.dumps(drive(sys.argv[1], *json.loads(Path(sys.argv[2]).read_text()))))

@@ -131,13 +131,28 @@ def test_it_has_both_binaries_without_a_system_package_and_always_the_same(tmp_p
     assert np.array(drive(path, MEASURED.tolist()))[:, :1] == pytest.approx(EXPECTED, abs=1e-3)
 
 
+def drive_on(windows, path, *arguments):
+    (file := path.with_suffix(".json")).write_text(json.dumps(arguments))
+    return np.array(json.loads(windows.run(windows.python, "-m", "tests.deploy.hosted_fmu", path, file)))
+
+
+def test_the_trainable_one_explores_on_windows_as_on_linux(tmp_path, windows):
+    policy = mixed_policy(1)
+    (path,) = export_policy(policy, "fmu", tmp_path, trainable=True, fmi=3)
+    arguments = probing_inputs(policy.signature, 6).tolist(), {"block.max_steps": 9, "block.episode_request": 1}
+    calm = drive(path, *arguments)
+    arguments[1]["block.explore"] = 1
+    exploring = drive(path, *arguments)
+    assert exploring != calm
+    np.testing.assert_allclose(drive_on(windows, path, *arguments), exploring, rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.parametrize("version", [2, 3])
 def test_the_windows_binary_runs_on_windows(tmp_path, windows, version):
     policy = mixed_policy(1)
     measured = probing_inputs(policy.signature, 64)
     (path,) = export_policy(policy, "fmu", tmp_path, fmi=version, coverage=Coverage())
-    (rows := tmp_path / "rows.json").write_text(json.dumps(measured.tolist()))
-    found = np.array(json.loads(windows.run(windows.python, "-m", "tests.deploy.hosted_fmu", path, rows)))
+    found = drive_on(windows, path, measured.tolist())
     assert_same_actions(policy, found[:, :-1], shadow(policy, measured, found[:, :-1]).applied)
     assert found[:, -1].tolist() == expected_flags(Coverage().region(policy.signature), measured).tolist()
 

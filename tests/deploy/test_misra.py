@@ -15,6 +15,7 @@ from xilrl.policies.coverage import Coverage
 pytestmark = pytest.mark.skipif(not shutil.which("cppcheck"), reason="cppcheck is not installed")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("policy", "details"),
     [(POLICIES["egr-ppo"], {}), (mixed_policy(3), {"name": "egr"}), (mixed_policy(3), {"trainable": True})],

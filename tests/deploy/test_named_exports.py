@@ -63,6 +63,7 @@ def test_they_share_a_program_for_windows(three, windows):
     assert windows.run(three / "program.exe") == PRINTED
 
 
+@pytest.mark.long
 @pytest.mark.skipif(bool(cortex_m4.missing_programs()), reason="needs the ARM compiler and QEMU")
 def test_they_share_a_program_on_a_cortex_m4(three):
     assert cortex_m4.run_on_target(three, SOURCES, [*STRICT, *OPTIONS]) == PRINTED

@@ -45,9 +45,7 @@ def test_an_implausible_input_gives_the_fallback_and_clears_the_memory(exported,
 
 
 def test_the_trainable_block_goes_on_outside_its_region_and_stops_at_an_implausible_input(fresh_block):
-    block = fresh_block(POLICY)
-    for end, values in zip(("low", "high", "plausible_low", "plausible_high"), REGION, strict=True):
-        block.variables[f"region.{end}"] = values
+    block = fresh_block(POLICY, coverage=COVERAGE)
     block.start(10)
     rows = (
         (REGION.low + REGION.high) / 2,

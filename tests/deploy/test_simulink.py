@@ -150,6 +150,7 @@ class Target(Rig):
         pass
 
 
+@pytest.mark.long
 def test_the_trainable_block_passes_the_rig_check_and_drives_an_episode_with_its_rig_file(tmp_path):
     built, policy = random_policy(), random_policy(seed=1)
     export_policy(built, "simulink", tmp_path, trainable=True, coverage=Coverage())

@@ -55,8 +55,8 @@ def variations(assignments: list[str] | None) -> dict[str, str]:
 def fallbacks(assignments: list[str] | None) -> dict[str, float]:
     found = {}
     for text in assignments or []:
-        action, _, value = text.rpartition("=")
         try:
+            action, value = text.rsplit("=", 1)
             found[action.strip()] = float(value)
         except ValueError:
             raise XilrlError(f"--fallback {text}: write ACTION=VALUE, such as valve=20") from None

@@ -31,7 +31,8 @@ def first_tunables(signature: Signature) -> dict[str, Floats32]:
 def describe_frozen(package: Package) -> str:
     """Addresses count as if the monitor followed the calibration."""
     title = f"Policy {package.policy.hash}"
-    return describe_module(package.prefix, "controller", title, package.origin.lines(), _objects(package))
+    remarks = [*package.origin.lines(), package.renamed("The variables exist in a build where XILRL_A2L is 1")]
+    return describe_module(package.prefix, "controller", title, remarks, _objects(package))
 
 
 def _listed(signals: Sequence[Signal]) -> list[tuple[int, str, Signal]]:

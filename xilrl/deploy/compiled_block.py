@@ -11,6 +11,7 @@ from xilrl.deploy.c_source import block_sources
 from xilrl.deploy.compiler import load_library
 from xilrl.deploy.package import Package
 from xilrl.errors import XilrlError
+from xilrl.policies.coverage import Coverage
 from xilrl.protocol.policy import Policy
 from xilrl.protocol.record import Floats
 
@@ -18,11 +19,13 @@ from xilrl.protocol.record import Floats
 class CompiledBlock:
     """`step` is what a target does. The other methods are what a host does, through `variables` alone."""
 
-    def __init__(self, policy: Policy, folder: Path, capacity: int = CAPACITY) -> None:
-        """Build the block in `folder`, which has to outlive it."""
+    def __init__(
+        self, policy: Policy, folder: Path, capacity: int = CAPACITY, coverage: Coverage | None = None
+    ) -> None:
+        """Build the block in `folder`, which has to outlive it. Without a `coverage` its region has no end."""
         if capacity < 2:
             raise XilrlError(f"the experience buffer needs at least 2 rows, not {capacity}")
-        package = Package(policy, trainable=True)
+        package = Package(policy, coverage, trainable=True)
         sources = package.c_files(block_sources(package))
         library = load_library(sources, folder, "xilrl_block", [f"-DXILRL_CAPACITY={capacity}u"])
         library.xilrl_block_init.restype = None
