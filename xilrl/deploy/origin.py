@@ -1,6 +1,6 @@
 """Where an exported controller comes from, and what evidence there is for it."""
 
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from typing import Literal
 
 from pydantic import Field
@@ -8,8 +8,15 @@ from pydantic import Field
 from xilrl.protocol.record import Record
 
 
+def _tool() -> str:
+    try:
+        return f"xilrl {version('xilrl')}"
+    except PackageNotFoundError:
+        return "xilrl, from a checkout that is not installed"
+
+
 class Origin(Record):
-    tool: str = Field(default_factory=lambda: f"xilrl {version('xilrl')}")
+    tool: str = Field(default_factory=_tool)
     run: str | None = None
     """The name of its folder. None for a policy that comes from no run."""
     run_id: str | None = None
