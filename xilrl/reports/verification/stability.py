@@ -15,7 +15,7 @@ from xilrl.verification.procedure import Exhibits
 from xilrl.verification.result import Verification
 
 _COLOURS = {"agent": plots.AGENT, "reference": plots.REFERENCE}
-_MOST_ACTIONS, _MOST_STEPS = 4, 20_000
+_MOST_ACTIONS, _MOST_STEPS, _MOST_CYCLES = 4, 20_000, 5
 _SURVIVES = (
     f"The loop survives unless it fails in more scenarios than before, oscillates for {share(OSCILLATING_SHARE)} of "
     "the time, or loses half of what its return gains over idle actuators. An action oscillates where "
@@ -79,7 +79,8 @@ def limit_cycles_section(result: Verification, exhibits: Exhibits, signature: Si
         "mode: the plant gets the same actions without the oscillation. If the controller then stops asking for it, "
         "the loop itself has kept it up. Otherwise a set point or a disturbance forces it."
     )
-    found = [(who, cycle) for who, one in result.controllers.items() for cycle in one.limit_cycles or ()]
+    cycles = {who: one.limit_cycles for who, one in result.controllers.items() if one.limit_cycles}
+    found = [(who, one) for who, own in cycles.items() for one in own[:_MOST_CYCLES]]
     rows = [
         [
             *(Cell(who.capitalize()), Cell(str(one.scenario), value=one.scenario), Cell(one.action)),
@@ -89,9 +90,11 @@ def limit_cycles_section(result: Verification, exhibits: Exhibits, signature: Si
         for who, one in found
     ]
     table = Table(["", "Scenario", "Action", "Swing, of the range", "Period [s]", "From [s]", "For [s]"], rows)
-    first = dict(reversed(found))
-    shown = {f"The {who} in scenario {first[who].scenario}": (who, one) for who, one in exhibits.limit_cycles.items()}
+    shown = {
+        f"The {who} in scenario {cycles[who][0].scenario}": (who, one) for who, one in exhibits.limit_cycles.items()
+    }
     text += f" None was found in {result.scenarios} scenarios." * (not found)
+    text += "".join(f" The {who} has one in at least {counted(len(own), 'scenario')}." for who, own in cycles.items())
     return Section("Limit cycles", text, {"": _actions(signature, shown)} if shown else {}, [table])
 
 
