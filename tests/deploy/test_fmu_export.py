@@ -185,9 +185,19 @@ def test_without_any_compiler_it_holds_sources_that_build_cleanly(tmp_path, monk
         assert ctypes.CDLL(str(folder / "program")).egr_fmi3DoStep
 
 
+def test_where_zig_fails_the_machines_compiler_builds_its_own_binary(tmp_path, monkeypatch):
+    need_compiler(), pytest.importorskip("ziglang")
+    (not_a_folder := tmp_path / "cache").touch()
+    monkeypatch.setenv("ZIG_GLOBAL_CACHE_DIR", str(not_a_folder))
+    with pytest.warns(UserWarning, match="no binary for win64: .*failed"):
+        (path,) = export_policy(POLICIES["bare"], "fmu", tmp_path)
+    assert list(binaries_in(path)) == ["binaries/linux64/xilrl_policy.so"]
+
+
 @pytest.mark.parametrize(("compiler", "complaint"), [("no-such-cc", "cannot run"), ("false", "failed")])
 def test_a_broken_compiler_is_named(tmp_path, monkeypatch, compiler, complaint):
     monkeypatch.setenv("CC", compiler)
+    monkeypatch.setitem(sys.modules, "ziglang", None)
     with pytest.raises(XilrlError, match=f"{complaint}.*variable CC"):
         export_policy(POLICY, "fmu", tmp_path)
 

@@ -97,6 +97,7 @@ def install():
     HOME.mkdir()
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     wanted = project["dependencies"] + [name for extra in _EXTRAS for name in project["optional-dependencies"][extra]]
+    wanted = [name for name in wanted if not name.startswith("ziglang")]  # It takes 400 MB, and fails under wine 8.
     conda = ["micromamba", "create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]
     conda += ["--platform", "win-64", "--prefix", HOME / "python", f"python={PYTHON}"]
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt", "--no-compile"]

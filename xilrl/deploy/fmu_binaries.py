@@ -46,22 +46,21 @@ _BY_MACHINE = {
 
 
 def binaries(sources: dict[str, bytes], model: str, version: int) -> dict[str, bytes]:
-    """By their paths in the FMU. The compiler in `CC` comes first, for whichever platform it builds."""
-    has_zig, built = find_spec("ziglang") is not None, dict[Platform, bytes]()
-    covered = has_zig and platform.system() in ("Linux", "Windows") and platform.machine() in ("x86_64", "AMD64")
+    """By their paths in the FMU. The machine's own compiler builds one too, if `CC` names it or Zig leaves a gap."""
+    built, problem = dict[Platform, bytes](), "pip install ziglang"
     with TemporaryDirectory() as folder:
-        library = Path(folder, "library.bin")
-        if (os.environ.get("CC", "").strip() or not covered) and find_compiler():
-            build_library(sources, library, _OPTIONS)
-            built[_platform_of(library.read_bytes())] = library.read_bytes()
-        for target in CROSS_COMPILED if has_zig else ():
-            if target not in built:
+        try:
+            for target in CROSS_COMPILED if find_spec("ziglang") else ():
                 built[target] = _cross_compiled(sources, Path(folder, model + target.extension), target)
-    if missing := [target.fmi2 for target in CROSS_COMPILED if target not in built]:
-        warnings.warn(
-            f"the FMU holds its sources, but no binary for {' or '.join(map(str, missing))}: pip install ziglang",
-            stacklevel=1,
-        )
+        except XilrlError as error:
+            problem = str(error)
+        runs_here = platform.system() in ("Linux", "Windows") and platform.machine() in ("x86_64", "AMD64")
+        covered = runs_here and {LINUX, WINDOWS} <= built.keys()
+        if (os.environ.get("CC", "").strip() or not covered) and find_compiler():
+            build_library(sources, library := Path(folder, "library.bin"), _OPTIONS)
+            built[_platform_of(library.read_bytes())] = library.read_bytes()
+    if missing := " or ".join(str(target.fmi2) for target in CROSS_COMPILED if target not in built):
+        warnings.warn(f"the FMU holds its sources, but no binary for {missing}: {problem}", stacklevel=1)
     return {
         f"binaries/{target.fmi2 if version == 2 and target.fmi2 else target.fmi3}/{model}{target.extension}": content
         for target, content in built.items()
