@@ -22,7 +22,7 @@ from xilrl.learning.learner import Learner
 from xilrl.learning.parent import Parent, critic_fits, critic_only_cycles
 from xilrl.learning.rewards import updated_scale, weighted_rewards
 from xilrl.learning.rllib import build_seeded
-from xilrl.learning.shaping import calibrated, next_share, offset_costs, travel_costs, travel_price
+from xilrl.learning.shaping import calibrated, excused_correction, next_share, offset_costs, travel_costs, travel_price
 from xilrl.learning.steering import Prices
 from xilrl.learning.thresholds import mark_thresholds
 from xilrl.policies.inputs import network_inputs
@@ -186,6 +186,9 @@ class PpoLearner(Learner):
         rewards = weighted_rewards(episodes, self._factors, gamma)
         if prices := self._settings.offset_prices:
             rewards = [r - offset_costs(e, self._signature, prices) for e, r in zip(episodes, rewards, strict=True)]
+        if (column := self._signature.correction_column) is not None:
+            excused = (self._factors[column] * excused_correction(e, self._signature) for e in episodes)
+            rewards = [reward - part for reward, part in zip(rewards, excused, strict=True)]
         inputs = [network_inputs(self._signature, episode) for episode in episodes]
         all_values = self.module.compute_values({Columns.OBS: torch.from_numpy(np.concatenate(inputs))}).numpy()
         values = np.split(all_values, np.cumsum([len(rows) for rows in inputs[:-1]], dtype=int))

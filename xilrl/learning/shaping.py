@@ -1,6 +1,6 @@
-"""What engineers expect of a controller and seldom write into a reward: no offset, and no more travel than needed.
+"""What engineers expect and seldom write into a reward: no offset, little travel, and the use of the whole range.
 
-Only the learner sees these costs. Returns are the user's own.
+Only the learner sees these changes to the reward. Returns are the user's own.
 """
 
 import math
@@ -18,6 +18,7 @@ from xilrl.protocol.signature import Signature
 
 TRAVEL_ROOM, MOST_TRAVEL = 1.15, 1.22
 """Times the reference's travel: what training aims at, and beyond what a checkpoint counts as worse than its return."""
+_EXCUSED = 0.9
 _LEAST_SHARE = 0.02  # Of the full price, so that it has not far to rise.
 
 
@@ -39,6 +40,18 @@ def offset_costs(episode: Episode, signature: Signature, prices: Mapping[str, fl
 
     weights = [prices.get(signal.name, 0.0) for signal in signature.observations]
     return np.abs(all_observations(signature, episode)[1:]) @ weights
+
+
+def excused_correction(episode: Episode, signature: Signature) -> Floats:
+    """The part of each step's correction term that training forgives, because the noise has caused it.
+
+    An agent that paid for it all would keep far away from a limit, even once the noise is gone.
+    """
+    if any(action.discrete or action.base for action in signature.actions):
+        return np.zeros(episode.steps)
+    low, high = np.array([action.reach for action in signature.actions]).T
+    cut = low + (high - low) * (np.tanh(episode.sampled) + 1) / 2 - episode.applied
+    return np.asarray(_EXCUSED * (np.sign(cut) * _noise(episode, signature)).clip(0, np.abs(cut)).sum(axis=1))
 
 
 def travel_costs(batch: Batch, signature: Signature) -> tuple[list[Floats], float | None]:

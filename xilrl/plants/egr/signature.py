@@ -42,7 +42,9 @@ SIGNATURE = Signature(
         Observation(name="vehicle_speed", unit="km/h", low=0, high=140),
         Observation(name="valve_position", unit="%", low=0, high=100),
     ),
-    actions=(Action(name="valve_velocity", unit="%/s", low=-VALVE_SPEED_PERCENT_S, high=VALVE_SPEED_PERCENT_S),),
+    actions=(
+        Action(name="valve_velocity", unit="%/s", low=-VALVE_SPEED_PERCENT_S, high=VALVE_SPEED_PERCENT_S, fallback=0),
+    ),
     bounds=(_LAUNCH_LIMIT,),
     rewards=(
         RewardTerm(name="nox", unit="g/s", weight=0.14),
