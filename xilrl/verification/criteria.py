@@ -32,9 +32,15 @@ class Check(Record):
 
 
 def checks(
-    requirements: Sequence[Estimate], agent: Robustness, reference: Robustness | None, scenarios: int
+    requirements: Sequence[Estimate],
+    mean_return: Estimate,
+    agent: Robustness,
+    reference: Robustness | None,
+    scenarios: int,
 ) -> Iterator[Check]:
     yield from map(_requirement, requirements)
+    if not requirements:  # They may well cost return. Without any, an agent that does nothing would pass.
+        yield _return(mean_return)
     yield _failures(agent, reference, scenarios)
     yield _limit_cycles(agent, reference)
     yield _delay(agent, reference)
@@ -51,6 +57,16 @@ def _requirement(one: Estimate) -> Check:
         agent=figure(one.agent) + f", bound {figure(one.bound)}" * (one.bound is not None),
         reference="" if one.reference is None else figure(one.reference),
         passed=one.holds,
+    )
+
+
+def _return(one: Estimate) -> Check:
+    return Check(
+        name="Return",
+        needs="" if one.reference is None else "at least the reference's",
+        agent="" if one.agent is None else f"{one.agent:.4g}",
+        reference="" if one.reference is None else f"{one.reference:.4g}",
+        passed=None if one.agent is None or one.reference is None else one.agent >= one.reference,
     )
 
 

@@ -81,7 +81,8 @@ def verified(
     tell("Trying sensor faults")
     signature, episodes = model.policy.signature, [trial.agent.episode for trial in trials if trial.agent.episode]
     region, estimates = checkpoint.coverage.region(signature), [Estimate.of(one, trials) for one in requirements]
-    judged = list(checks(estimates, agent, reference, len(trials)))
+    mean_return = Estimate.of(_BEATS_REFERENCE, trials)
+    judged = list(checks(estimates, mean_return, agent, reference, len(trials)))
     result = Verification(
         passed=all(check.passed is not False for check in judged),
         cycle=checkpoint.progress.cycle,
@@ -93,7 +94,7 @@ def verified(
         scenarios=len(trials),
         margin_scenarios=effort.margins,
         requirements=estimates,
-        mean_return=Estimate.of(_BEATS_REFERENCE, trials),
+        mean_return=mean_return,
         worst=worst,
         agent=agent,
         reference=reference,

@@ -19,7 +19,7 @@ _CRITERIA = (
     f"To pass, each requirement must hold at {share(CONFIDENCE)} confidence. The agent may fail no more often than the "
     f"reference, and have no limit cycle. It must survive {share(DELAY_SHARE)} of the extra dead time that the "
     f"reference does, and actuator gains from {LOW_GAIN} to {HIGH_GAIN}, or as much of that as the reference does. "
-    "The return, the worst scenario, the sensor faults and the range flag are shown and not judged."
+    "The worst scenario, the sensor faults and the range flag are shown and not judged."
 )
 
 

@@ -43,7 +43,7 @@ def _row(one: Estimate, is_return: bool) -> list[Cell]:
         beyond = Cell(f"{one.beyond} of {len(one.samples)}", note, value=one.beyond)
     bound = _beside(one.bound, one.reference)._replace(tone="" if one.limit is None else "good" if one.holds else "bad")
     figures = [_beside(one.agent, one.reference), bound, numeric(one.limit), numeric(one.reference)]
-    return [Cell("Return", "not judged") if is_return else Cell(one.requirement), *figures, worst, beyond]
+    return [Cell("Return") if is_return else Cell(one.requirement), *figures, worst, beyond]
 
 
 def _rounded_up(bound: float) -> str:
