@@ -59,7 +59,7 @@ def small_settings(command, config):
     if command == "pretrain":
         return {"pretrain.steps": 600, "pretrain.updates": 20, "pretrain.corrections": 1}
     settings = {"stop.cycles": 1, "algorithm.steps_per_cycle": 200, "episodes.steps": 100, "validation.episodes": 1}
-    settings |= {"twin.fit_updates": 20, "twin.rounds": 2}
+    settings |= {"twin.fit_updates": 20, "twin.rounds": 2, "validation.varied": 1}
     return settings | ({"episodes.drive_cycles": ["us06"]} if config == "egr-hil" else {})
 
 
@@ -100,7 +100,8 @@ class Reader:
             self._export = arguments[arguments.index("--out") + 1]
         # Not through CliRunner: pyxcp closes all log handlers, and absl's then closes a stream that is swapped out.
         status = app(arguments, standalone_mode=False)
-        assert not status or (arguments[0], status) == ("verify", 1)  # An agent of one cycle need not pass.
+        # An agent of one cycle need not pass, nor meet its requirements.
+        assert not status or (arguments[0], status) in (("verify", 1), ("train", 3))
 
     def _open_terminal(self, arguments):
         is_rig, log = arguments[0] == "rig", Path(f"{arguments[0]}-{arguments[-1]}.log".replace("/", "-"))

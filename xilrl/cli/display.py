@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 import time
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+import typer
 from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -158,7 +158,7 @@ class Training:
         if self._report.exists():
             print(f"Report: {self._report}")
         if finished and not status.meets_requirements:
-            sys.exit(MISSED)
+            raise typer.Exit(MISSED)
 
     def _show_incidents(self, status: Status) -> None:
         for incident in status.incidents:

@@ -62,7 +62,7 @@ def plan_sweep(
     require_simulated(base)
     base = resolve(base).config
     overrides = {key: plain(key, value) for key, value in overrides.items()} | _pinned(base, space)
-    objective = Objective.read(rank_by, require, base.reward)
+    objective = Objective.read(rank_by, [*base.require, *require], base.reward)
     parent = _pinned_checkpoint(parent) if parent else None
 
     for seed in seed_list:
@@ -87,7 +87,7 @@ def plan_sweep(
         yardstick=objective,
         same_validation=same_validation,
         # A setting that is behind may be the only one that will meet a requirement, or may face a harder test.
-        early_stop=early_stop and same_validation and not require,
+        early_stop=early_stop and same_validation and not objective.requirements,
         placement=placement,
     )
     check_placement(plan)
@@ -213,7 +213,7 @@ def _checked(config: Config, overrides: Overrides, values: Values, parent: str |
 def _test(config: Config) -> object:
     """All that decides what a validation asks of an agent."""
     roads = config.validation.drive_cycles or config.episodes.drive_cycles
-    return config.plant, config.validation.episodes, roads or config.episodes.steps
+    return config.plant, config.vary, config.validation.episodes, roads or config.episodes.steps
 
 
 def _require_figures(config: Config, objective: Objective) -> None:
