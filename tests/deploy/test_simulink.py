@@ -12,7 +12,7 @@ import pytest
 from tests.deploy.random_policies import mixed_policy
 from tests.deploy.runtimes import STRICT, assert_same_actions, need_compiler, shadow
 from tests.deploy.slider_bench import SliderModel, fill_in
-from tests.deploy.specimens import POLICIES
+from tests.deploy.specimens import BARE, POLICIES, linear_policy
 from tests.samples import job, random_policy
 from tests.slider import Slider
 from xilrl import Reading, Rig
@@ -106,6 +106,14 @@ def test_users_names_stay_text_in_the_script(tmp_path):
     policy = POLICIES["odd"].replace(signature=signature.replace(observations=[quoting, *signature.observations[1:]]))
     export_policy(policy, "simulink", tmp_path)
     assert "it's'); error('x [%']" in SFunction(tmp_path, "xilrl").mask["MaskDescription"]
+
+
+def test_a_signal_that_is_named_like_a_variable_of_the_trainable_block_keeps_its_port(tmp_path):
+    signature = BARE.replace(observations=[BARE.observations[0].replace(name="block.temperature")])
+    export_policy(linear_policy(signature, [{"block.temperature": 1}]), "simulink", tmp_path)
+    block = SFunction(tmp_path, "xilrl")
+    assert block.inputs == ["block_temperature"]
+    assert block.step({"block_temperature": 0.5})[block.outputs[0]] == pytest.approx(np.tanh(0.5))
 
 
 class Target(Rig):

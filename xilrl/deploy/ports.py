@@ -41,6 +41,8 @@ class Port(NamedTuple):
     unit: str = ""
     start: ArrayLike = 0
     shape: tuple[int, ...] = ()
+    of_block: bool = False
+    """Whether it is one of the trainable block's own variables. A user's signal may have a name like theirs."""
 
     @property
     def size(self) -> int:
@@ -49,7 +51,7 @@ class Port(NamedTuple):
     @property
     def is_for_hosts(self) -> bool:
         """Whether only a minion has a use for it, and not the model around the block."""
-        return self.causality == "parameter" or self.name.startswith(f"{BLOCK}.")
+        return self.causality == "parameter" or self.of_block
 
 
 def wrapper_sources(package: Package, *, may_calibrate: bool = True) -> dict[str, str]:
@@ -115,7 +117,7 @@ def _trainable_ports(package: Package) -> Iterator[Port]:
         yield signal(command, "output", f"action[{index}]", fallbacks[index])
     yield from _rig_ports()
     yield from (Port(name, "output", member, "word", meaning) for name, (member, meaning) in _STATUS.items())
-    yield from _block_ports(package)
+    yield from (port._replace(of_block=True) for port in _block_ports(package))
 
 
 def _block_ports(package: Package) -> Iterator[Port]:

@@ -152,7 +152,7 @@ def _a2l(package: Package) -> str:
 
     def entries() -> Iterator[str]:
         for port in ports(package):
-            if port.name.startswith(f"{BLOCK}."):
+            if port.of_block:
                 continue
             member, _, index = port.member.removesuffix("]").partition("[")
             owner, _, inner = member.partition(".")
