@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from tests.deploy.runtimes import FrozenC, run, run_c
-from tests.deploy.specimens import HEATER, POLICIES, linear_policy
+from tests.deploy.specimens import BARE, HEATER, POLICIES, constant_policy, linear_policy
 from xilrl.deploy.export import export_policy
 from xilrl.minion.rigs.drivers.a2l_reader import A2l
 from xilrl.policies.coverage import Coverage
+from xilrl.protocol.signals import Action, Bound, Condition
 
 # It always adds 380.8 W, and wants the fan at 2.
 PUSHER = linear_policy(HEATER, [{}] * 4, bias=[1, 0, 0, 1])
@@ -81,6 +82,19 @@ def test_limits_narrow_the_commands_and_cannot_widen_them(heater):
     assert run(heater.runtime, [ROW] * 4)[0].tolist() == [[400, 1], [700, 1], [900, 1], [900, 1]]
     heater["low.power"][:], heater["high.power"][:], heater["largest_change.power"][:] = 5000, 6000, np.nan
     assert heater.runtime.step(ROW)[0][0] == 2000
+
+
+def test_no_calibration_breaks_a_rate_limit_or_a_bound(exported):
+    sensor, action = BARE.observations[0].replace(name="temperature"), Action(name="u", unit="", low=0, high=100)
+    hot = Bound(action="u", side="upper", offset=20, when=[Condition(signal=sensor.name, above=0.5)])
+    limited = action.replace(rate_limit=5 / BARE.sample_time_s)
+    policy = constant_policy(BARE.replace(observations=[sensor], actions=[limited], bounds=[hot]), 0)
+    heater = Calibrated(exported(FrozenC, policy, name="heater"))
+    heater.runtime.take_over(np.array([80.0]))
+    heater["low.u"][:], heater["high.u"][:] = 68, 69
+    assert run(heater.runtime, [[0]] * 4)[0][:, 0].tolist() == [75, 70, 68, 68]
+    heater["largest_change.u"][:] = 1
+    assert run(heater.runtime, [[1], [0], [np.nan], [0]])[0][:, 0].tolist() == [20, 21, 0, 1]
 
 
 def test_the_region_can_be_moved_and_the_monitor_shows_the_last_step(heater):

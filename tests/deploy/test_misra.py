@@ -8,18 +8,25 @@ import subprocess
 import pytest
 
 from tests.deploy.random_policies import mixed_policy
-from tests.deploy.specimens import POLICIES
+from tests.deploy.specimens import BARE, POLICIES, make_policy
 from xilrl.deploy.export import export_policy
 from xilrl.policies.coverage import Coverage
+from xilrl.protocol.signals import Action
 
 pytestmark = pytest.mark.skipif(not shutil.which("cppcheck"), reason="cppcheck is not installed")
+
+SWITCH = make_policy(BARE.replace(actions=[Action(name="on", unit="", low=0, high=1, discrete=True)]), ())
 
 
 @pytest.mark.long
 @pytest.mark.parametrize(
     ("policy", "details"),
-    [(POLICIES["egr-ppo"], {}), (mixed_policy(3), {"name": "egr"}), (mixed_policy(3), {"trainable": True})],
-    ids=["plain", "everything with an A2L", "trainable"],
+    [
+        (POLICIES["egr-ppo"], {}),
+        (mixed_policy(3), {"name": "egr"}),
+        *((policy, {"trainable": True}) for policy in (mixed_policy(3), POLICIES["bare"], SWITCH)),
+    ],
+    ids=["plain", "everything with an A2L", "trainable", "trainable and continuous", "trainable and discrete"],
 )
 def test_the_command_in_the_list_of_deviations_finds_nothing_else(tmp_path, policy, details):
     export_policy(policy, "c", tmp_path, coverage=Coverage(), **details)

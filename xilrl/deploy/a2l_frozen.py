@@ -14,10 +14,10 @@ from xilrl.protocol.record import HUGE, Floats32
 from xilrl.protocol.signature import Signature
 
 _MEANINGS = {
-    "low": "The least command. It can only narrow the range",
-    "high": "The largest command. It can only narrow the range",
-    "largest_change": "The most in one sample time, after the policy's own rate limit and bounds",
-    "authority": "The share of the correction that is added. With 0 the present controller is in charge",
+    "low": "The least that the policy may ask for. Its rate limit, bounds and range still apply",
+    "high": "The most that the policy may ask for. Its rate limit, bounds and range still apply",
+    "largest_change": "The most in one sample time. It cannot raise the policy's rate limit, or slow a bound",
+    "authority": "The share of the correction that is added. The limits and the fallback apply also with 0",
 }
 
 

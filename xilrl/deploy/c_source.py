@@ -220,6 +220,7 @@ def _switches(signature: Signature) -> dict[str, object]:
     return {
         "DERIVED_COUNT": len(rules),
         **{f"USES_{name}": int(any(rule.operation == kind for rule in rules)) for kind, name in _OPTIONAL.items()},
+        "CONTINUOUS_COUNT": sum(not action.discrete for action in signature.actions),
         "DISCRETE_COUNT": sum(action.discrete for action in signature.actions),
         "CORRECTED_COUNT": sum(bool(action.base) for action in signature.actions),
         "BOUND_COUNT": len(signature.bounds),

@@ -75,7 +75,7 @@ def _cross_compiled(sources: dict[str, bytes], library: Path, target: Platform) 
         run_tool([*_ZIG, "dlltool", "-m", "i386:x86-64", "-d", "ucrt.def", "-l", "ucrt.lib"], library.parent, _REMEDY)
         headers = files("ziglang") / "lib" / "libc" / "include" / "any-windows-any"
         options = ["-target", "x86_64-windows-gnu", "-nostdlib", "-rtlib=compiler-rt", f"-isystem{headers}", "ucrt.lib"]
-        sources = sources | {"entry.c": b"int DllMainCRTStartup(void) { return 1; }\n"}
+        sources = sources | {"xilrl_entry.c": b"int DllMainCRTStartup(void) { return 1; }\n"}
     build_library(sources, library, [*options, "-s", *_OPTIONS], [*_ZIG, "cc"], _REMEDY)
     return library.read_bytes()
 

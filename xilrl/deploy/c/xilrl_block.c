@@ -391,9 +391,9 @@ SPECIALISED float draw_value(const xilrl_parameters *policy, int i, int first, d
     const float least = share - room;
     const float most = share + room;
     if (policy->learned_std != 0u) {
-        float *const log_std = &choice->distribution[(XILRL_ACTION_COUNT - DISCRETE_COUNT) + first];
-        *log_std = clamp(*log_std, -LOG_STD_LIMIT, LOG_STD_LIMIT);
-        choice->sampled[i] = mean + (expf(*log_std) * choice->noise[i]);
+        float *const log_stds = &choice->distribution[CONTINUOUS_COUNT];
+        log_stds[first] = clamp(log_stds[first], -LOG_STD_LIMIT, LOG_STD_LIMIT);
+        choice->sampled[i] = mean + (expf(log_stds[first]) * choice->noise[i]);
         share = clamp(squash(choice->sampled[i]), least, most);
     } else {
         share = clamp(clamp(share + (policy->noise_std * choice->noise[i]), -1.0f, 1.0f), least, most);
@@ -519,6 +519,21 @@ SPECIALISED float held(float action, float last, float change, float low, float 
     return clamp(clamp(action, last - change, last + change), low, high);
 }
 
+/* The calibration acts before the policy's own limits, so that no value in it can break one of them. */
+SPECIALISED float calibrated(int i, float wanted, float last)
+{
+#if XILRL_A2L
+    const float change = as_upper_limit(i, fabsf(xilrl_calibration.largest_change[i]));
+    const float low = as_lower_limit(i, xilrl_calibration.low[i]);
+    const float high = as_upper_limit(i, xilrl_calibration.high[i]);
+    return clamp(clamp(wanted, low, high), last - change, last + change);
+#else
+    (void)i;
+    (void)last;
+    return wanted;
+#endif
+}
+
 /* Move the last actions towards the wanted ones. Bounds overrule the rate, a hard rate them, and the range all. */
 SPECIALISED bool limit(float *state, const float *observed, const float *wanted)
 {
@@ -530,22 +545,15 @@ SPECIALISED bool limit(float *state, const float *observed, const float *wanted)
         /* What rounding takes from a step goes into the next, or a slow ramp would drift. */
         const float down = carry[i] - ACTIONS[i].largest_change;
         const float up = carry[i] + ACTIONS[i].largest_change;
+        float goal;
         last[i] = nearest(i, last_action(state, i));
-        action[i] = clamp(wanted[i], last[i] + down, last[i] + up);
-        carry[i] = clamp(wanted[i] - last[i], down, up) - (action[i] - last[i]);
+        goal = calibrated(i, wanted[i], last[i]);
+        action[i] = clamp(goal, last[i] + down, last[i] + up);
+        carry[i] = clamp(goal - last[i], down, up) - (action[i] - last[i]);
     }
     sound = apply_bounds(observed, action) && sound;
     for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
         action[i] = held(action[i], last[i], ACTIONS[i].hard_change, ACTIONS[i].low, ACTIONS[i].high);
-#if XILRL_A2L
-        {
-            /* A calibration can only narrow the range. */
-            const float change = as_upper_limit(i, fabsf(xilrl_calibration.largest_change[i]));
-            const float low = as_lower_limit(i, xilrl_calibration.low[i]);
-            const float high = as_upper_limit(i, xilrl_calibration.high[i]);
-            action[i] = clamp(held(action[i], last[i], change, low, high), ACTIONS[i].low, ACTIONS[i].high);
-        }
-#endif
     }
     return sound && all_usable(last, XILRL_ACTION_COUNT) && all_usable(action, XILRL_ACTION_COUNT);
 }
@@ -703,7 +711,7 @@ static void load(xilrl_block *block)
     block->load_result = result;
 }
 
-static const xilrl_bank *active_bank(const xilrl_block *block)
+static const xilrl_bank *bank_in_use(const xilrl_block *block)
 {
     return &block->internal.banks[block->internal.active & 1u];
 }
@@ -750,7 +758,7 @@ static bool take_limits(xilrl_block *block)
 static void start(xilrl_block *block)
 {
     /* After a refused load, the host would take the old policy's episode for the new one's. */
-    const bool ready = (block->load_result == XILRL_ACCEPTED) && (examine(active_bank(block)) == XILRL_ACCEPTED);
+    const bool ready = (block->load_result == XILRL_ACCEPTED) && (examine(bank_in_use(block)) == XILRL_ACCEPTED);
     const uint32_t phase = take_limits(block) ? XILRL_RUNNING : XILRL_OUT_OF_LIMITS;
     block->internal.seed = block->seed;
     block->internal.explore = block->explore;
@@ -826,7 +834,7 @@ static bool guarded_control(xilrl_block *block, const float *measured, decision 
     for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
         last[i] = nearest(i, state[LAST_ACTION + i]);
     }
-    sound = control(&active_bank(block)->content.parameters, state, measured, choice, action);
+    sound = control(&bank_in_use(block)->content.parameters, state, measured, choice, action);
     if (sound) {
         for (int i = 0; i < XILRL_ACTION_COUNT; i++) {
             const xilrl_guard *const guard = &block->internal.guards[i];

@@ -58,7 +58,7 @@ uint32_t xilrl_step(float state[XILRL_STATE_SIZE], const float measured[XILRL_ME
 
 typedef struct {
     xilrl_region region;
-    float low[XILRL_ACTION_COUNT]; /* These three come after the policy's own limits, and only narrow them. */
+    float low[XILRL_ACTION_COUNT]; /* These three limit what the policy asks for. Its own limits come after. */
     float high[XILRL_ACTION_COUNT];
     float largest_change[XILRL_ACTION_COUNT];
     float authority[XILRL_ACTION_COUNT]; /* The share of a correction that is added, from 0 to 1. */

@@ -86,7 +86,7 @@ static int check_scene(int scene)
 }
 
 /* Each input in turn on the edges of the region and just beyond, with all others within it. */
-static int check_region(void)
+static int check_edges(void)
 {
     float measured[XILRL_MEASURED_COUNT];
     float action[XILRL_ACTION_COUNT];
@@ -121,7 +121,7 @@ int xilrl_selftest(void)
 {
     float action[XILRL_ACTION_COUNT];
     float broken[XILRL_MEASURED_COUNT];
-    int failures = check_region();
+    int failures = check_edges();
     for (int scene = 0; scene < SCENE_COUNT; scene++) {
         failures += check_scene(scene);
     }
