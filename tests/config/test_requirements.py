@@ -71,3 +71,16 @@ def test_a_value_from_the_command_line_is_not_varied():
     both = {"plant.parameters.car.mass_kg": 2500.0, "vary.plant.car.mass_kg": [2400, 2600]}
     assert load_config("egr", both).vary["plant"]["car"] == {"mass_kg": [2400, 2600]}
     assert load_config("egr", {"plant.name": "own.py"}).vary == {}
+
+
+def test_an_empty_table_from_the_command_line_switches_ranges_off():
+    assert load_config("egr", {"vary": {}}).vary == {}
+    assert "perturb" in load_config("own-plant", {"algorithm.perturb": {}}).algorithm.model_fields_set
+    assert load_config("egr", {"reward": {}}) == load_config("egr")
+
+
+@pytest.mark.parametrize("table", ["stop", "vary", "plant.parameters"])
+def test_requirements_below_a_table_are_sent_to_the_top(tmp_path, table):
+    (tmp_path / "late.toml").write_text(f'[{table}]\nrequire = ["over <= 0"]')
+    with pytest.raises(XilrlError, match=rf"in the table \[{table}]: move it above"):
+        load_config(tmp_path / "late.toml")

@@ -16,6 +16,8 @@ Overrides = Mapping[str, Any]
 
 PRESET_FOLDER = Path(__file__).parent / "presets"
 _FILE_KEYS = ("plant.name", "episodes.drive_cycles", "validation.drive_cycles")
+_RANGE_TABLES = ("vary", "algorithm.perturb")  # An empty one switches them off. Other tables are changed key by key.
+_DEEPEST_TABLE = 5
 _FILE_NAME = re.compile(r"(?!gym:).*\.\w+(:\w+)?")
 
 
@@ -65,6 +67,7 @@ def load_config(source: str | Path, overrides: Overrides | None = None) -> Confi
     overrides = dict(overrides or {})
     path = config_path(source)
     tree = read_toml(path)
+    _refuse_stray_requirements(tree, source)
     if str(source).startswith("gym:"):
         tree["plant"] = {"name": source}
     _anchor_files(tree, path.parent)
@@ -84,6 +87,15 @@ def load_config(source: str | Path, overrides: Overrides | None = None) -> Confi
     algorithm = tree["algorithm"]
     tree["algorithm"] = ALGORITHMS[algorithm["name"]].parse(algorithm, source, within="algorithm")
     return Config.parse(tree, source)
+
+
+def _refuse_stray_requirements(tree: Mapping[str, Any], source: object, within: str = "") -> None:
+    """TOML gives a line to the table above it, and a plant that takes any parameter would swallow this one."""
+    if within and re.search("[<>]=|[≤≥]", str(tree.get("require"))):
+        raise XilrlError(f"{source}: `require` stands in the table [{within[:-1]}]: move it above the first table")
+    for key, table in tree.items():
+        if isinstance(table, Mapping) and within.count(".") < _DEEPEST_TABLE:
+            _refuse_stray_requirements(table, source, f"{within}{key}.")
 
 
 def _pin(tree: dict[str, Any], overrides: Overrides, gap_is_given: bool) -> None:
@@ -121,7 +133,9 @@ def _assign_all(tree: dict[str, Any], overrides: Overrides) -> None:
 def _assign(tree: dict[str, Any], key: str, value: Any) -> None:
     *path, leaf = key.split(".")
     table = _table(tree, path)
-    if isinstance(value, Mapping):
+    if key in _RANGE_TABLES and value == {}:
+        table[leaf] = {}
+    elif isinstance(value, Mapping):
         for inner, item in value.items():
             _assign(tree, f"{key}.{inner}", item)
     elif isinstance(table.get(leaf), dict):
