@@ -1,7 +1,9 @@
 """Scoring a policy beside the reference controller: in a validation, and at the end on scenarios that are new."""
 
+import logging
 from collections.abc import Sequence
 
+from xilrl.config.requirements import Requirement
 from xilrl.config.schema import Config
 from xilrl.errors import XilrlError, suggest
 from xilrl.learning.shaping import MOST_TRAVEL, travel_price
@@ -13,6 +15,8 @@ from xilrl.protocol.policy import Policy
 from xilrl.protocol.signature import Signature
 from xilrl.runs.checkpoint import Checkpoint
 from xilrl.runs.score import Comparison, Score
+
+log = logging.getLogger(__name__)
 
 _MOST_UNSEEN, _UNSEEN_SHARE = 100, 0.1
 
@@ -39,6 +43,8 @@ class Judge:
         for one in self._requirements:
             if reference is None and one.bound == "reference":
                 raise XilrlError(f"{one}: the plant has no reference controller, so give a number")
+            if reference and (remark := _reversal(one, reference)):
+                log.warning("%s", remark)
             if reference is None or reference.problem or one.figure in reference.samples:
                 continue
             if one.figure not in reference.figures:
@@ -67,8 +73,9 @@ class Judge:
             theirs = self._collector.validate(self._schedule.unseen_jobs(None, count))
             fair = [n for n in range(count) if any(e and e.complete for e in (ours[n], theirs[n]))] or range(count)
             jobs, ours = [jobs[n] for n in fair], [ours[n] for n in fair]
-            reference = self._score(jobs, [theirs[n] for n in fair])
-        agent = self._score(jobs, ours).judged(self._requirements, reference)
+            theirs = [theirs[n] for n in fair]
+            reference = self._score(_as_driven(jobs, theirs), theirs)
+        agent = self._score(_as_driven(jobs, ours), ours).judged(self._requirements, reference)
         return Comparison(agent=agent, reference=reference, cycle=best.progress.cycle, unseen=len(jobs))
 
     def _score(self, jobs: Sequence[Job], episodes: Sequence[Episode | None]) -> Score:
@@ -80,3 +87,22 @@ class Judge:
             return 0.0
         cost = travel_price(self._config, self._signature) * (ratio - MOST_TRAVEL) * reference.travel
         return max(min(cost, (score.mean_return - reference.mean_return) / 2), 0.0)
+
+
+def _as_driven(jobs: Sequence[Job], episodes: Sequence[Episode | None]) -> list[Job]:
+    """The steps that a failure has cut off would otherwise count as free of cost, and so help to meet a limit."""
+    return [
+        job.replace(max_steps=max(episode.steps, 1)) if episode and not episode.complete else job
+        for job, episode in zip(jobs, episodes, strict=True)
+    ]
+
+
+def _reversal(one: Requirement, reference: Score) -> str | None:
+    """`return >= 1.1 * reference` reads as a tenth better, and allows a tenth worse where returns are costs."""
+    theirs = reference.figures.get(one.figure, 0.0)
+    if one.bound != "reference" or theirs >= 0 or one.sign * (one.factor - 1) >= 0:
+        return None
+    return (
+        f"{one} lets the agent be worse than the reference, whose {one.figure} is negative: the limit is "
+        f"{one.factor * theirs:.4g} against its {theirs:.4g}. A factor on the other side of 1 asks for better."
+    )
