@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 import xilrl
+from tests.samples import slider_config
 from tests.slider import Slider, SliderRig
 from xilrl import Step, check_plant
 
@@ -71,3 +72,10 @@ def test_a_mistake_in_the_class_is_explained(tmp_path, line, complaint):
     (tmp_path / "mine.py").write_text(f"from tests.slider import Slider\nclass Mine(Slider):\n    {line}\n")
     with pytest.raises(xilrl.XilrlError, match=complaint):
         xilrl.check("pendulum", overrides={"plant.name": tmp_path / "mine.py"})
+
+
+def test_the_ends_of_the_ranges_are_driven_and_the_required_figures_looked_up(tmp_path):
+    (problem,) = xilrl.check(slider_config(tmp_path, vary={"plant": {"fault": ["", "nan"]}}))
+    assert problem.startswith("with the last value of each range in [vary]")
+    with pytest.raises(xilrl.XilrlError, match="did you mean 'distance'"):
+        xilrl.check(slider_config(tmp_path, require=["distanse <= 1"]))
