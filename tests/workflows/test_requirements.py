@@ -6,6 +6,7 @@ import pytest
 import xilrl
 from tests.samples import SLIDER, XILRL, assert_same_checkpoint, column, slider_config
 from xilrl import XilrlError
+from xilrl.cli.requirements import show_verdict
 from xilrl.runs.episodes import EpisodeStore, StoredEpisode
 from xilrl.runs.folder import Run
 
@@ -84,3 +85,14 @@ def test_a_mistake_is_refused_before_anything_is_written(tmp_path, tables, compl
     with pytest.raises(XilrlError, match=complaint):
         xilrl.train(slider_config(tmp_path, **tables), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("bound", "words"), [(9, "rests on 4 validation episodes"), (0, "travel near the reference's, which may stand")]
+)
+def test_a_verdict_says_what_it_rests_on_and_what_may_be_in_the_way(tmp_path, capsys, bound, words):
+    priced = {"algorithm.paired": True, "algorithm.travel_target": 1.0, "algorithm.travel_price": 1.0}
+    config = slider_config(tmp_path, require=[f"distance <= {bound}"], stop={"cycles": 1})
+    status = xilrl.train(config, tmp_path / "run", overrides=priced | {"validation.unseen": 0}, minions=1)
+    show_verdict(tmp_path / "run", status)
+    assert words in capsys.readouterr().out

@@ -18,6 +18,7 @@ MISSED = 3
 
 
 def show_verdict(run: Path, status: Status) -> None:
+    from xilrl.learning.shaping import travel_price
     from xilrl.runs.folder import Run
     from xilrl.runs.trade_off import trade_off, weights_at
 
@@ -27,6 +28,9 @@ def show_verdict(run: Path, status: Status) -> None:
     if status.meets_requirements:
         found = ", ".join(f"{term} {weight:.3g}" for term, weight in weights_at(Run(run), progress).items())
         console.print(printable(f"All requirements are met.{f' The weights found: {found}.' * bool(found)}"))
+        if not progress.unseen:
+            count = sum(max(map(len, part.samples.values()), default=0) for part in (best, best.varied) if part)
+            console.print(f"That rests on {count} validation episode{'s' * (count > 1)}, which also chose the agent.")
         return
     if best.misses:
         console.print(f"No checkpoint meets all requirements. The nearest is that of cycle {progress.best_cycle}:")
@@ -41,6 +45,12 @@ def show_verdict(run: Path, status: Status) -> None:
             table.add_row(str(point.cycle), *cells)
         console.print("The trade-off that training found, with each figure as its requirement states it:", table)
     console.print(printable(_advice(progress)), soft_wrap=True)
+    if best.misses and travel_price(Run(run).config(), Run(run).info().signature):
+        console.print(
+            "Training has also held the actuators' travel near the reference's, which may stand in the way. To allow "
+            'more, require it, as in "travel <= 3 * reference", or set algorithm.travel_price = 0.',
+            soft_wrap=True,
+        )
 
 
 def _advice(progress: Progress) -> str:
