@@ -38,6 +38,8 @@ def variables(
     lines += [
         f"{name} cannot be used, since {offer['problem']}" for name, offer in offers.items() if "problem" in offer
     ]
+    if not node and any(offer.get("writable") and "address" not in offer for offer in offers.values()):
+        lines.append("Without --node, the messages of every node count as ours to write.")
     print(printable("\n".join([*lines, f"{len(usable)} of {len(offers)} variables can be used."])))
 
 

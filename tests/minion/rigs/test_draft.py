@@ -38,7 +38,7 @@ def test_a_draft_is_refused_until_it_is_filled_in_and_lists_its_variables(tmp_pa
 
 @pytest.mark.parametrize(
     ("plant", "action", "fallback"),
-    [("egr", "valve_velocity", None), ("own-plant", "heater", 0), (SLIDER, "speed", None)],
+    [("egr", "valve_velocity", 0), ("own-plant", "heater", 0), (SLIDER, "speed", None)],
 )
 def test_it_takes_a_plant_or_a_config_and_invents_no_fallback(tmp_path, plant, action, fallback):
     rig, _ = xilrl.init_rig(plant, tmp_path / "lab")
@@ -103,6 +103,13 @@ def test_a_draft_takes_only_variables_that_are_certain_and_converts_their_units(
         assert f"# TODO {guess}" in text
 
 
+def test_a_temperature_that_may_be_a_difference_is_left_to_the_owner(tmp_path):
+    (path := tmp_path / "ecu.a2l").write_text(a2l(("error", "Grad C", READ)))
+    term = tomllib.loads(text := xilrl.init_rig("own-plant", tmp_path, files=[path])[0].read_text())["rewards"]["error"]
+    assert (term["variable"], term.keys() & {"factor", "offset"}) == ("error", set())
+    assert "# TODO offset = 273.15" in text
+
+
 def test_a_draft_from_a_dbc_file(tmp_path):
     (dbc := tmp_path / "bus.DBC").write_text(DBC)
     (ecu := tmp_path / "ecu.a2l").write_text(ECU)
@@ -128,7 +135,8 @@ def test_the_variables_of_both_kinds_of_file_are_listed(tmp_path):
     assert offers["gear"] == {"problem": "it has no ECU_ADDRESS"}
     text = listed()
     assert re.search(r"BOOST +read +bar +1 +0 +0x1000\n", text)
-    assert text.endswith("gear cannot be used, since it has no ECU_ADDRESS\n14 of 15 variables can be used.\n")
+    assert "\ngear cannot be used, since it has no ECU_ADDRESS\nWithout --node, " in text
+    assert listed("--node", "Us").endswith("ECU_ADDRESS\n14 of 15 variables can be used.\n")
     for file, node, complaint in ((dbc, "Uss", "is no node"), (tmp_path, None, "neither an A2L nor a DBC")):
         with pytest.raises(xilrl.XilrlError, match=complaint):
             xilrl.rig_variables(file, node=node)

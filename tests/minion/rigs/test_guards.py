@@ -1,5 +1,6 @@
 """The guards of a rig that is not the diesel: a compressor whose speed is commanded."""
 
+import time
 from contextlib import closing
 
 import numpy as np
@@ -9,6 +10,7 @@ from tests.minion.rigs.bench import edited
 from tests.minion.rigs.toy import HIDDEN, ToyRig
 from tests.samples import job
 from xilrl import Action, Bound, Condition, Observation, RewardTerm, Signature, XilrlError, release_rig
+from xilrl.deploy.watchdog import Control
 from xilrl.errors import RigStoppedError, RigUnavailableError
 from xilrl.minion.rigs.probe import blank_policy
 from xilrl.minion.rigs.rig_file import RigFile
@@ -204,3 +206,34 @@ def test_the_meter_has_the_time_of_an_episode_that_is_lost(compressor):
     assert readings[-1].validation_s == pytest.approx(2.9, abs=0.11)
     assert readings[-1].total_s == pytest.approx(rig.time_s - started)
     assert len(readings) > 25
+
+
+@pytest.mark.parametrize("policy_on", ["pc"])
+@pytest.mark.parametrize(("slow", "key"), [("control", "handshake.control"), ("present speed", "speed.readback")])
+def test_what_the_hand_over_depends_on_must_come_in_every_sample_time(compressor, slow, key):
+    rig = compressor()
+    rig.longest_hold_s = lambda names: 0.3 * (slow in names)
+    with pytest.raises(XilrlError, match=f"{key}: {slow} may be 0.3 s old"):
+        rig.check()
+    rig.longest_hold_s = lambda names: 0.15 * (slow in names)
+    assert rig.check()["takeover"].passed
+
+
+@pytest.mark.parametrize("policy_on", ["target"])
+def test_a_transfer_that_hangs_buys_a_stalled_block_no_more_time(compressor):
+    def stall(rig):
+        rig.block.step, stalled["at"] = lambda *inputs: (None, 1), rig.time_s
+
+    def read_and_hang(names):
+        if rig.time_s > stalled["at"] + 1.0 and "control" not in stalled:
+            for _ in range(8):
+                rig.sleep(0.1)
+                time.sleep(0.05)  # For the second thread.
+            stalled["control"] = rig.values["control"]
+        return read(names)
+
+    rig, stalled = compressor(), {"at": np.inf}
+    read, rig.read, rig.takes_two_threads, rig.mishaps[2] = rig.read, read_and_hang, True, stall
+    with closing(rig.bridge()) as bridge:
+        assert bridge.run(job(holding(COMPRESSOR, 100), 50)).ending == "interrupted"
+    assert stalled["control"] == Control.TIMED_OUT

@@ -114,7 +114,12 @@ def _mapping(
 def _channel(table: str, name: str, unit: str, source: _Mapping) -> str:
     way = conversion(source.unit, unit)
     scaling = {} if same_unit(source.unit, unit) or not way else way._asdict()
-    return tomli_w.dumps({table: {name: {}}}) + source.line + tomli_w.dumps({"unit": source.unit, **scaling})
+    lines = tomli_w.dumps(scaling)
+    # Units do not tell a temperature from a difference of two. Only an observation has a range that would show it.
+    if scaling.get("offset") and table != "observations":
+        factor, offset = lines.splitlines()
+        lines = f"# TODO {factor}\n# TODO {offset}   # 0 if this is a difference of temperatures\n"
+    return tomli_w.dumps({table: {name: {}}}) + source.line + tomli_w.dumps({"unit": source.unit}) + lines
 
 
 def _sensor_limits(signal: Observation) -> Iterator[str]:

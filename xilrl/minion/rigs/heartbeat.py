@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from threading import Event, Thread
 from typing import Self
 
-from xilrl.minion.rigs.rig import LinkError
+from xilrl.errors import XilrlError
 from xilrl.minion.rigs.wiring import Wiring
 
 _LOOKS_PER_SAMPLE = 4
@@ -34,8 +34,9 @@ class Heartbeat:
             self._thread.join(self._patience_s)
 
     @contextmanager
-    def transferring(self) -> Iterator[None]:
-        self._until = self._wiring.clock.now() + self._patience_s
+    def transferring(self, since: float) -> Iterator[None]:
+        """The patience counts from `since`, when the loop last had news."""
+        self._until = since + self._patience_s
         try:
             yield
         finally:
@@ -43,7 +44,7 @@ class Heartbeat:
 
     def _beat(self) -> None:
         wiring, period_s = self._wiring, self._wiring.file.period_s
-        with suppress(LinkError):  # The loop will meet it too.
+        with suppress(XilrlError):  # The loop will meet it too.
             while not self._done.wait(period_s / _LOOKS_PER_SAMPLE):
                 if wiring.fed_at + period_s < wiring.clock.now() < self._until:
                     wiring.feed()

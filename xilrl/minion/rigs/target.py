@@ -28,7 +28,7 @@ def run_on_target(wiring: Wiring, block: RemoteBlock, attempt: Attempt) -> None:
         with block.fetching(), hurry, heartbeat, wiring.borrowed():
             enable = Enable.FROM_BLOCK if policy else Enable.RELEASE
             engage(wiring, enable)
-            with heartbeat.transferring():
+            with heartbeat.transferring(wiring.clock.now()):
                 if policy:
                     take.require_sound((sample := wiring.sample()).signals)
                 block.arm(wiring.guard(attempt.limits, sample) if policy else None)
@@ -66,7 +66,7 @@ def _follow(
     while True:
         wiring.heed_stop()
         wiring.command(enable)
-        with heartbeat.transferring():
+        with heartbeat.transferring(moved):
             phase, rows = block.progress(number)
             # The watchdog latches. So if we are in charge after these rows were counted, we were for all of them.
             sample = wiring.sample()

@@ -11,21 +11,19 @@ import numpy as np
 
 from xilrl.deploy.watchdog import Control, Enable
 from xilrl.errors import XilrlError
-from xilrl.measurements.units import same_unit
 from xilrl.minion.rigs.clock import Clock
 from xilrl.minion.rigs.guard import Grid, Guard
+from xilrl.minion.rigs.needs import BYTE, COUNTER_MODULUS, require_variables
 from xilrl.minion.rigs.rig import LinkError, Rig
-from xilrl.minion.rigs.rig_file import Actuator, Channel, RigFile
+from xilrl.minion.rigs.rig_file import Actuator, RigFile
 from xilrl.minion.rigs.safety import ActionLimits
 from xilrl.minion.rigs.take import InterruptionError
 from xilrl.protocol.episode import Ending
-from xilrl.protocol.job import MAX_EPISODE_STEPS, Scenario
+from xilrl.protocol.job import Scenario
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signals import Action
 from xilrl.protocol.signature import WHOLE
 
-_COUNTER_MODULUS = 2**16
-_BYTE = 256
 _STALE = 0.5  # Of the period.
 _Found = TypeVar("_Found")
 
@@ -51,7 +49,7 @@ class Sample(NamedTuple):
 
     def since(self, earlier: "Sample") -> int:
         """How many samples the rig has taken."""
-        return (self.counter - earlier.counter) % _COUNTER_MODULUS
+        return (self.counter - earlier.counter) % COUNTER_MODULUS
 
     @property
     def ending(self) -> Ending | None:
@@ -62,15 +60,6 @@ class Sample(NamedTuple):
         if self.control != Control.ENGAGED and not (self.control == Control.VETOED and self.code):
             reasons = {Control.TIMED_OUT.value: "its watchdog timed out", Control.VETOED.value: "it vetoed ours"}
             raise InterruptionError(f"the rig's controller took over: {reasons.get(self.control, 'no reason given')}")
-
-
-class _Need(NamedTuple):
-    key: str
-    variable: str | None
-    written: bool = False
-    span: tuple[float, float] | None = None
-    """The values that it has to carry."""
-    channel: Channel | None = None
 
 
 class Wiring:
@@ -90,10 +79,7 @@ class Wiring:
         self._references = {n: a.reference_sensor for n, a in enumerate(self._actuators) if a.reference}
         self._sensors, self._limits, self._alive = len(sensors), file.limits, 0
         self.fed_at = -math.inf
-        if self._handshake.virtual and any(self._unmet(_Need("", self._handshake.virtual))):
-            raise XilrlError(f"{file.path} is a virtual rig's file, and this rig is none: begin with `xilrl rig init`")
-        if problems := [problem for need in self._needs() for problem in self._unmet(need)]:
-            raise XilrlError("\n  ".join([f"{file.path} does not suit the rig:", *problems]))
+        require_variables(file, rig)
         self._grid = self._link_grid() if file.settings.policy_on == "pc" else None
         self._reference_names = [self._handshake.counter, *(sensor.variable for sensor in self._references.values())]
         self.hold_s = rig.longest_hold_s([*self._names, *self._reference_names])
@@ -173,7 +159,7 @@ class Wiring:
 
     def feed(self, values: Mapping[str, float] = {}) -> None:
         """Write `values`, and then a sign of life."""
-        self._alive = (self._alive + 1) % _BYTE
+        self._alive = (self._alive + 1) % BYTE
         self.rig.write({**values, self._handshake.alive: self._alive})
         self.fed_at = self.clock.now()
 
@@ -199,7 +185,7 @@ class Wiring:
             return
         if drive and drive.offset_s > (self.rig.describe(settings.start_s).high if settings.start_s else 0):
             raise XilrlError(f"{self.file.path} needs a scenario.start_s that can carry {drive.offset_s:g}")
-        request = int(self._value(settings.ready)) % (_BYTE - 1) + 1
+        request = int(self._value(settings.ready)) % (BYTE - 1) + 1
         values = {
             settings.start: 0,
             settings.seed: scenario.seed,
@@ -261,55 +247,6 @@ class Wiring:
                     "time: give it a finer resolution"
                 )
         return Grid(origin, resolution) if resolution.any() else None
-
-    def _needs(self) -> Iterator[_Need]:
-        settings = self.file.settings
-        sensors = (pair for pair in self.file.sensors.items() if pair[1] not in self._references.values())
-        yield from (_Need(label, sensor.variable, channel=sensor) for label, sensor in sensors)
-        actions = zip(self.file.signature.actions, self._actuators, self._limits.fallback.tolist(), strict=True)
-        for action, actuator, fallback in actions:
-            low, *_, high = sorted(map(actuator.to_rig, (action.low, action.high, fallback)))
-            yield _Need(f"actions.{action.name}", actuator.variable, settings.policy_on == "pc", (low, high), actuator)
-            yield _Need(f"actions.{action.name}.readback", actuator.readback, channel=actuator)
-            reference = actuator.reference.variable if actuator.reference else None
-            yield _Need(f"actions.{action.name}.reference", reference, channel=actuator)
-        yield from (_Need(f"metrics.{name}", variable) for name, variable in settings.metrics.items())
-        yield _Need("handshake.counter", self._handshake.counter, False, (0, _COUNTER_MODULUS - 1))
-        yield _Need("handshake.control", self._handshake.control)
-        yield _Need("handshake.enable", self._handshake.enable, True, (0, max(Enable)))
-        yield _Need("handshake.alive", self._handshake.alive, True, (0, _BYTE - 1))
-        if scenario := settings.scenario:
-            yield _Need("scenario.request", scenario.request, True, (0, _BYTE - 1))
-            yield _Need("scenario.ready", scenario.ready, False, (0, _BYTE - 1))
-            yield _Need("scenario.done", scenario.done)
-            yield _Need("scenario.seed", scenario.seed, True, (0, 2**32 - 1))
-            yield _Need("scenario.steps", scenario.steps, True, (0, MAX_EPISODE_STEPS))
-            yield _Need("scenario.cycle", scenario.cycle, True, (0, max(scenario.cycles.values(), default=0)))
-            yield from (_Need(f"scenario.{key}", getattr(scenario, key), True) for key in ("start", "start_s"))
-        if codes := settings.trouble_codes:
-            yield _Need("trouble_codes.code", codes.code)
-            yield _Need("trouble_codes.clear", codes.clear, True)
-
-    def _unmet(self, need: _Need) -> Iterator[str]:
-        if need.variable is None:
-            return
-        try:
-            found = self.rig.describe(need.variable)
-        except LinkError:
-            raise
-        except XilrlError as error:
-            yield f"{need.key}: {error}"
-            return
-        where = f"{need.key}: {need.variable}"
-        if found.size != 1:
-            yield f"{where} is an array: name a single value"
-        if need.written and not found.writable:
-            yield f"{where} cannot be written: {self.rig.why_read_only(need.variable)}"
-        if need.span and not (found.low <= need.span[0] and need.span[1] <= found.high):
-            wanted = f"{need.span[0]:g} to {need.span[1]:g}"
-            yield f"{where} carries {found.low:g} to {found.high:g}, and {wanted} does not fit: widen it"
-        if need.channel and found.unit and not same_unit(found.unit, need.channel.unit):
-            yield f"{where} is in '{found.unit}' on the rig, not '{need.channel.unit}': correct unit and factor"
 
 
 def _require_whole_numbers(action: Action, actuator: Actuator, origin: float, resolution: float) -> None:

@@ -68,6 +68,18 @@ def test_frames_are_those_of_the_autosar_library_in_both_directions(on_can, opti
     assert "In was rejected, since its checksum is wrong" in rig.diagnose(["In.value"], 9)
 
 
+@pytest.mark.parametrize(("size", "offset", "checksums"), [(8, 0, "0e1b98310d189b65081d9e370b1e9dcd0e"), (16, 8, "01")])
+def test_profile_22_has_its_check_values(on_can, size, offset, checksums):
+    """Of zeros, from the counter 0 on, as the Rust crate autosar-e2e has them. The Python library lacks the profile."""
+    signals = f' SG_ crc : {8 * offset}|8@1+ (1,0) [0|0] "" X\n SG_ value : 56|8@1+ (1,0) [0|0] "" X\n'
+    text = f"BU_: Rig Us\nBO_ 1 Out: {size} Us\n{signals}BO_ 2 In: {size} Rig\n{signals}"
+    rig, other = protected(on_can, text, profile=22, crc="crc", data_id=list(range(1, 17)))
+    frames = sent(rig, other, [0] * 16)
+    for count, crc in enumerate(bytes.fromhex(checksums)):
+        assert frames[count] == (bytes(offset) + bytes([crc, count % 16])).ljust(size, b"\0")
+        assert (heard(rig, other, frames[count]), rig.diagnose(["In.value"], 9)) == (0, "")
+
+
 @pytest.mark.parametrize(("profile", "checksum"), [("sum", 0xDD), ("xor", 0x31), ("crc8", 0x4B)])
 def test_plain_checksums_have_their_check_values(on_can, profile, checksum):
     """Of the text 123456789."""

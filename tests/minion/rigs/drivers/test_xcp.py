@@ -66,6 +66,41 @@ def test_a_lost_sample_is_polled_and_a_silent_event_is_named(tmp_path, monkeypat
             xcp.read(SAMPLE)
 
 
+def test_an_event_that_is_slower_than_the_sample_time_is_not_hidden_by_polling(tmp_path):
+    with serving(tmp_path, {"daq": "dynamic"}, speed=4.0) as rig, rig.connect() as xcp:
+        xcp.subscribe(SAMPLE, 0.025)
+        with pytest.raises(LinkError, match=r"no sample for 0\.\d+ s: connection.event must occur"):
+            wait_until(lambda: not xcp.read(SAMPLE))
+
+
+def test_samples_that_piled_up_while_we_stood_still_are_no_silent_event(tmp_path, monkeypatch):
+    def behind_a_sample(self, packet):
+        return [*(sample(self) if packet[0] == Command.SHORT_UPLOAD else []), *answer(self, packet)]
+
+    sample, answer = XcpServer.sample, XcpServer.answer
+    monkeypatch.setattr(XcpServer, "sample", lambda self: [])
+    with serving(tmp_path, {"daq": "dynamic"}) as rig, rig.connect() as xcp:
+        xcp.subscribe(SAMPLE, 0.005)
+        monkeypatch.setattr(XcpServer, "answer", behind_a_sample)
+        time.sleep(0.1)
+        assert 50 < xcp.read(SAMPLE).values[1] < 300
+
+
+def test_a_big_endian_server_needs_an_a2l_that_states_its_byte_order(tmp_path, server):
+    server.instead[Command.CONNECT] = lambda usual: [packet[:2] + b"\x01" + packet[3:] for packet in usual()]
+    entries = {"bare": "UWORD", "stated": "UWORD", "byte": "UBYTE"}
+    text = "".join(
+        f'/begin MEASUREMENT {name} "" {datatype} NO_COMPU_METHOD 0 0 0 0 ECU_ADDRESS 0x1000 '
+        f"{'BYTE_ORDER MSB_LAST' * (name == 'stated')} /end MEASUREMENT "
+        for name, datatype in entries.items()
+    )
+    (tmp_path / "ecu.a2l").write_text(f'/begin MODULE m "" {text} /end MODULE')
+    with serving(tmp_path, {}) as rig, rig.connect(a2l=["ecu.a2l"]) as xcp:
+        assert [xcp.describe(name).high for name in ("stated", "byte")] == [65535, 255]
+        with pytest.raises(XilrlError, match=r"'bare' no BYTE_ORDER.*big-endian"):
+            xcp.describe("bare")
+
+
 @given(
     st.lists(
         st.builds(Piece, st.integers(0, 1), st.integers(0, 60), st.sampled_from([1, 2, 4, 8])), min_size=1, max_size=20

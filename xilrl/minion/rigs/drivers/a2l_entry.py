@@ -50,6 +50,8 @@ class Location(NamedTuple):
     """Tools disagree on which length of a MATRIX_DIM counts the rows, so such a matrix cannot be reordered."""
     events: frozenset[int]
     """The DAQ events in which alone it can be measured. Empty if any will do."""
+    order_assumed: bool
+    """Whether it has several bytes, and the A2L does not state their order."""
 
     @property
     def factor(self) -> float:
@@ -57,7 +59,7 @@ class Location(NamedTuple):
 
     def narrows(self, other: "Location") -> bool:
         """Whether the two differ at most in their limits, and these are within the other's."""
-        ours, theirs = self.variable, other.variable
+        ours, theirs, other = self.variable, other.variable, other._replace(order_assumed=self.order_assumed)
         return (
             theirs.low <= ours.low <= ours.high <= theirs.high
             and self.scaling[:3] == other.scaling[:3]
@@ -116,7 +118,8 @@ def interpret(module: Module, name: str, route: Route) -> Location:
     variable = scaling.variable(writable, unit, math.prod(shape) if index is None else 1)
     by_column = index is None and len(shape) > 1 and "COLUMN_DIR" in orders
     storage = dtype, scaling, bit_mask, error_mask, conversion.status_codes
-    return Location(variable, address, extension, *storage, by_column, allowed_events(entry))
+    order_assumed = dtype.itemsize > 1 and not _stated_order(module, options)
+    return Location(variable, address, extension, *storage, by_column, allowed_events(entry), order_assumed)
 
 
 def _options(path: Sequence[Block]) -> Options:
@@ -178,8 +181,12 @@ def _record_layout(module: Module, name: str, *, is_array: bool) -> tuple[str, s
     return datatype, order
 
 
+def _stated_order(module: Module, options: Options) -> str | None:
+    return next(iter(options.get("BYTE_ORDER") or module.settings("BYTE_ORDER")), None)
+
+
 def _dtype(module: Module, datatype: str, options: Options) -> np.dtype[Any]:
-    order = (options.get("BYTE_ORDER") or module.settings("BYTE_ORDER") or ["MSB_LAST"])[0]
+    order = _stated_order(module, options) or "MSB_LAST"
     if order not in _BYTE_ORDERS:
         raise ValueError(f"its BYTE_ORDER is {order}, and neither {' nor '.join(_BYTE_ORDERS)}")
     if datatype not in _TYPES:

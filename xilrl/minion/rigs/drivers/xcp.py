@@ -24,7 +24,7 @@ from xilrl.minion.rigs.rig import LinkError, Reading, Rig, Variable
 from xilrl.protocol.record import Floats
 
 _LEAST_PACKET = 8
-_OVERDUE, _ABSENT = 1.2, 10  # Periods since the last sample of a DAQ list.
+_OVERDUE, _SLOW, _ABSENT = 1.2, 1.5, 10  # Periods since the last sample of a DAQ list.
 
 
 class _Span(NamedTuple):
@@ -71,7 +71,13 @@ class XcpRig(Rig):
             raise
 
     def describe(self, name: str) -> Variable:
-        return self._locate(name).variable
+        place = self._locate(name)
+        if place.order_assumed and self._link.properties.byteOrder != "INTEL":
+            raise XilrlError(
+                f"the A2L gives '{name}' no BYTE_ORDER, which means MSB_LAST, but the XCP server at {self._link.where} "
+                "is big-endian: state the order in MOD_COMMON"
+            )
+        return place.variable
 
     def subscribe(self, names: Sequence[str], period_s: float) -> None:
         known = self._subscription.offsets if self._subscription else {}
@@ -105,9 +111,11 @@ class XcpRig(Rig):
         if not np.array_equal(polled[:1], self._poll(names[:1])):
             polled = self._poll(names)
         samples.asked = now
-        if now - sample.arrived > _ABSENT * period_s:
+        # If it was we who stood still, the samples that had piled up have come in before the answers.
+        silent_s = now - samples.newest.arrived
+        if silent_s > _ABSENT * period_s or samples.cycle_s > _SLOW * period_s:
             raise LinkError(
-                f"the XCP server at {self._link.where} has sent no sample for {now - sample.arrived:.3g} s: "
+                f"the XCP server at {self._link.where} has sent no sample for {max(silent_s, samples.cycle_s):.3g} s: "
                 "connection.event must occur in every sample time"
             )
         return Reading(polled)

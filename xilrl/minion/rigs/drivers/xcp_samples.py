@@ -8,6 +8,7 @@ from typing import NamedTuple
 from xilrl.minion.rigs.drivers.xcp_daq import Layout
 
 _LARGEST_DRIFT = 1e-3
+_FEWEST_INTERVALS = 5  # Any of them may be long because a sample was lost.
 
 
 class Sample(NamedTuple):
@@ -24,9 +25,15 @@ class Samples:
         self._counter, self._bus_s = 0, 0.0
         self._ticks: int | None = None
         self._taken, self._interval_s = -math.inf, math.inf
+        self._shortest_s, self._intervals = math.inf, 0
         self.newest = Sample(b"", -math.inf, now())
         self.asked = -math.inf
         """When we sent a request that has been answered. Packets keep their order, so later samples are younger."""
+
+    @property
+    def cycle_s(self) -> float:
+        """How often the event occurs at best. 0 until that is known."""
+        return self._shortest_s if self._intervals >= _FEWEST_INTERVALS else 0.0
 
     def hear(self, packet: bytes, counter: int, bus_s: float) -> None:
         """On Ethernet, `counter` counts the server's packets. On CAN, `bus_s` is the adapter's timestamp."""
@@ -55,5 +62,6 @@ class Samples:
                 stamped = (ticks - self._ticks) % wrap
                 interval_s = (stamped + wrap * max(round((interval_s / tick_s - stamped) / wrap), 0)) * tick_s
                 taken = min(taken, max(self._taken + interval_s * (1 + _LARGEST_DRIFT), self.asked))
+            self._shortest_s, self._intervals = min(self._shortest_s, interval_s), self._intervals + 1
             self._interval_s = interval_s if math.isinf(self._interval_s) else (self._interval_s + interval_s) / 2
         self._ticks, self._taken = ticks, taken
