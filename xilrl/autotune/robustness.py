@@ -9,19 +9,23 @@ from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 from xilrl.verification.margins import Loop
 
-_DELAY_SHARE = 1.0  # Of the dead time that the reference survives. Most episodes get far less.
+_SWITCHING_DELAY_STEPS = 2  # An on-off controller oscillates anyway, so it has no margin to go by.
 _GAINS = [0.75, 1.0, 1.3]
 
 
-def perturbations(experimenter: Experimenter, signature: Signature, factors: Floats) -> dict[str, Any]:
+def perturbations(
+    experimenter: Experimenter, signature: Signature, factors: Floats, *, switches: bool
+) -> dict[str, Any]:
     """For `algorithm.perturb`. An agent that meets only the model gives up all margin for a little return."""
     loop = Loop(experimenter.plant, experimenter.jobs, experimenter.drive, None, signature, factors)
     if not (applied := [episode.applied for episode in loop.nominal if episode]):
         return {}
-    delay_s = float(f"{_DELAY_SHARE * loop.delay_margin().survived * signature.sample_time_s:.3g}")
+    delay_steps = _SWITCHING_DELAY_STEPS if switches else loop.delay_margin().survived
+    delay_s = float(f"{delay_steps * signature.sample_time_s:.3g}")
     experimenter.steps += loop.steps
     ranges: dict[str, Any] = {}
-    for action, usual in zip(signature.actions, np.median(np.concatenate(applied), axis=0), strict=True):
+    usuals = (np.mean if switches else np.median)(np.concatenate(applied), axis=0)
+    for action, usual in zip(signature.actions, usuals, strict=True):
         ranges[action.name] = {"dead_time_s": [0.0, 0.0, delay_s]}
         if not action.discrete:
             ranges[action.name] |= {"gain": _GAINS, "pivot": [float(f"{usual:.4g}")] * 2}

@@ -7,8 +7,7 @@ import numpy as np
 
 from xilrl.autotune.memory import Memory
 from xilrl.autotune.probing import Findings, Habits
-from xilrl.config.schema import Config
-from xilrl.learning.shaping import TRAVEL_ROOM
+from xilrl.config.schema import Config, Ppo
 from xilrl.policies.inputs import all_observations
 from xilrl.protocol.record import Settings
 
@@ -22,6 +21,7 @@ _GENERATED = 0.5
 _HORIZON = 1.5  # Times the response.
 _SHORT_HORIZON, _LONG_HORIZON, _LONGEST_HORIZON = 5, 100, 200
 _WIDE_NOISE = 0.5
+_SWITCHING_ROOM = 0.1  # An on-off controller is in a limit cycle, which its successor is not to inherit.
 _LEAST_TRAVEL = 0.05  # Per cent of a range in a step. A reference that hardly moves is no measure.
 _TRAVEL_WORTH, _OFFSET_WORTH = 1.5, 1.5
 """In regrets: the most that the reference's travel may come to cost in training, and what errors of usual size do."""
@@ -93,8 +93,11 @@ def _near_the_reference(config: Config, memory: Memory, findings: Findings, refe
     }
     if reference.travel < _LEAST_TRAVEL:
         return found
-    price = _TRAVEL_WORTH * findings.regret / reference.travel
-    return found | {"travel_target": _rounded(TRAVEL_ROOM * reference.travel), "travel_price": _rounded(price)}
+    assert isinstance(config.algorithm, Ppo)
+    room = with_defaults(config.algorithm, {"travel_room": _SWITCHING_ROOM} if reference.switches else {}).travel_room
+    price = _TRAVEL_WORTH * findings.regret / (min(room, 1) * reference.travel)
+    target = room * reference.travel
+    return found | {"travel_room": room, "travel_target": _rounded(target), "travel_price": _rounded(price)}
 
 
 def _rounded(value: float) -> float:

@@ -160,6 +160,8 @@ class Ppo(AlgorithmBase):
     alone, an agent learns to stay a little off its set point, on the side where the next is likely to lie."""
     travel_target: PositiveFloat | None = None
     """With `paired`, the actuator travel that training aims to stay below, in per cent of the ranges in a step."""
+    travel_room: PositiveFloat = 1.15
+    """Each validation moves that target towards this multiple of the reference's travel."""
     travel_price: NonNegativeFloat = 0.0
     """The most return that training gives up for 1 % less travel while it is above that target."""
 

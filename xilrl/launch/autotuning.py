@@ -43,7 +43,7 @@ def autotuned(spec: RunSpec, model: Plant | None) -> Tuned:
     experimenter = _experimenter(spec, model, signature, _PROBE_STEPS, _PROBE_SHARE, seed=0)
     findings = probe(experimenter, signature, factors := signature.reward_factors(config.reward))
     if findings.reference and "perturb" not in config.algorithm.model_fields_set:
-        ranges = perturbations(experimenter, signature, factors)
+        ranges = perturbations(experimenter, signature, factors, switches=findings.reference.switches)
         config = config.replace(algorithm=with_defaults(config.algorithm, {"perturb": ranges}))
     memory = with_memory(signature, findings)
     signature = with_measured_ranges(memory.signature, [trial.episode for trial in findings.trials])

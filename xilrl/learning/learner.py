@@ -71,7 +71,7 @@ class Learner(ABC):
         """Improve the policy. Returns columns for `metrics.csv`, `entropy` among them."""
 
     def travelled(self, ratio: float) -> None:  # noqa: B027  # Only PPO steers its travel.
-        """The policy has moved its actuators `ratio` times as far as the reference, in a validation."""
+        """The policy has moved its actuators `ratio` times as far as it should at most, in a validation."""
 
     @abstractmethod
     def state(self) -> dict[str, Floats32]: ...

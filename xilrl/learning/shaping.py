@@ -16,8 +16,8 @@ from xilrl.protocol.policy import heads
 from xilrl.protocol.record import Floats
 from xilrl.protocol.signature import Signature
 
-TRAVEL_ROOM, MOST_TRAVEL = 1.15, 1.22
-"""Times the reference's travel: what training aims at, and beyond what a checkpoint counts as worse than its return."""
+TRAVEL_TOLERANCE = 1.06
+"""Times `travel_room`: beyond this a checkpoint counts as worse than its return."""
 _EXCUSED = 0.9
 _LEAST_SHARE = 0.02  # Of the full price, so that it has not far to rise.
 
@@ -81,11 +81,11 @@ def next_share(share: float, travel: float, target: float) -> float:
 
 
 def calibrated(target: float, in_pairs: float, ratio: float) -> float:
-    """The target for the travel in pairs, which was `in_pairs` when a validation had `ratio` times the reference's.
+    """The target for the travel in pairs, which was `in_pairs` when a validation had `ratio` times its room.
 
     The first target comes from a few episodes, and pairs show the travel only roughly. A validation has like with like.
     """
-    return math.sqrt(target * in_pairs * TRAVEL_ROOM / ratio)
+    return math.sqrt(target * in_pairs / ratio)
 
 
 def _per_cent(signature: Signature) -> Floats:

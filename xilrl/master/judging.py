@@ -4,9 +4,9 @@ import logging
 from collections.abc import Sequence
 
 from xilrl.config.requirements import Requirement
-from xilrl.config.schema import Config
+from xilrl.config.schema import Config, Ppo
 from xilrl.errors import XilrlError, suggest
-from xilrl.learning.shaping import MOST_TRAVEL, travel_price
+from xilrl.learning.shaping import TRAVEL_TOLERANCE, travel_price
 from xilrl.master.collector import Collector
 from xilrl.master.schedule import Schedule
 from xilrl.protocol.episode import Episode
@@ -56,10 +56,13 @@ class Judge:
                 )
 
     def travel_ratio(self, score: Score, reference: Score | None) -> float | None:
-        """To the reference's, where training watches over it."""
-        if not (travel_price(self._config, self._signature) and score.travel and reference and reference.travel):
+        """To what the reference's travel allows, where training watches over it."""
+        settings = self._config.algorithm
+        if not isinstance(settings, Ppo) or score.problem or reference is None or reference.problem:
             return None
-        return None if score.problem or reference.problem else score.travel / reference.travel
+        if not (travel_price(self._config, self._signature) and score.travel and reference.travel):
+            return None
+        return score.travel / (settings.travel_room * reference.travel)
 
     def unseen(self, best: Checkpoint, trained_steps: int) -> Comparison | None:
         """A rig's hours are too dear for this. A scenario that neither controller can finish is left out."""
@@ -83,9 +86,9 @@ class Judge:
 
     def _handicap(self, score: Score, reference: Score | None) -> float:
         """No agent can beat a sluggish reference without moving more, so half of a gain always counts."""
-        if not (reference and reference.travel and (ratio := self.travel_ratio(score, reference))):
+        if not (reference and score.travel and (ratio := self.travel_ratio(score, reference))):
             return 0.0
-        cost = travel_price(self._config, self._signature) * (ratio - MOST_TRAVEL) * reference.travel
+        cost = travel_price(self._config, self._signature) * score.travel * (1 - TRAVEL_TOLERANCE / ratio)
         return max(min(cost, (score.mean_return - reference.mean_return) / 2), 0.0)
 
 
