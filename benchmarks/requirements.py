@@ -13,10 +13,13 @@ from benchmarks.study import SEEDS, percent, print_table, spread, study_folder, 
 from benchmarks.suite.catalogue import config_of
 
 SUITE_STEPS = 150_000
+PAPER = ["nox <= 0.923 * reference", "soot <= 0.74 * reference"]
+"""The transfer paper's result. As there, this set is trained and scored on the WLTC alone."""
+WLTC_ALONE = {"vary": {}, "episodes.generated": 0.0, "validation.varied": 0, "validation.unseen": 0}
 SETS = [
     ("egr", ["soot <= 0.8 * reference"]),
     ("egr", ["nox <= 0.75 * reference"]),
-    ("egr", ["nox <= 0.95 * reference", "soot <= 0.95 * reference"]),
+    ("pmsm", ["travel <= 0.8 * reference"]),
     ("cstr", ["overheating <= reference", "travel <= 0.8 * reference"]),
     ("four_tank", ["travel <= 0.4 * reference"]),
     ("mass_damper", ["coil_heat <= 0.7 * reference"]),
@@ -24,20 +27,22 @@ SETS = [
     ("gas_header", ["travel <= 0.6 * reference"]),
     ("extraction", ["travel <= 0.5 * reference", "error <= reference"]),
     ("dc_motor", ["overcurrent <= 0"]),
-    ("egr", ["nox <= 0.923 * reference", "soot <= 0.74 * reference"]),  # The EGR paper's result
+    ("egr", PAPER),
     ("mass_damper", ["coil_heat <= 0.3 * reference", "error <= 0.8 * reference"]),  # Meant to be infeasible
+    ("egr", ["nox <= 0.95 * reference", "soot <= 0.95 * reference"]),
 ]
 
 
 def run_of(folder: Path, number: int, seed: int) -> Path:
     plant, require = SETS[number - 1]
     config, budget = (plant, {}) if plant == "egr" else (str(config_of(plant)), {"stop.steps": SUITE_STEPS})
-    return trained(config, folder / f"{number}-{plant}-{seed}", seed, require=require, **budget)
+    changes = budget | (WLTC_ALONE if require is PAPER else {})
+    return trained(config, folder / f"{number}-{plant}-{seed}", seed, require=require, **changes)
 
 
 def row(number: int, runs: list[Path]) -> list[str]:
     statuses = [xilrl.status(run) for run in runs]
-    unseen = [status.progress.unseen for status in statuses]
+    unseen = [status.progress.headline for status in statuses]
     reached = [[one.reached for one in result.agent.compliance] for result in unseen]
     return [
         SETS[number - 1][0],

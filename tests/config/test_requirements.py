@@ -70,6 +70,7 @@ def test_a_value_from_the_command_line_is_not_varied():
     assert load_config("egr", {"plant.parameters.car.mass_kg": 2500.0}).vary["plant"] == {"ambient": ranges["ambient"]}
     both = {"plant.parameters.car.mass_kg": 2500.0, "vary.plant.car.mass_kg": [2400, 2600]}
     assert load_config("egr", both).vary["plant"]["car"] == {"mass_kg": [2400, 2600]}
+    assert load_config("egr", {"vary": {}}).vary == {}
     assert load_config("egr", {"plant.name": "own.py"}).vary == {}
 
 

@@ -14,7 +14,7 @@ from xilrl.protocol.signature import Signature
 _MARGINS = 1.5  # Training aims further inside than a checkpoint has to be, so that most checkpoints are.
 _GAIN, _BALANCE = 5.0, 0.3  # From an excess to the change in a weight's logarithm. The stride limits only the first.
 _SHORTEST, _LONGEST = 0.02, 0.55
-_LOOK_AHEAD = 3  # Updates. A policy follows its weights with a lag, so without this they wind up (Stooke et al., 2020).
+_LOOK_AHEAD = 6  # Updates. A policy follows its weights with a lag, so without this they wind up (Stooke et al., 2020).
 _FIRST_SHARE, _MOST_SHARE = 0.2, 30.0
 """Of the whole reward: what a price adds at first, for each unit of that logarithm, and what all prices may add."""
 
