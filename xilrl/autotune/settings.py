@@ -22,6 +22,8 @@ _HORIZON = 1.5  # Times the response.
 _SHORT_HORIZON, _LONG_HORIZON, _LONGEST_HORIZON = 5, 100, 200
 _WIDE_NOISE = 0.5
 _SWITCHING_ROOM = 0.1  # An on-off controller is in a limit cycle, which its successor is not to inherit.
+_NOISE_PER_TRAVEL, _QUIET_NOISE = 0.08, 0.01
+"""Noise of more than four times a step's travel hides that travel, whose price then only harms."""
 _LEAST_TRAVEL = 0.05  # Per cent of a range in a step. A reference that hardly moves is no measure.
 _TRAVEL_WORTH, _OFFSET_WORTH = 1.5, 1.5
 """In regrets: the most that the reference's travel may come to cost in training, and what errors of usual size do."""
@@ -80,6 +82,8 @@ def _horizon(findings: Findings) -> float:
 def _near_the_reference(config: Config, memory: Memory, findings: Findings, reference: Habits) -> dict[str, Any]:
     signature, share = memory.signature, config.algorithm.residual
     noise = _WIDE_NOISE if reference.switches else reference.noise
+    if reference.travel >= _LEAST_TRAVEL and not reference.switches:
+        noise = min(noise, max(_NOISE_PER_TRAVEL * reference.travel, _QUIET_NOISE))
     observed = np.concatenate([all_observations(signature, trial.episode) for trial in findings.trials])
     worth = _OFFSET_WORTH * findings.regret / max(len(memory.errors), 1)
     found = {

@@ -33,9 +33,13 @@ def show_verdict(run: Path, status: Status) -> None:
             console.print(f"That rests on {count} validation episode{'s' * (count > 1)}, which also chose the agent.")
         return
     if best.misses:
-        console.print(f"No checkpoint meets all requirements. The nearest is that of cycle {progress.best_cycle}:")
+        console.print(
+            f"No checkpoint meets all requirements. Cycle {progress.best_cycle} is nearest, and validates so:"
+        )
     else:
         console.print("The best checkpoint meets all requirements in its validation, but not on the new scenarios:")
+    if progress.fails_more:
+        console.print("  It fails in more of the new scenarios than the reference does.", style="red")
     for miss in progress.misses:
         console.print(printable(f"  {miss}"), style="red", soft_wrap=True)
     if best.misses:

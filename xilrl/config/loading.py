@@ -104,7 +104,7 @@ def _pin(tree: dict[str, Any], overrides: Overrides, gap_is_given: bool) -> None
     plant = _table(stated, ["plant"])
     for values in ({"plant": plant.get("parameters")}, tree["plant"]["gap"] if gap_is_given else plant.get("gap")):
         tree["vary"] = without(_table(tree, ["vary"]), values)
-    if plant.get("name", tree["plant"].get("name")) != tree["plant"].get("name"):
+    if "name" in plant and Path(str(plant["name"])).name != Path(str(tree["plant"].get("name"))).name:
         tree["vary"].pop("plant", None)
 
 

@@ -22,7 +22,15 @@ from xilrl.learning.learner import Learner
 from xilrl.learning.parent import Parent, critic_fits, critic_only_cycles
 from xilrl.learning.rewards import updated_scale, weighted_rewards
 from xilrl.learning.rllib import build_seeded
-from xilrl.learning.shaping import calibrated, excused_correction, next_share, offset_costs, travel_costs, travel_price
+from xilrl.learning.shaping import (
+    affordable_weight,
+    calibrated,
+    excused_correction,
+    next_share,
+    offset_costs,
+    travel_costs,
+    travel_price,
+)
 from xilrl.learning.steering import Prices
 from xilrl.learning.thresholds import mark_thresholds
 from xilrl.policies.inputs import network_inputs
@@ -199,7 +207,8 @@ class PpoLearner(Learner):
         gains = [target - value[:-1] for target, value in zip(targets, values, strict=True)]
         compared: Sequence[Floats | Floats32] = leave_one_out(gains, batch.scenarios)
         if travel is not None:
-            compared = [gain - scale * cost for gain, cost in zip(compared, travel, strict=True)]
+            weight = min(scale, affordable_weight(travel, compared))
+            compared = [gain - weight * cost for gain, cost in zip(compared, travel, strict=True)]
         parts: dict[str, Sequence[Floats | Floats32]] = {
             Columns.OBS: [rows[:-1] for rows in inputs],
             Columns.ACTIONS: [episode.sampled[:, self._sample_order] for episode in episodes],

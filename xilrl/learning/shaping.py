@@ -5,7 +5,7 @@ Only the learner sees these changes to the reward. Returns are the user's own.
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from xilrl.config.schema import Config, Ppo
 from xilrl.learning.batch import Batch
 from xilrl.protocol.episode import Episode
 from xilrl.protocol.policy import heads
-from xilrl.protocol.record import Floats
+from xilrl.protocol.record import Floats, Floats32
 from xilrl.protocol.signature import Signature
 
 TRAVEL_TOLERANCE = 1.06
 """Times `travel_room`: beyond this a checkpoint counts as worse than its return."""
+_MOST_SCATTER = 1.0
 _EXCUSED = 0.9
 _LEAST_SHARE = 0.02  # Of the full price, so that it has not far to rise.
 
@@ -73,6 +74,15 @@ def travel_costs(batch: Batch, signature: Signature) -> tuple[list[Floats], floa
             costs[number][:steps] = (slopes * _noise(batch.episodes[number], signature)[:steps]).sum(axis=1)
     sizes = np.abs(np.concatenate(moves)) @ per_cent if moves else np.zeros(0)
     return costs, float(sizes.mean()) if len(sizes) else None
+
+
+def affordable_weight(costs: Sequence[Floats], advantages: Sequence[Floats | Floats32]) -> float:
+    """The largest weight on `travel_costs` that does not drown the advantages.
+
+    Where the reference hardly moves, the noise is many times its travel. Those costs are then mostly scatter.
+    """
+    scatter = float(np.concatenate(costs).std())
+    return _MOST_SCATTER * float(np.concatenate(advantages).std()) / scatter if scatter else math.inf
 
 
 def next_share(share: float, travel: float, target: float) -> float:

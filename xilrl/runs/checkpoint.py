@@ -41,6 +41,12 @@ class Progress(Record):
         return self.unseen or Comparison(agent=self.best, reference=self.reference, cycle=self.best_cycle)
 
     @property
+    def fails_more(self) -> bool:
+        """Whether the best agent has failed in more of the new scenarios than the reference."""
+        agent, reference = (self.unseen.agent, self.unseen.reference) if self.unseen else (None, None)
+        return agent is not None and agent.failures > (reference.failures if reference else 0)
+
+    @property
     def misses(self) -> list[Compliance]:
         """The requirements that the best agent misses in its validation, or else on the new scenarios."""
         return next((score.misses for score in (self.best, self.headline.agent) if score and score.misses), [])

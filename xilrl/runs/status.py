@@ -46,4 +46,5 @@ class Status(Record):
     @property
     def meets_requirements(self) -> bool:
         """Whether the best agent so far does, in its validation and on the new scenarios. True if there are none."""
-        return not self.require or (self.progress.best is not None and not self.progress.misses)
+        progress = self.progress
+        return not self.require or (progress.best is not None and not (progress.misses or progress.fails_more))

@@ -19,7 +19,7 @@ class Sample(Record):
 
 
 class Estimate(Record):
-    """Means over the scenarios that finished. All but `holds` is None where none gave the figure."""
+    """Means over the scenarios. All but `holds` is None where none gave the figure."""
 
     requirement: str
     figure: str

@@ -38,7 +38,7 @@ class Outcome(NamedTuple):
     job: Job
     episode: Episode | None
     figures: dict[str, float]
-    """Empty unless it finished: an episode that is cut short collects less cost."""
+    """An episode that is cut short collects less cost, so it has only its terms' means over the steps that it took."""
 
     @property
     def problem(self) -> str | None:
@@ -75,6 +75,10 @@ class Model(NamedTuple):
 
     def _outcome(self, job: Job) -> Outcome:
         episode = attempt(self.drive, self.variants.plant(job.scenario.variation), job)
-        if episode is None or not episode.complete:
+        if episode is None:
             return Outcome(job, episode, {})
-        return Outcome(job, episode, episode_figures(episode, self.factors, self.policy.signature, job.max_steps))
+        signature = self.policy.signature
+        if episode.complete:
+            return Outcome(job, episode, episode_figures(episode, self.factors, signature, job.max_steps))
+        means = zip(signature.rewards, episode.terms.mean(axis=0).tolist(), strict=True)
+        return Outcome(job, episode, {term.name: mean for term, mean in means if term.name not in episode.metrics})
