@@ -1,5 +1,6 @@
 """Headless Chromium, for tests and screenshots of reports."""
 
+import base64
 import json
 import os
 import shutil
@@ -34,6 +35,19 @@ def visit(browser, page):
     browser.get_log("performance")
     browser.get(page.absolute().as_uri())
     WebDriverWait(browser, 120, 0.05).until(lambda _: browser.execute_script("return document.body.dataset.drawn"))
+
+
+def resize(browser, width, height=900):
+    """Of the page itself. A window has a least size, and a frame."""
+    size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    browser.execute_async_script("requestAnimationFrame(() => requestAnimationFrame(arguments[0]))")
+
+
+def printed(browser):
+    """The page as a PDF on A4."""
+    paper = {"paperWidth": 210 / 25.4, "paperHeight": 297 / 25.4}
+    return base64.b64decode(browser.execute_cdp_cmd("Page.printToPDF", paper)["data"])
 
 
 def requests(browser):

@@ -233,8 +233,8 @@ def test_the_console_the_status_and_the_page_tell_the_same(tmp_path, capsys, opt
 def test_added_inputs_stay_out_of_the_plots_and_come_last_in_the_traces(run):
     added = [derived(f"smooth_{n}", "low_pass", "error", time_constant_s=n + 1, added=True) for n in range(12)]
     page = Page(ended_run(run, {1: 0.5}, edit=lambda signature: correcting(seeing(*added)(signature))))
-    drive = next(f for f in page.figures if f["layout"]["annotations"][0]["text"].startswith("<b>Action"))
-    assert len(drive["layout"]["annotations"]) == 6  # The action, two terms and three observations.
+    lanes = [figure for figure in page.figures if "dx" in figure["data"][0]]
+    assert len(lanes) == 6  # The action, two terms and three observations.
     assert "Not drawn: 12 inputs" in page.text
     (_, agent), (_, base) = (page.lines("Action: pump [%]", name)[0] for name in ("Agent", "Before the correction"))
     np.testing.assert_allclose(agent - base, 25 * np.tanh(0.5), rtol=1e-5)

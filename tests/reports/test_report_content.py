@@ -75,11 +75,14 @@ def test_a_transferred_run_continues_its_deleted_parents_curve_in_its_own_weight
     child = made_up_run(tmp_path / "hil", "egr-hil", SHORT, cycles=5, parent=parent, rig=BENCH)
     shutil.rmtree(parent)
     page = Page(child)
-    [(x, before)] = page.lines("Validation return", "Before the transfer, in simulation")
+    [(x, before)] = page.lines("Validation return", "Before the transfer, in simulation", 1)
     assert (list(x), before[-1]) == ([5, 10], pytest.approx(0.9 * reference_of(child).mean_return))
     assert reference_of(child).mean_return < 1.2 * reference_of(diesel).mean_return < 0
     since = [list(page.lines("Validation return", "Agent, on the rig 'bench 3'", tab)[0][0]) for tab in range(4)]
-    assert since == [[10, 15], [4, 6], pytest.approx([10 / 3600, 2.5 + 10 / 3600]), [0, 5]]
+    assert since == [[0, 5], [10, 15], [4, 6], pytest.approx([10 / 3600, 2.5 + 10 / 3600])]
+    first, whole = ({trace["name"]: trace for trace in page.panel("Validation return", tab)} for tab in (0, 1))
+    assert list(first) == ["Agent, on the rig 'bench 3'", "Reference, on the rig 'bench 3'"]
+    assert whole["Reference, in simulation"]["line"]["color"] != whole[list(first)[1]]["line"]["color"]
     assert "Rig time 2.50 h 2.50 h until this agent" in page.text
     assert "As transferred" in page.text
     bars = {bar["legendgroup"]: bar["text"] for bar in page.panel("Rig time by purpose")}
@@ -89,7 +92,7 @@ def test_a_transferred_run_continues_its_deleted_parents_curve_in_its_own_weight
 
 def test_without_its_copy_of_the_parents_curves_a_run_shows_its_own(slider):
     child = slider("child", parent=slider("parent"))
-    assert Page(child).lines("Training return", "Before the transfer, in simulation")
+    assert Page(child).lines("Training return", "Before the transfer, in simulation", 1)
     (child / "lineage.json").unlink()
     assert Page(child).lines("Training return", "Agent, in simulation")
     assert "The curves before the transfer are missing" in Page(child).text
@@ -101,12 +104,14 @@ def test_a_parent_with_other_reward_terms_is_shown_in_those_of_its_child(slider,
     parent = slider("parent", {"plant.name": SLIDER + before})
     child = slider("child", {"plant.name": SLIDER + after, "reward.distance": 2, **weights}, parent=parent)
     page, reference = Page(child), reference_of(child)
-    [(_, returns)] = page.lines("Validation return", "Before the transfer, in simulation")
+    [(_, returns)] = page.lines("Validation return", "Before the transfer, in simulation", 1)
     assert returns[-1] == pytest.approx(0.9 * reference.mean_return)
-    levels = [level for _, line in page.lines("Validation return", "Reference") for level in line]
-    assert levels == pytest.approx([reference.mean_return] * 4)
-    levels = [level for _, line in page.lines("Validation: distance, integrated [m·s]", "Reference") for level in line]
-    assert levels == pytest.approx([-reference.mean_return / 2 * 0.1] * 4)
+    levels = [level for _, line in page.lines("Validation return", "Reference", 1) for level in line]
+    assert levels == pytest.approx([reference.mean_return] * 6)
+    levels = [
+        level for _, line in page.lines("Validation: distance, integrated [m·s]", "Reference", 1) for level in line
+    ]
+    assert levels == pytest.approx([-reference.mean_return / 2 * 0.1] * 6)
 
 
 def test_a_reference_from_a_rigs_record_is_named_as_that(slider):
@@ -132,7 +137,7 @@ def test_a_term_that_the_parent_did_not_weigh_cannot_be_recalculated(slider):
 def test_the_hybrid_shows_its_charge_and_its_points_on_the_fuel_map(tmp_path):
     page = Page(made_up_run(tmp_path / "hev", "hev", SHORT))
     assert page.lines("State of charge [%]", "Reference")[0][1][0] == 60
-    [chart] = [figure for figure in page.figures if figure["data"][0]["type"] == "contour"]
+    [_, chart] = [figure for figure in page.figures if figure["data"][0]["type"] == "contour"]
     traces = {trace.get("name"): trace for trace in chart["data"]}
     rpm, torque, full_rpm, full = (numbers(traces[name][axis]) for name in ("Reference", "Full load") for axis in "xy")
     assert len(rpm) > 100
@@ -152,7 +157,7 @@ def test_an_own_plant_is_shown_from_its_signature(slider):
     assert page.text.startswith("The agent is not better than the reference")
     assert "distance, integrated +20.0 %" in page.text
     assert all(len(page.panel(title)) == 2 for title in ("Action: speed [m/s]", "position [m]"))
-    assert page.lines("Failed training episodes, so far in each stage", "Agent, in simulation")[0][1][-1] == 1
+    assert page.lines("Failed training episodes, so far", "Agent, in simulation")[0][1][-1] == 1
 
 
 def test_seeds_are_one_group_with_median_and_range(slider):
@@ -167,36 +172,59 @@ def test_seeds_are_one_group_with_median_and_range(slider):
     assert numbers(band["y"])[1:3] / reference == pytest.approx([1.1, 0.5])
 
 
-def test_other_runs_are_ranked_and_labelled_by_what_differs(slider):
+def test_other_runs_are_ranked_and_go_by_their_names(slider):
     runs = [
         slider(f"{n}/run", {"algorithm.lr": n / 1000}, share=1.375 - n / 20, cycles=5 * (1 + n % 2))
         for n in range(1, 13)
     ]
     page = Page(runs)
-    assert page.text.startswith(
-        "5 of 12 configurations beat the reference The best by validation return is #1 lr=0.012."
-    )
-    assert "12/run" in page.text
-    listed = [trace["name"] for trace in page.panel("Validation return") if trace["showlegend"]]
-    assert sorted(listed) == [*(f"#{place} lr={(13 - place) / 1000}" for place in range(1, 7)), "Reference"]
-    assert len(page.panel("algorithm.lr")) == 12
+    assert page.text.startswith("5 of 12 configurations beat the reference The best by validation return is 12/run.")
+    listed = [trace["name"] for trace in page.panel("Validation return") if trace.get("showlegend", True)]
+    assert set(listed) == {*(f"{n}/run" for n in range(7, 13)), "Reference"}
+    assert len(page.panel("Best validation return")) == 12
 
 
 def test_other_reward_weights_are_not_ranked_by_return(slider):
-    page = Page([slider("heavy", {"reward.distance": 2}), slider("light", {"reward.distance": 1})])
-    assert "returns do not compare" in page.text
-    assert page.text.index("#1 distance=2") < page.text.index("#2 distance=1")
+    page = Page(
+        [slider("heavy", {"reward.distance": 2}, share=1.23), slider("light", {"reward.distance": 1}, share=1.1)]
+    )
+    assert page.text.startswith(
+        "0 of 2 configurations beat the reference. Worse than the reference: distance (+23.0 % in heavy, +10.0 % in "
+        "light) light comes nearest to its own reference, with -10.0 % in return."
+    )
+    assert "They differ in reward.distance (2.0 / 1.0)." in page.text
+    assert page.text.index("heavy 1 10") < page.text.index("light 1 10")
+    assert page.lines("Validation return", "Reference of light")
+
+
+def test_a_winner_of_a_comparison_does_not_hide_a_main_figure_that_rose(diesel, tmp_path):
+    metrics = reference_of(diesel).metrics
+    other = change_best(
+        shutil.copytree(diesel, tmp_path / "dirty"), metrics=metrics | {"nox_g": 1.23 * metrics["nox_g"]}
+    )
+    config = other / "config.toml"
+    config.write_text(config.read_text().replace("every = 5", "every = 6"))
+    text = Page([diesel, other], tmp_path / "both.html").text
+    assert text.startswith("2 of 2 configurations beat the reference. Worse than the reference: NOx (+23.0 % in dirty)")
+
+
+def test_seeds_go_by_what_their_names_share_unless_another_run_shares_it(slider):
+    rates = {"fast-0": 0.1, "fast-1": 0.1, "run-0": 0.2, "run-1": 0.2, "run-2": 0.3}
+    runs = [slider(name, {"algorithm.lr": lr, "seed": int(name[-1])}) for name, lr in rates.items()]
+    names = {trace["name"] for trace in Page(runs).panel("Training return")}
+    assert names == {"fast-*", "run-0 and run-1", "run-2"}
 
 
 def test_a_shorter_validation_does_not_win_by_collecting_less_cost(slider):
     page = Page([slider("long", {"episodes.steps": 20}), slider("short", {"episodes.steps": 5})])
     assert "returns do not compare" in page.text
-    assert page.text.index("#1 steps=20") < page.text.index("#2 steps=5")
+    assert "episodes.steps (20 / 5)" in page.text
+    assert page.text.index("long 1 10") < page.text.index("short 1 10")
 
 
 def test_one_seed_from_two_parents_is_a_comparison_of_the_parents(slider):
     children = [slider(f"from-{name}", parent=slider(name)) for name in "ab"]
-    assert "#2 from=b@10" in Page(children).text
+    assert re.search(r"from-a 1 10 .* a@10 from-b 1 10 .* b@10 Medians", Page(children).text)
 
 
 def test_a_run_without_a_valid_result_says_so(slider):
@@ -265,7 +293,7 @@ def test_a_term_that_got_worse_is_named_in_any_seed_and_in_a_ranking(slider):
     assert "but it is worse in: failure (1 of 3 seeds)" in Page(runs).text
     assert "0.02500 +0.0250 worse" in Page(runs[0]).text
     text = Page([runs[0], slider("other", {"algorithm.lr": 0.1}, share=1.0)]).text
-    assert "It is worse than the reference in: failure." in text
+    assert "Worse than the reference: failure (in 0)" in text
     assert "failure, integrated [s]" in text
 
 
@@ -304,7 +332,7 @@ def test_a_figure_that_no_plot_can_hold_is_left_out_of_its_curve(slider):
 )
 def test_the_rig_is_named_wherever_the_page_speaks_of_it(slider, rig, place):
     page = Page(slider("run", HIL, rig=rig))
-    for before in ("validated on 4 episodes,", "until this agent", "validation episode,", "It was spent"):
+    for before in ("validated on 4 episodes,", "until this agent", "of 4 validation episodes,", "It was spent"):
         assert f"{before} {place}" in page.text
     assert page.lines("Validation return", f"Agent, {place}")
     assert ("not hardware" in page.text, "no evidence of hardware" in page.text) == (rig == VIRTUAL, rig is None)
@@ -314,10 +342,9 @@ def test_runs_from_different_rigs_are_neither_pooled_nor_ranked(slider):
     rigs = [VIRTUAL, BENCH, BENCH, BENCH.replace(serial="b"), None]
     runs = [slider(f"{seed}", HIL | {"seed": seed}, rig=rig, share=0.9 - seed / 10) for seed, rig in enumerate(rigs)]
     page = Page(runs)
-    assert page.text.startswith("4 of 4 configurations beat the reference They stand in the order")
+    assert page.text.startswith("4 of 4 configurations beat the reference 4 is furthest ahead of its own reference")
     assert "The rigs differ, so no figure compares between them." in page.text
-    assert "1 the virtual rig (worn), not hardware 1 10" in page.text
-    assert "2 the rig 'bench 3' 2 10" in page.text
+    assert re.search(r"0 1 10 [^a-z]* the virtual rig \(worn\), not hardware 1 and 2 2 10 ", page.text)
     assert "Effect of each setting" not in page.text
     assert Page(runs[1:3]).text.startswith("The agent is better than the reference in 2 of 2 seeds")
 

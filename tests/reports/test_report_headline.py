@@ -41,9 +41,8 @@ def test_the_headline_is_that_of_the_new_scenarios_and_the_validation_follows(tm
 def test_a_requirement_that_only_the_validation_meets_is_missed_and_is_plotted_with_its_limit(tmp_path):
     page = Page(run_with_new_scenarios(tmp_path, 1.02))
     assert page.text.startswith("The agent misses a requirement. It is not better than the reference")
-    title = REQUIREMENT.replace("<", "&lt;")
-    assert page.lines(title, "Limit")[0][1] == pytest.approx([0.95, 0.95])
-    assert page.lines(title, "Agent, in simulation")[0][1] == pytest.approx([0.9])
+    assert page.lines(REQUIREMENT, "Limit")[0][1] == pytest.approx([0.95, 0.95])
+    assert page.lines(REQUIREMENT, "Agent, in simulation")[0][1] == pytest.approx([0.9])
     assert page.lines("Weight of distance", "Agent, in simulation")[0][1] == pytest.approx([2.5])
 
 

@@ -27,7 +27,7 @@ def scalars(run, tag):
 
 def test_a_run_keeps_its_best_drive_and_the_parts_of_each_validation(trained):
     best, drives = find_checkpoint(trained)[1], DriveStore(trained / "drives")
-    assert [len(drives.read(cycle)) for cycle in (None, best.progress.cycle)] == [1, 1]
+    assert [len(drives.read(cycle)) for cycle in (None, best.progress.cycle)] == [4, 4]
     assert column(trained, "validation_return_distance") == column(trained, "validation_return")
     assert best.policy.hash in (trained / "report.html").read_text(encoding="utf-8")
 
@@ -73,7 +73,7 @@ def test_a_child_takes_its_parents_curves_along(trained, tmp_path):
     parent = shutil.copytree(trained, tmp_path / "parent")
     xilrl.train(slider_config(tmp_path), tmp_path / "child", parent=f"{parent}@last", minions=1)
     shutil.rmtree(parent)
-    [(_, before)] = Page(tmp_path / "child").lines("Training return", "Before the transfer, in simulation")
+    [(_, before)] = Page(tmp_path / "child").lines("Training return", "Before the transfer, in simulation", 1)
     assert before == pytest.approx([float(value) for value in column(trained, "train_return")])
 
 

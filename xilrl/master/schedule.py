@@ -71,7 +71,7 @@ class Schedule(NamedTuple):
             for start in range(self.validation_episodes):
                 scenario = Scenario(seed=VALIDATION_SEED + start, purpose="validate", drive=drive)
                 job = self._job(policy, f"{cycle}-validate-{len(jobs)}", scenario, steps)
-                jobs.append(job.replace(traces=start == 0))
+                jobs.append(job.replace(traces=True))
         return jobs
 
     def varied_jobs(self, policy: Policy | None, cycle: int) -> list[Job]:

@@ -4,10 +4,34 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Any, Literal, NamedTuple
 
-Figure = dict[str, Any]
-"""Plotly's `data` and `layout`."""
-
 Tone = Literal["", "good", "bad"]
+
+
+class Plot(NamedTuple):
+    title: str
+    remark: str
+    plotly: dict[str, Any]
+    """Its `data` and `layout`."""
+
+
+class LegendEntry(NamedTuple):
+    name: str
+    group: str
+    """The `legendgroup` of the traces that a click hides."""
+    colour: str
+    symbol: str
+    """Solid, dashed or dotted for a line, or else the name of a marker."""
+
+
+class Figure(NamedTuple):
+    """The browser lays the plots out, so that they wrap on a narrow screen and a page never ends within one."""
+
+    plots: Sequence[Plot]
+    legend: Sequence[LegendEntry]
+    columns: int
+    """Where there is room for them."""
+    linked: bool
+    """Whether the plots share their x axis, in zoom and hover."""
 
 
 class Cell(NamedTuple):
@@ -17,6 +41,8 @@ class Cell(NamedTuple):
     tone: Tone = ""
     value: float | None = None
     """What it is sorted by. A cell that has one is set as a number."""
+    bar: float | None = None
+    """From -1 to 1, drawn from the middle of the cell."""
 
 
 class Table(NamedTuple):

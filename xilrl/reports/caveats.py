@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 
 from xilrl.reports.blocks import counted
-from xilrl.reports.groups import Study
+from xilrl.reports.groups import Study, setting_text
 from xilrl.reports.subject import Subject
+
+_MOST_KEYS, _LONGEST_VALUES = 8, 60
 
 
 def caveats_of(study: Study) -> list[str]:
@@ -15,8 +17,8 @@ def _caveats(study: Study) -> Iterator[str]:
     runs = study.runs
     if study.rigs_differ:
         yield "The rigs differ, so no figure compares between them. Each has its own reference."
-    elif not study.ranked:
-        yield "Plant, validation or reward weights differ, so returns do not compare. Each has its own reference."
+    if differences := _differences(study):
+        yield f"The returns do not compare, so each run has its own reference. They differ in {differences}."
     for state in dict.fromkeys(run.status.state for run in runs if run.status.state != "finished"):
         some = [run for run in runs if run.status.state == state]
         who = (
@@ -36,6 +38,17 @@ def _caveats(study: Study) -> Iterator[str]:
         yield f"The agent {seen}. `xilrl evaluate` tries it under other conditions."
     if len(runs) == 1 and runs[0].agent and not runs[0].verification:
         yield "The best agent has not been verified. `xilrl verify` tests its margins and its requirements."
+
+
+def _differences(study: Study) -> str:
+    """The settings that change the task, each with its values where those are short."""
+    keys = [key for key in study.task_keys if key != "rig"]
+    told = []
+    for key in keys[:_MOST_KEYS]:
+        values = list(dict.fromkeys(setting_text(group.settings.get(key), exact=True) for group in study.groups))
+        listed = " / ".join(values)
+        told.append(f"`{key}`" + f" ({listed})" * (len(listed) <= _LONGEST_VALUES))
+    return ", ".join(told) + f" and {counted(len(keys) - len(told), 'more setting')}" * (len(keys) > len(told))
 
 
 def _about_the_figures(run: Subject, prefix: str) -> Iterator[str]:

@@ -66,18 +66,23 @@ def panel(study: Study, measure: Measure, clock: Clock, *, ancestors: bool = Tru
     """None where no run has logged the quantity."""
     points = max(_MOST_POINTS // len(study.groups), _FEWEST_POINTS)
     traces: list[plots.Trace] = []
+    stretches = [
+        (number, stretch)
+        for number, group in reversed(list(enumerate(study.groups)))  # The best is drawn last, on top.
+        for stretch in _stretches(group, _shared_legs(group) if ancestors else 1, measure, clock, points)
+    ]
+    first = min((number for number, stretch in stretches if stretch.reference is not None), default=0)
+    if not ancestors:  # Beside a long run, a short one's reference would be a dot.
+        span = (0.0, max(stretch.span[1] for _, stretch in stretches))
+        stretches = [(number, stretch._replace(span=span)) for number, stretch in stretches]
     drawn, levels = [], []
-    for number, group in reversed(list(enumerate(study.groups))):  # The best is drawn last, on top.
-        legs = _shared_legs(group) if ancestors else 1
-        for stretch in _stretches(group, legs, measure, clock, points):
-            if len(stretch.curve.x):
-                drawn.append(stretch.curve)
-                traces += _traces(study, number, stretch)
-            if stretch.reference is not None and (number == 0 or len(study.groups) <= MOST_BANDS):
-                levels.append(stretch.reference)
-                name = measure.level_name + f", {stretch.place}" * study.rigs_differ
-                level = plots.line(name, stretch.span, levels[-1:] * 2, plots.REFERENCE, dash="5px,3px")
-                traces.append(level | {"legendrank": 100})
+    for number, stretch in stretches:
+        if len(stretch.curve.x):
+            drawn.append(stretch.curve)
+            traces += _traces(study, number, stretch)
+        if stretch.reference is not None and (number == first or len(study.groups) <= MOST_BANDS):
+            levels.append(stretch.reference)
+            traces.append(_level(study, number, stretch, measure.level_name))
     if not drawn:
         return None
     return plots.Panel(measure.title, traces, y=_settled_range(drawn, levels))
@@ -155,6 +160,23 @@ def _traces(study: Study, number: int, stretch: _Stretch) -> list[plots.Trace]:
         trace |= {"mode": "lines+markers", "marker": {"size": 4}}
     banded = len(group.runs) > 1 and number < MOST_BANDS
     return [plots.band(name, curve.x, curve.low, curve.high, colour), trace] if banded else [trace]
+
+
+def level_style(study: Study, number: int, name: str) -> tuple[str, str]:
+    """The name and the colour of a group's reference or limit. One of another task must not pass for the agent's."""
+    if study.ranked:
+        return name, plots.REFERENCE
+    return f"{name} of {study.groups[number].label}", plots.colour_of(number)
+
+
+def _level(study: Study, number: int, stretch: _Stretch, name: str) -> plots.Trace:
+    run = study.groups[number].runs[0]
+    name, colour = level_style(study, number, name)
+    if any(run.place(leg) != run.place() for leg in run.legs):
+        name += f", {stretch.place}"
+        colour = colour if stretch.place == run.place() else plots.PARENT
+    x = np.union1d(stretch.span, stretch.curve.x)  # Hover finds only points.
+    return plots.line(name, x, np.full(len(x), stretch.reference), colour, dash="5px,3px") | {"legendrank": 100}
 
 
 def _settled_range(curves: Sequence[Curve], levels: Sequence[float]) -> dict[str, list[float]]:

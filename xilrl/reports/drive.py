@@ -14,7 +14,10 @@ from xilrl.protocol.view import Lane, OperatingMap, PlantView, Quantity
 from xilrl.reports import plots
 from xilrl.reports.blocks import Figure, Section, counted, number
 from xilrl.reports.groups import Study
+from xilrl.reports.pairing import PairedDrive
+from xilrl.reports.subject import Subject
 from xilrl.runs.drives import Driven
+from xilrl.runs.score import episode_return
 from xilrl.runs.signals import signals_of
 
 _TITLE = "Validation drive"
@@ -77,7 +80,7 @@ def drive_sections(study: Study, view: PlantView) -> list[Section]:
         notes.append("Long drives are thinned to the lowest and highest value of each stretch.")
     notes.append("`xilrl evaluate RUN --traces DIR` saves every signal as CSV or MDF4.")
     in_time = {name: _in_time(pair, lanes[:_MOST_LANES], samples) for name, pair in shown.items()}
-    sections = [Section(_TITLE, _introduction(study, next(iter(shown))), in_time, notes=notes)]
+    sections = [Section(_TITLE, _introduction(study), in_time, notes=notes)]
     if (chart := view.operating_map) and all(set(chart.signals) <= pair.agent.keys() for pair in shown.values()):
         text = f"Each dot is a step under load, over the map of {chart.quantities[2].title}. Darker is better."
         sections.append(Section("Operating points", text, {name: _on_map(pair, chart) for name, pair in shown.items()}))
@@ -92,23 +95,47 @@ def drive_figure(signature: Signature, view: PlantView, agent: Driven, reference
 
 
 def _pairs(study: Study, view: PlantView) -> Iterator[tuple[str, _Pair]]:
-    for group in study.groups[:_MOST_GROUPS]:
-        run = group.typical
-        for agent, reference in run.drives():
-            drive = agent.scenario.drive.name if agent.scenario.drive else "the first validation episode"
-            name = f"{group.label.split()[0]}: {run.name} on {drive}" if study.compares else drive
-            name += f", {run.place()}" * study.rigs_differ
-            yield name, _Pair.of(run.signature, view, agent, reference)
+    """The worst episodes come first, so that they are the last to lose their tab."""
+    for kind in ("worst", "median"):
+        for group in study.groups[:_MOST_GROUPS]:
+            run = group.typical
+            for episodes in run.episodes:
+                if kind == "worst" or len(episodes) > 2:
+                    shown = episodes[0 if kind == "worst" else len(episodes) // 2]
+                    name = f"{run.name}: " * study.compares + _episode_name(run, shown, kind, len(episodes))
+                    name += f", {run.place()}" * study.rigs_differ
+                    yield name, _Pair.of(run.signature, view, *shown)
 
 
-def _introduction(study: Study, first_drive: str) -> str:
-    if study.compares:
-        return "The best agent of each of the first configurations. Of several seeds, the median one is shown."
+def _episode_name(run: Subject, shown: PairedDrive, kind: str, stored: int) -> str:
+    drive, count = shown.agent.scenario.drive, run.config.validation.episodes
+    if count == 1:
+        return drive.name if drive else "the validation episode"
+    which = f"the {kind} of {stored}" if stored > 1 else f"the first of {count}"
+    return f"{which} validation episodes{f' on {drive.name}' if drive else ''}"
+
+
+def _introduction(study: Study) -> str:
     run = study.groups[0].typical
-    place = f", {run.place()}" * (run.config.stage == "hil")
-    seed = f" It is from {run.name}, the seed with the median result." if len(study.runs) > 1 else ""
-    agent = f"The agent of cycle {run.progress.best_cycle} on {first_drive}{place}."
-    return f"{agent}{seed} Drag in any plot to zoom them all."
+    if study.compares or not run.episodes:
+        text = "The best agent of each of the first configurations. Of several seeds, the median one is shown."
+    else:
+        episodes, place = run.episodes[0], f", {run.place()}" * (run.config.stage == "hil")
+        name = _episode_name(run, episodes[0], "worst", len(episodes))
+        text = f"The agent of cycle {run.progress.best_cycle} on {name}{place}."
+        text += f" It is from {run.name}, the seed with the median result." * (len(study.runs) > 1)
+    if run.episodes and len(run.episodes[0]) > 1:
+        text += f" {_why_worst(run, run.episodes[0][0])}"
+    return f"{text} Drag in any plot to zoom them all."
+
+
+def _why_worst(run: Subject, worst: PairedDrive) -> str:
+    factors = run.signature.reward_factors(run.config.reward)
+    ours = number(episode_return(worst.agent.episode, factors))
+    if not worst.reference:
+        return f"The worst is the one with the lowest return, here {ours}."
+    theirs = number(episode_return(worst.reference.episode, factors))
+    return f"The worst is where its return stands lowest against the reference's, here {ours} against {theirs}."
 
 
 def _in_time(pair: _Pair, lanes: list[Lane], samples: int) -> Figure:
@@ -128,9 +155,8 @@ def _in_time(pair: _Pair, lanes: list[Lane], samples: int) -> Figure:
                 axis |= {"tick0": action.low, "dtick": -(-(action.high - action.low) // _MOST_TICKS)}
             title = Quantity(label=lane.label, unit=lines[-1][1].unit).title
             remark = _travel(lines, discrete=discrete) if lane.actuator else ""
-            panels.append(plots.Panel(title, traces, y=axis, remark=remark))
-    panels[-1] = panels[-1]._replace(x=plots.titled("Time [s]"))
-    return plots.grid(panels, 1, 105, linked=True, hover="x unified")
+            panels.append(plots.Panel(title, traces, plots.SECONDS, axis, remark))
+    return plots.grid(panels, 1, 110, linked=True)
 
 
 def _travel(lines: list[tuple[str, Signal, str]], *, discrete: bool) -> str:

@@ -1,5 +1,6 @@
 """Which runs are seeds of one experiment, and what tells the experiments apart."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -16,7 +17,6 @@ Settings = dict[str, Any]
 _ORIGIN, _RIG = "from", "rig"
 _TELLING_KEYS = ("stage", _RIG, _ORIGIN, "algorithm.name")
 _TASK_KEYS = ("stage", _RIG, "plant.", "reward.", "validation.drive_cycles", "validation.episodes")
-_KEYS_IN_A_LABEL = 3
 
 
 class Group(NamedTuple):
@@ -46,8 +46,13 @@ class Study(NamedTuple):
     groups: Sequence[Group]
     keys: Sequence[str]
     """In which the groups differ."""
-    ranked: bool
-    """Whether all had the same task, so that their returns compare and the best comes first."""
+    task_keys: Sequence[str]
+    """Those of `keys` that change what a return means."""
+
+    @property
+    def ranked(self) -> bool:
+        """Whether all had the same task, so that their returns compare and the best comes first."""
+        return not self.task_keys
 
     @property
     def runs(self) -> list[Subject]:
@@ -56,6 +61,11 @@ class Study(NamedTuple):
     @property
     def compares(self) -> bool:
         return len(self.groups) > 1
+
+    @property
+    def headline_groups(self) -> Sequence[Group]:
+        """Configurations are compared by their validations, because each run has its own number of new scenarios."""
+        return self.groups if self.compares else [self.groups[0].on_new_scenarios() or self.groups[0]]
 
     @property
     def rigs_differ(self) -> bool:
@@ -77,14 +87,14 @@ def study_of(runs: Sequence[Subject]) -> Study:
     ]
     keys = _differing_keys(groups)
     # Without a drive cycle, a validation is as long as a training episode.
-    other_lengths = "episodes.steps" in keys and not groups[0].settings["validation.drive_cycles"]
-    ranked = not other_lengths and not any(key.startswith(_TASK_KEYS) for key in keys)
-    if ranked:
+    lengths = () if groups[0].settings["validation.drive_cycles"] else ("episodes.steps",)
+    task_keys = [key for key in keys if key.startswith((*_TASK_KEYS, *lengths))]
+    if not task_keys:
         groups.sort(key=lambda group: -group.median_return)
     if _RIG in keys:
         groups = [group._replace(settings={_RIG: "none"} | group.settings) for group in groups]
-    labelled = [group._replace(label=_label(number, group, keys)) for number, group in enumerate(groups, 1)]
-    return Study(labelled, keys, ranked)
+    labelled = [group._replace(label=_label(group.runs, runs)) for group in groups]
+    return Study(labelled, list(dict.fromkeys([*task_keys, *keys])), task_keys)
 
 
 def settings_of(run: Subject) -> Settings:
@@ -145,12 +155,15 @@ def _differing_keys(groups: Sequence[Group]) -> list[str]:
     return [key for key in keys if differs(key)]
 
 
-def _label(number: int, group: Group, keys: Sequence[str]) -> str:
-    """A key goes by its last word, unless another key ends in the same."""
-    words = [key.removesuffix(".name").rpartition(".")[2] for key in keys]
-    names = [word if words.count(word) == 1 else key for key, word in zip(keys, words, strict=True)]
-    parts = [f"{name}={setting_text(group.settings.get(key))}" for key, name in zip(keys, names, strict=True)]
-    return f"#{number} {', '.join(parts[:_KEYS_IN_A_LABEL])}{', …' * (len(parts) > _KEYS_IN_A_LABEL)}"
+def _label(seeds: Sequence[Subject], everyone: Sequence[Subject]) -> str:
+    """The run's name. Seeds go by what their names begin with, if no other run's does."""
+    names = [run.name for run in seeds]
+    if len(names) == 1:
+        return names[0]
+    stem = os.path.commonprefix(names)  # noqa: RUF071  # Of names.
+    if stem and sum(run.name.startswith(stem) for run in everyone) == len(names):
+        return f"{stem}*"
+    return f"{names[0]} and {names[1] if len(names) == 2 else f'{len(names) - 1} more'}"
 
 
 def flattened(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,13 +1,14 @@
 """The learning curves."""
 
 from collections.abc import Iterator, Sequence
+from statistics import median
 
 import numpy as np
 
 from xilrl.protocol.record import Floats
 from xilrl.protocol.view import PlantView
 from xilrl.reports import curves, plots
-from xilrl.reports.blocks import Section
+from xilrl.reports.blocks import Section, counted
 from xilrl.reports.curves import Measure
 from xilrl.reports.groups import Study
 from xilrl.reports.subject import Subject, column, finished
@@ -31,27 +32,38 @@ def learning_section(study: Study, view: PlantView, headline: Sequence[str]) -> 
         Measure("Training return", lambda run, leg: _return_by_cycle(run, leg, "train_return", "return_")),
         curves.logged("entropy", "Entropy of the exploration [nat]"),
         *(_validated(name, view) for name in headline[:3]),
+        curves.logged("twin_unexplained", "Variance of the reward terms that the twin misses [%]", 100),
         *map(_term, active[:_MOST_TERMS] if len(active) > 1 else ()),  # A single term is the training return.
     ]
     figures = {}
     tabs = [(title, clock, True) for title, clock in _CLOCKS.items()]
     if any(len(run.legs) > 1 for run in study.runs):
-        tabs.append(("Cycles since the transfer", curves.cycles, False))
+        # First, because a short stage would be a sliver beside its parent, whose reference is another.
+        tabs.insert(0, ("Cycles since the transfer", curves.cycles, False))
     for title, clock, ancestors in tabs:
         if panels := [
             *filter(None, (curves.panel(study, measure, clock, ancestors=ancestors) for measure in measures))
         ]:
-            panels[-3:] = [panel._replace(x=plots.titled(title)) for panel in panels[-3:]]
-            figures[title] = plots.grid(panels, 3, 170, linked=True)
+            panels = [panel._replace(x=plots.titled(title)) for panel in panels]
+            figures[title] = plots.grid(panels, 3, 160, linked=True)
     if not figures:
         return None
     return Section(
         "Learning",
         "A higher return is better. Validation drives the same way each time without exploration, and training "
-        "explores on random episodes, so the two differ in scale.",
+        "explores on random episodes, so the two differ in scale." + "".join(_twin(study)),
         figures,
         notes=[*_notes(study), *_left_out(terms, active)],
     )
+
+
+def _twin(study: Study) -> Iterator[str]:
+    if practised := [run for run in study.runs if run.twin_steps]:
+        yield (
+            " The twin is a model that is fitted anew in every training cycle, at the end to "
+            f"{counted(median(run.twin_steps for run in practised), 'recorded step')}. The agent practises in it "
+            "between the plant's episodes, and no return here comes from it."
+        )
 
 
 def _validated(name: str, view: PlantView) -> Measure:
@@ -106,9 +118,11 @@ def _notes(study: Study) -> Iterator[str]:
         first = f"for the first {curves.MOST_BANDS}, " * (len(study.groups) > curves.MOST_BANDS)
         yield f"A line is the median of the seeds, and {first}a band is their range."
     if len(study.groups) > len(plots.PALETTE):
-        yield f"Those after #{len(plots.PALETTE)} are grey. Point at a line for its name."
+        yield f"All but the first {len(plots.PALETTE)} are grey. Point at a line for its name."
     if study.compares and any(len(run.legs) > 1 for run in study.runs):
         yield "A dotted line is the run that an agent was started from."
+    if any(len({run.place(leg) for leg in run.legs}) > 1 for run in study.runs):
+        yield "Each stage has its own reference, so compare a curve only with the dashed line of its own stage."
     if any(run.info.parent and len(run.legs) == 1 for run in study.runs):
         yield "The curves before the transfer are missing: the run's folder has no copy of them."
     rescalings = [_rescaling(run, leg) for run, leg in _legs(study) if leg.columns]

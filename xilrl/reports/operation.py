@@ -8,6 +8,7 @@ from xilrl.protocol.timing import RigTime
 from xilrl.reports import curves, plots
 from xilrl.reports.blocks import Cell, Section, Table, number, spread
 from xilrl.reports.groups import Group, Study
+from xilrl.reports.incidents import incidents_table
 from xilrl.reports.subject import Subject, column, rig_places
 
 _PURPOSES = {"transfer_s": "Loading weights", "reset_s": "Resets"}
@@ -21,7 +22,8 @@ _FAULTS = {
 
 
 def safety_section(study: Study) -> Section | None:
-    if not any(run.legs[-1].columns for run in study.runs):
+    incidents = incidents_table(study)
+    if not (incidents.rows or any(run.legs[-1].columns for run in study.runs)):
         return None
     counts = {"episodes": "Training episodes"} | _FAULTS
     facts = {title: _total(name) for name, title in counts.items()}
@@ -31,14 +33,14 @@ def safety_section(study: Study) -> Section | None:
     facts["Steps limited in the last cycle [%]"] = _limited_in_last_cycle
     measures = [curves.logged("corrected_share", "Training steps in which a limit acted [%]", 100)]
     measures += [_running_total(name, title) for name, title in _FAULTS.items() if any(map(_total(name), study.runs))]
-    panels = [panel for measure in measures if (panel := curves.panel(study, measure, curves.cycles))]
+    panels = [panel for measure in measures if (panel := curves.panel(study, measure, curves.cycles, ancestors=False))]
     panels = [panel._replace(x=plots.titled("Training cycles"), y={"rangemode": "tozero"}) for panel in panels]
     text = (
         "A limit corrects an action before it reaches the plant. A failure, such as a stall or a safety trip, "
         "ends the episode. An interruption is a fault of link or timing, and not the agent's."
     )
     figures = {"": plots.grid(panels, min(len(panels), 2), 180, linked=True)} if panels else {}
-    return Section("Safety interventions", text, figures, [_table(study, facts)])
+    return Section("Safety interventions", text, figures, [_table(study, facts), incidents])
 
 
 def time_section(study: Study) -> Section:
@@ -55,9 +57,10 @@ def time_section(study: Study) -> Section:
     facts["Until the best agent [h]"] = lambda run: run.rig_hours_to_best
     facts["Missed deadlines"] = lambda run: run.progress.overruns
     bars = [_bar(purpose, index, on_rigs, study.compares) for index, purpose in enumerate(RigTime.model_fields)]
-    panel = plots.Panel("Rig time by purpose", bars, plots.titled("Hours"), {"autorange": "reversed", "ticks": ""})
+    layout = {"barmode": "stack", "uniformtext": {"mode": "hide", "minsize": 11}}
+    axes = plots.titled("Hours"), {"autorange": "reversed", "ticks": "", "type": "category", "fixedrange": True}
+    panel = plots.Panel("Rig time by purpose", bars, *axes, layout=layout)
     figure = plots.grid([panel], 1, 30 + 30 * len(on_rigs), linked=False)
-    figure["layout"] |= {"barmode": "stack", "uniformtext": {"mode": "hide", "minsize": 11}}
     text = (
         f"It was spent {rig_places(study.runs)}. "
         "Rig time includes that of earlier stages. The other figures are this stage's own."
@@ -78,6 +81,7 @@ def _bar(purpose: str, index: int, groups: list[Group], compared: bool) -> plots
         "x": plots.packed(hours),
         "y": [plots.plain(group.label) if compared else " " for group in groups],
         "text": [f"{number(100 * part / total, 2)} %" for part, total in zip(hours, totals, strict=True)],
+        "hovertemplate": "%{x} h",
         "textposition": "inside",
         "insidetextanchor": "middle",
         "marker": {"color": _SHADES[index % len(_SHADES)]},
@@ -92,7 +96,7 @@ def _table(study: Study, facts: dict[str, Callable[[Subject], float | None]]) ->
     }
     columns = {title: cells for title, cells in columns.items() if any(cell.text for cell in cells)}
     if study.compares:
-        columns = {"Configuration": [Cell(group.label) for group in study.groups]} | columns
+        columns = {"Run": [Cell(group.label) for group in study.groups]} | columns
     return Table(list(columns), list(zip(*columns.values(), strict=True)))
 
 
@@ -101,7 +105,7 @@ def _total(name: str) -> Callable[[Subject], float | None]:
 
 
 def _running_total(name: str, title: str) -> curves.Measure:
-    return curves.Measure(f"{title}, so far in each stage", lambda run, leg: np.nancumsum(column(leg, name)))
+    return curves.Measure(f"{title}, so far", lambda run, leg: np.nancumsum(column(leg, name)))
 
 
 def _limited_in_training(run: Subject) -> float | None:

@@ -9,15 +9,18 @@ from xilrl.reports.drive import drive_sections
 from xilrl.reports.groups import Study
 from xilrl.reports.learning import learning_section
 from xilrl.reports.operation import safety_section, time_section
+from xilrl.reports.outcome import headline_names
 from xilrl.reports.provenance import provenance_section
 from xilrl.reports.requirements import requirements_section
 from xilrl.reports.scatter import settings_section, trade_off_section
-from xilrl.reports.summary import headline_names, summarise, validation_section
+from xilrl.reports.summary import summarise, validation_section
+from xilrl.reports.terms import terms_section
 
 
 def write_page(study: Study, view: PlantView, path: Path) -> None:
     headline, first = headline_names(study, view), study.runs[0]
     sections = [
+        terms_section(study),
         validation_section(study, view),
         settings_section(study, view, headline),
         requirements_section(study),

@@ -2,14 +2,14 @@
 
 import base64
 import html
-import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from xilrl.reports.blocks import Figure
+from xilrl.reports.blocks import Figure, LegendEntry, Plot
 
 Trace = dict[str, Any]
 
@@ -20,7 +20,13 @@ PALETTE = (AGENT, "#009e73", "#b5367f", "#7a5cd0", "#56b4e9", "#8a6d1d")
 CROWD = "#c3c9d2"
 """For the groups that the palette has no colour for."""
 
-_GAP_PX = 62
+SECONDS = {"ticksuffix": " s"}
+"""A time axis that needs no title."""
+
+_MOST_IN_HOVER = 6
+"""A label with more lines would be higher than its plot."""
+_MARGIN = {"l": 60, "r": 24, "t": 6, "b": 26}
+_AXIS_TITLE_PX = 20
 _AXIS = {
     "gridcolor": "#e9ecf1",
     "linecolor": "#aab2bf",
@@ -29,6 +35,7 @@ _AXIS = {
     "ticks": "outside",
     "exponentformat": "power",  # Not 5µ or 2k, which read as part of the unit.
     "minexponent": 5,
+    "hoverformat": ".5~g",
 }
 
 
@@ -39,6 +46,7 @@ class Panel(NamedTuple):
     y: Mapping[str, Any] = {}
     """Settings of the two axes."""
     remark: str = ""
+    layout: Mapping[str, Any] = {}
 
 
 def colour_of(group: int) -> str:
@@ -73,45 +81,71 @@ def band(name: str, x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: str) 
     return outline | {"fill": "toself", "fillcolor": colour, "opacity": 0.2, "hoverinfo": "skip", "showlegend": False}
 
 
-def grid(panels: Sequence[Panel], columns: int, panel_px: int, *, linked: bool, hover: str = "closest") -> Figure:
-    """Panels that are `linked` zoom together along x. Traces of one name share one entry in the legend."""
-    rows, data, in_legend = math.ceil(len(panels) / columns), [], set[str]()
-    plot_px = rows * panel_px + (rows - 1) * _GAP_PX
-    layout: dict[str, Any] = {"annotations": []}
-    for index, panel in enumerate(panels):
-        suffix = str(index + 1) if index else ""
-        x, y = f"x{suffix}", f"y{suffix}"
-        layout[f"xaxis{suffix}"] = {**_AXIS, **({"matches": "x"} if linked and index else {}), **panel.x}
-        layout[f"yaxis{suffix}"] = {**_AXIS, "hoverformat": ".5~g", **panel.y}
-        place = {"xref": f"{x} domain", "yref": f"{y} domain", "x": 0, "y": 1, "xanchor": "left", "yanchor": "bottom"}
-        heading = f"<b>{plain(panel.title)}</b>   {plain(panel.remark)}".rstrip()
-        layout["annotations"].append({"text": heading, "showarrow": False, **place})
-        for trace in panel.traces:
-            entry = trace.get("legendgroup", "")
-            listed = trace.get("showlegend", True) and entry not in in_legend
-            in_legend |= {entry} if listed else set()
-            data.append(trace | {"xaxis": x, "yaxis": y, "showlegend": listed})
-    legend_px = 22 * math.ceil(len(in_legend) / (3 if max(map(len, in_legend), default=0) > 24 else 6))
-    return {
-        "data": data,
-        "layout": layout
-        | {
-            "grid": {
-                "rows": rows,
-                "columns": columns,
-                "pattern": "independent",
-                "xgap": 0.16,
-                "ygap": _GAP_PX / (panel_px + _GAP_PX),
-            },
-            "height": plot_px + legend_px + 104,
-            "margin": {"l": 56, "r": 16, "t": legend_px + 54, "b": 50},
-            "legend": {"orientation": "h", "x": 0, "y": 1 + 26 / plot_px, "yanchor": "bottom", "traceorder": "normal"},
-            "showlegend": True,
-            "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
-            "hovermode": hover,
-            "hoverlabel": {"namelength": -1},
-        },
+def grid(panels: Sequence[Panel], columns: int, panel_px: int, *, linked: bool) -> Figure:
+    """Panels that are `linked` share their x axis. Traces of one name share one entry in the legend."""
+    traces = [trace for panel in panels for trace in panel.traces]
+    shared = {"autorangeoptions": {"include": _extent(traces)}} if linked else {}
+    plots = [_plot(panel._replace(x={**shared, **panel.x}), panel_px, linked=linked) for panel in panels]
+    listed = [trace for trace in traces if trace.get("showlegend", True)]
+    legend = {trace["legendgroup"]: _entry(trace) for trace in sorted(listed, key=lambda t: t.get("legendrank", 1000))}
+    return Figure(plots, list(legend.values()), columns, linked)
+
+
+def _plot(panel: Panel, panel_px: int, *, linked: bool) -> Plot:
+    across, up = (axis.get("title", {}).get("text", "") for axis in (panel.x, panel.y))
+    hovered = [trace for trace in panel.traces if trace.get("hoverinfo") != "skip"]
+    unified = linked and len(hovered) <= _MOST_IN_HOVER and all("lines" in trace["mode"] for trace in hovered)
+    x, y = _reading("x", across), _reading("y", up or plain(panel.title))
+    data = [
+        {"hovertemplate": y if unified else "%{text}<br>" * ("text" in trace) + f"{x}<br>{y}"} | trace
+        if trace.get("hoverinfo") != "skip"
+        else trace
+        for trace in panel.traces
+    ]
+    moment = f"{across} %{{x:.6~g}}{panel.x.get('ticksuffix', '')}".strip()
+    margin = _MARGIN | {"b": _MARGIN["b"] + _AXIS_TITLE_PX * bool(across)}
+    layout = {
+        "xaxis": {**_AXIS, "unifiedhovertitle": {"text": moment}, "spikethickness": 1, **panel.x},
+        "yaxis": {**_AXIS, **panel.y},
+        "height": panel_px + margin["t"] + margin["b"],
+        "margin": margin,
+        "showlegend": False,
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
+        "hovermode": "x unified" if unified else "closest",
+        "hoverlabel": {"namelength": -1},
     }
+    return Plot(panel.title, panel.remark, {"data": data, "layout": {**layout, **panel.layout}})
+
+
+def _reading(axis: str, title: str) -> str:
+    """A value under the pointer, with the unit that ends the axis's title. Plotly would fill in a user's `%{`."""
+    unit = re.search(r" \[(.*)\]$", title)
+    return f"%{{{axis}}}" + (f" {unit[1].replace('%{', '%&#123;')}" if unit else "")
+
+
+def _extent(traces: Sequence[Trace]) -> list[float]:
+    """Along x."""
+    ends = [
+        _unpacked(trace["x"]) if "x" in trace else [trace["x0"] + trace["dx"] * (len(_unpacked(trace["y"])) - 1), 0]
+        for trace in traces
+    ]
+    x = np.concatenate([[], *ends])
+    return [float(x.min()), float(x.max())] if len(x) else []
+
+
+def _unpacked(values: Mapping[str, str]) -> NDArray[np.float32]:
+    return np.frombuffer(base64.b64decode(values["bdata"]), "<f4")
+
+
+def _entry(trace: Trace) -> LegendEntry:
+    if "line" in trace:
+        style = trace["line"]
+        symbol = {"solid": "solid", "dot": "dotted"}.get(style.get("dash", "solid"), "dashed")
+    else:
+        style = trace["marker"]
+        symbol = style.get("symbol", "square" if trace["type"] == "bar" else "circle")
+    colour = style["colorscale"][-1][1] if "colorscale" in style else style["color"]
+    return LegendEntry(html.unescape(trace["name"]), trace["legendgroup"], colour, symbol)
 
 
 def _scatter(name: str, x: ArrayLike, y: ArrayLike) -> Trace:

@@ -10,24 +10,21 @@ from xilrl.reports.subject import Subject
 
 def provenance_section(study: Study) -> Section:
     headings = ["Run", "Id", "Seed", "Started from", "State", "Best cycle", "Policy hash"]
-    rows = [
-        [Cell(str(place), value=place)] * study.compares + _identity(run)
-        for place, group in enumerate(study.groups, 1)
-        for run in group.runs
-    ]
+    rows = [_identity(run) for run in study.runs]
     first = study.groups[0].settings
     shared = [key for key in first if all(group.settings.get(key) == first[key] for group in study.groups)]
     own = [key for key in dict.fromkeys(key for group in study.groups for key in group.settings) if key not in shared]
-    settings = [_settings(table, first, keys) for table, keys in groupby(shared, lambda key: key.partition(".")[0])]
-    for place, group in enumerate(study.groups if study.compares else (), 1):
-        settings.append(_settings(f"#{place}", group.settings, (key for key in own if key in group.settings)))
-    tables = [Table(["#"] * study.compares + headings, rows), Table(["", "Settings"], settings)]
+    by_table = groupby(shared, lambda key: key.partition(".")[0])
+    settings = [[Cell(table), _settings(first, keys, table)] for table, keys in by_table]
+    for group in study.groups if study.compares else ():
+        settings.append([Cell(group.label), _settings(group.settings, (key for key in own if key in group.settings))])
+    tables = [Table(headings, rows), Table(["", "Settings"], settings)]
     return Section("Runs and settings", "The policy hash names the best agent's weights.", tables=tables)
 
 
-def _settings(heading: str, settings: Settings, keys: Iterable[str]) -> list[Cell]:
-    pairs = (f"{key.removeprefix(f'{heading}.')}={setting_text(settings[key], exact=True)}" for key in keys)
-    return [Cell(heading), Cell(", ".join(pair.removeprefix(f"{heading}=") for pair in pairs))]
+def _settings(settings: Settings, keys: Iterable[str], table: str = "") -> Cell:
+    pairs = (f"{key.removeprefix(f'{table}.')}={setting_text(settings[key], exact=True)}" for key in keys)
+    return Cell(", ".join(pair.removeprefix(f"{table}=") for pair in pairs))
 
 
 def _identity(run: Subject) -> list[Cell]:

@@ -20,6 +20,10 @@ def missed(run: Subject) -> list[Requirement]:
     return [one for one in run.config.requirements if not all(one in part and part[one].met for part in (best, new))]
 
 
+def result_text(met: int, seeds: int) -> str:
+    return f"met in {met} of {seeds} seeds" if seeds > 1 else "met" if met else "missed"
+
+
 def requirements_table(group: Group) -> Table:
     runs, rows = group.runs, []
     parts = {"Validation": [_compliance(run.progress.best) for run in runs]}
@@ -27,9 +31,10 @@ def requirements_table(group: Group) -> Table:
         parts["New scenarios"] = unseen
     for one in runs[0].config.requirements if any(run.agent for run in runs) else ():
         met = sum(one not in missed(run) for run in runs)
-        result = f"met in {met} of {len(runs)} seeds" if len(runs) > 1 else "met" if met else "missed"
         reached = [_reached(one, seeds) for seeds in parts.values()]
-        rows.append([Cell(str(one)), *reached, Cell(result, tone="good" if met == len(runs) else "bad")])
+        rows.append(
+            [Cell(str(one)), *reached, Cell(result_text(met, len(runs)), tone="good" if met == len(runs) else "bad")]
+        )
     return Table(["Requirement", *parts, ""], rows)
 
 
@@ -40,7 +45,7 @@ def requirements_section(study: Study) -> Section | None:
     if not (panels := [*filter(None, (curves.panel(study, one, curves.cycles, ancestors=False) for one in measures))]):
         return None
     columns = 2 if len(panels) in (1, 2, 4) else 3
-    panels[-columns:] = [panel._replace(x=plots.titled("Training cycles")) for panel in panels[-columns:]]
+    panels = [panel._replace(x=plots.titled("Training cycles")) for panel in panels]
     text = (
         "Each figure as its requirement states it, in that part of each validation which left the least room, "
         "and the weights that training gave the required reward terms."

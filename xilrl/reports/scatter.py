@@ -1,6 +1,5 @@
 """Results as points: one quantity against its rival, and the result against each setting."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,11 +8,12 @@ import numpy as np
 from xilrl.protocol.view import PlantView
 from xilrl.reports import plots
 from xilrl.reports.blocks import Section
+from xilrl.reports.curves import level_style
 from xilrl.reports.groups import Study, setting_text
 from xilrl.reports.subject import RETURN, Subject, column, finished
 from xilrl.runs.score import Score
 
-_MOST_KEYS = 6
+_MOST_KEYS, _LONGEST_TICK = 6, 14
 _OUTLINE = {"color": "#ffffff", "width": 1}
 _BY_CYCLE = {
     "colorscale": [[0, "#d5e5f7"], [1, plots.AGENT]],
@@ -28,22 +28,21 @@ def trade_off_section(study: Study, view: PlantView) -> Section | None:
     references = sorted({point for run in study.runs for point in _points(run, [run.reference], names)})
     traces = [*(_path(study.runs[0], names) if len(study.runs) == 1 else _bests(study, names))]
     text = "Each dot is a validation." if len(study.runs) == 1 else "Each dot is the best agent of one run."
-    for name, points in _references(study, names).items():
-        traces.append(_marked(name, sorted(points), plots.REFERENCE, symbol="diamond", size=14))
+    traces += _references(study, names)
     if study.rigs_differ:
         text += " The rigs differ, so compare each only with the reference on its own rig."
     panel = plots.Panel("", traces, plots.titled(across.title), plots.titled(up.title))
-    figure = plots.grid([panel], 1, 380, linked=False)
     if len(references) == 1 and not study.rigs_differ and across.better and up.better:
         corner = f"{'Below' if up.sign < 0 else 'Above'} and {'left' if across.sign < 0 else 'right'}"
         text += f" {corner} of the reference, both quantities are better."
         dotted = {"type": "line", "line": {"color": plots.REFERENCE, "width": 1, "dash": "dot"}, "layer": "below"}
         x, y = references[0]
-        figure["layout"]["shapes"] = [
+        shapes = [
             dotted | {"x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "y domain"},
             dotted | {"y0": y, "y1": y, "x0": 0, "x1": 1, "xref": "x domain"},
         ]
-    return Section("Trade-off", text, {"": figure})
+        panel = panel._replace(layout={"shapes": shapes})
+    return Section("Trade-off", text, {"": plots.grid([panel], 1, 380, linked=False)})
 
 
 def settings_section(study: Study, view: PlantView, headline: Sequence[str]) -> Section | None:
@@ -63,12 +62,11 @@ def _points(run: Subject, scores: Sequence[Score | None], names: tuple[str, str]
     return [(values[names[0]], values[names[1]]) for values in figures if values.keys() >= set(names)]
 
 
-def _references(study: Study, names: tuple[str, str]) -> dict[str, set[tuple[float, float]]]:
-    points = defaultdict(set)
-    for run in study.runs:
-        for point in _points(run, [run.reference], names):
-            points[f"Reference, {run.place()}" if study.rigs_differ else "Reference"].add(point)
-    return points
+def _references(study: Study, names: tuple[str, str]) -> Iterator[plots.Trace]:
+    for number, group in enumerate(study.groups):
+        if points := sorted({point for run in group.runs for point in _points(run, [run.reference], names)}):
+            name, colour = level_style(study, number, "Reference")
+            yield _in_legend(_marked(name, points, colour, symbol="diamond", size=14), number) | {"legendrank": 100}
 
 
 def _marked(name: str, points: Sequence[tuple[float, float]], colour: str, **style: Any) -> plots.Trace:
@@ -109,7 +107,11 @@ def _against(study: Study, key: str, name: str, title: str) -> plots.Panel:
     )
     if numeric and min(values) > 0 and max(values) >= 10 * min(values):
         axis = {"type": "log", "dtick": "D2", "minorloglabels": "complete", "exponentformat": "none"}
-    return plots.Panel(key, traces, axis, plots.titled(title))
+    if not numeric:  # Plotly would turn long labels upright, and leave no room for the plot.
+        texts = list(dict.fromkeys(map(setting_text, values)))
+        short = [text if len(text) <= _LONGEST_TICK else f"{text[: _LONGEST_TICK - 1]}…" for text in texts]
+        axis |= {"tickvals": [*map(plots.plain, texts)], "ticktext": [*map(plots.plain, short)]}
+    return plots.Panel(title, traces, axis, remark=f"against {key}")
 
 
 def _in_legend(trace: plots.Trace, number: int) -> plots.Trace:

@@ -14,8 +14,9 @@ from xilrl.protocol.record import Floats
 from xilrl.protocol.signals import RewardTerm
 from xilrl.protocol.timing import RigIdentity, RigTime
 from xilrl.protocol.view import Quantity, term_signal
+from xilrl.reports.pairing import PairedDrive, worst_first
 from xilrl.runs.checkpoint import Checkpoint, Progress
-from xilrl.runs.drives import Driven, DriveStore
+from xilrl.runs.drives import DriveStore
 from xilrl.runs.folder import Run
 from xilrl.runs.history import History
 from xilrl.runs.lineage import Leg, ancestors
@@ -131,14 +132,23 @@ class Subject:
                 return sums * total_of(term, self.signature.sample_time_s)[0]
         return column(leg, f"validation_{name}")
 
-    def drives(self) -> list[tuple[Driven, Driven | None]]:
-        """The best agent's validation drives, each with the reference controller's."""
+    @property
+    def twin_steps(self) -> int:
+        """That the twin of this stage was last fitted to. 0 without one."""
+        return int(next(filter(None, reversed(self.legs[-1].columns.get("twin_steps", []))), 0))
+
+    @cached_property
+    def episodes(self) -> list[list[PairedDrive]]:
+        """The best agent's validation episodes on each drive cycle, the worst first."""
         if self.progress.best_cycle is None:
             return []
-        store = DriveStore(self.run.drive_folder)
-        agent, reference = store.read(self.progress.best_cycle), store.read(None)
-        paired = len(reference) == len(agent) and not self.comparison.rigs_differ
-        return list(zip(agent, reference if paired else [None] * len(agent), strict=True))
+        store, factors = DriveStore(self.run.drive_folder), self.signature.reward_factors(self.config.reward)
+        reference = () if self.comparison.rigs_differ else store.read(None)
+        return worst_first(store.read(self.progress.best_cycle), reference, factors)
+
+    def drives(self) -> list[PairedDrive]:
+        """The worst episode on each drive cycle."""
+        return [episodes[0] for episodes in self.episodes]
 
 
 def total_of(term: RewardTerm, sample_time_s: float) -> tuple[float, Quantity]:

@@ -19,7 +19,7 @@ class Driven(Record):
 
 
 class StoredDrives(Archived):
-    """One controller on each drive cycle of the validation, from the first of its starts."""
+    """One controller on each drive cycle of the validation, from each start or from only the first."""
 
     FORMAT: ClassVar[str] = "xilrl drives"
     VERSION: ClassVar[int] = 1

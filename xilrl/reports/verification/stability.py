@@ -106,6 +106,5 @@ def _actions(signature: Signature, episodes: Mapping[str, tuple[str, Episode]]) 
             time_s = np.arange(len(values)) * signature.sample_time_s
             trace = plots.line(who.capitalize(), time_s, values, _COLOURS[who], width=1.1, shape="hv")
             axis = plots.titled(f"{action.name} [{action.unit}]" if action.unit else action.name)
-            panels.append(plots.Panel(title * (action is actions[0]), [trace], y=axis))
-    panels[-len(actions) :] = [panel._replace(x=plots.titled("Time [s]")) for panel in panels[-len(actions) :]]
+            panels.append(plots.Panel(title, [trace], plots.SECONDS, axis))
     return plots.grid(panels, len(actions), 130, linked=True)
