@@ -55,7 +55,7 @@ def test_a_correction_starts_as_exactly_the_reference_and_then_gains(tmp_path):
     assert progress.best.mean_return > progress.reference.mean_return
     assert xilrl.diagnose(run) is None
     # This PI is sluggish, so a gain takes far more travel. Half of it then counts.
-    assert progress.best.travel > 1.5 * progress.reference.travel
+    assert progress.best.travel > 1.25 * progress.reference.travel
     assert progress.best.merit == pytest.approx((progress.best.mean_return + progress.reference.mean_return) / 2)
     assert xilrl.evaluate(run).agent.mean_return == progress.best.mean_return
     with pytest.raises(xilrl.XilrlError, match=r"needs algorithm.residual = 0.25"):

@@ -5,11 +5,14 @@ import random
 import numpy as np
 import pytest
 
-from tests.autotune.loops import Bare, Lag, Relay
+from tests.autotune.loops import Bare, Lag, Relay, Selector
 from xilrl import Derivation, Observation, XilrlError
 from xilrl.autotune.errors import ControlError, Steps, find_errors
+from xilrl.autotune.experiments import Experimenter
+from xilrl.autotune.probing import probe
 from xilrl.config.schema import Config, Ppo
 from xilrl.launch.autotuning import announce_findings, autotuned, inherited
+from xilrl.launch.evaluator import drive
 from xilrl.launch.spec import RunSpec
 from xilrl.learning.shaping import travel_price
 from xilrl.plants.gym import GymPlant
@@ -69,12 +72,29 @@ def test_what_a_plant_declares_is_not_added_again():
     assert rules(spec, "change")["e_change"].of == ("e",)
 
 
+def noise_borne(plant):
+    schedule = RunSpec.of_plant(Config(), plant).schedule
+    experimenter = Experimenter(plant, lambda number: schedule.training_job(None, 0, number, 120), 12, drive)
+    return probe(experimenter, plant.signature, plant.signature.reward_factors({})).reference.noise
+
+
+def test_training_gets_the_dead_time_that_the_reference_survives():
+    def longest_s(plant):
+        (ranges,) = tuned(plant).config.algorithm.perturb.values()
+        return ranges["dead_time_s"][-1]
+
+    assert 0 < longest_s(Lag(gain=10.0)) < longest_s(Lag()) / 2
+    assert tuned(Selector()).config.algorithm.perturb == {}
+
+
 def test_horizon_and_noise_follow_the_plant():
     quick, slow = (tuned(plant).config.algorithm for plant in (Lag(lag_steps=1.5), Lag(dead_steps=10, lag_steps=12)))
     assert 1 / (1 - quick.gamma) < 15 < 1 / (1 - slow.gamma)
     assert quick.noise_smoothing == 0
     assert slow.noise_smoothing > 0.5
-    assert tuned(Lag(gain=8.0)).config.algorithm.initial_std < tuned(Lag()).config.algorithm.initial_std / 3
+    sluggish = tuned(Lag()).config.algorithm
+    assert 50 * sluggish.initial_std == pytest.approx(4 * sluggish.travel_target / sluggish.travel_room, rel=0.01)
+    assert noise_borne(Lag(gain=8.0)) < noise_borne(Lag()) / 3
     assert tuned(Relay()).config.algorithm.initial_std == 0.5
 
 
@@ -105,7 +125,7 @@ def test_a_plant_that_ignores_its_seed_is_named_and_still_gets_its_integral(capl
     spec = tuned(Careless())
     assert "scenario.seed" in caplog.text
     assert [rule.of for rule in rules(spec, "difference").values()] in ([("wanted", "level")], [("level", "wanted")])
-    assert spec.config.algorithm.initial_std == 0.05
+    assert noise_borne(Careless()) == 0.05
 
 
 def test_a_plant_that_draws_from_the_global_generators_repeats_and_leaves_them_as_they_were(caplog):

@@ -18,7 +18,6 @@ MISSED = 3
 
 
 def show_verdict(run: Path, status: Status) -> None:
-    from xilrl.learning.shaping import travel_price
     from xilrl.runs.folder import Run
     from xilrl.runs.trade_off import trade_off, weights_at
 
@@ -49,12 +48,6 @@ def show_verdict(run: Path, status: Status) -> None:
             table.add_row(str(point.cycle), *cells)
         console.print("The trade-off that training found, with each figure as its requirement states it:", table)
     console.print(printable(_advice(progress)), soft_wrap=True)
-    if best.misses and travel_price(Run(run).config(), Run(run).info().signature):
-        console.print(
-            "Training has also held the actuators' travel near the reference's, which may stand in the way. To allow "
-            'more, require it, as in "travel <= 3 * reference", or set algorithm.travel_price = 0.',
-            soft_wrap=True,
-        )
 
 
 def _advice(progress: Progress) -> str:

@@ -36,14 +36,15 @@ def autotuned(spec: RunSpec, model: Plant | None) -> Tuned:
     from xilrl.autotune.memory import with_memory  # Only now, so that a mistake is reported without waiting for numba.
     from xilrl.autotune.probing import probe
     from xilrl.autotune.robustness import perturbations
-    from xilrl.autotune.settings import tuned, with_defaults
+    from xilrl.autotune.settings import budget_steps, tuned, with_defaults
     from xilrl.learning.ranges import with_measured_ranges
 
     config, signature = spec.config, spec.signature.of_plant.priced_by(spec.config.reward)
     experimenter = _experimenter(spec, model, signature, _PROBE_STEPS, _PROBE_SHARE, seed=0)
     findings = probe(experimenter, signature, factors := signature.reward_factors(config.reward))
     if findings.reference and "perturb" not in config.algorithm.model_fields_set:
-        ranges = perturbations(experimenter, signature, factors, switches=findings.reference.switches)
+        budget = budget_steps(config, signature.sample_time_s)
+        ranges = perturbations(experimenter, signature, factors, budget, switches=findings.reference.switches)
         config = config.replace(algorithm=with_defaults(config.algorithm, {"perturb": ranges}))
     memory = with_memory(signature, findings)
     signature = with_measured_ranges(memory.signature, [trial.episode for trial in findings.trials])
