@@ -83,7 +83,11 @@ def test_training_gets_the_dead_time_that_the_reference_survives():
         (ranges,) = tuned(plant).config.algorithm.perturb.values()
         return ranges["dead_time_s"][-1]
 
-    assert 0 < longest_s(Lag(gain=10.0)) < longest_s(Lag()) / 2
+    class Lively(Lag):
+        def reference(self):
+            return [50 + 3 * (self.wanted - self.measured)]
+
+    assert 0 < longest_s(Lively()) < longest_s(Lag()) / 2
     assert tuned(Selector()).config.algorithm.perturb == {}
 
 

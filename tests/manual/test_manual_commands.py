@@ -60,6 +60,8 @@ def small_settings(command, config):
         return {"pretrain.steps": 600, "pretrain.updates": 20, "pretrain.corrections": 1}
     settings = {"stop.cycles": 1, "algorithm.steps_per_cycle": 200, "episodes.steps": 100, "validation.episodes": 1}
     settings |= {"twin.fit_updates": 20, "twin.rounds": 2, "validation.varied": 1}
+    if config == "egr.toml":  # The rig takes only an agent that sets no trouble code.
+        settings |= {"stop.cycles": 6, "algorithm.steps_per_cycle": 12000, "validation.unseen": 1}
     return settings | ({"episodes.drive_cycles": ["us06"]} if config == "egr-hil" else {})
 
 

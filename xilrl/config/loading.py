@@ -100,6 +100,8 @@ def _refuse_stray_requirements(tree: Mapping[str, Any], source: object, within: 
 
 def _pin(tree: dict[str, Any], overrides: Overrides, gap_is_given: bool) -> None:
     """What the command line says of the plant holds in every episode, so the file's range for it goes."""
+    if "vary" not in tree:
+        return
     _assign_all(stated := dict[str, Any](), overrides)
     plant = _table(stated, ["plant"])
     for values in ({"plant": plant.get("parameters")}, tree["plant"]["gap"] if gap_is_given else plant.get("gap")):

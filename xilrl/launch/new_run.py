@@ -45,7 +45,7 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
     """
     origin, parent = find_checkpoint(source) if source else (None, None)
     if origin:
-        config = inherited(config, origin.config())
+        config = inherited(_with_ranges_of(parents := origin.config(), config), parents)
     with resolved(config, parent) as (spec, model):
         _check_actions(spec.config, spec.signature)
         _check_twin(spec.config, spec.signature)
@@ -72,6 +72,13 @@ def prepare(config: Config, overrides: Overrides, launch: Launch, source: str | 
 
 def new_run_id() -> str:
     return uuid.uuid4().hex[:12]
+
+
+def _with_ranges_of(parent: Config, config: Config) -> Config:
+    """A rig is never varied, but its agent is verified on the model, and for all that its parent was."""
+    if config.stage != "hil" or config.plant.name != parent.plant.name or "vary" in config.model_fields_set:
+        return config
+    return config.replace(vary=parent.vary)
 
 
 def _check_actions(config: Config, signature: Signature) -> None:
