@@ -69,6 +69,8 @@ def repriced(
         wanted = _GAIN * (excess + _LOOK_AHEAD * trend)
         stride = math.copysign(_next_stride(price.stride, wanted), wanted)
         change = min(wanted, stride, key=abs) + _BALANCE * max(excess, 0.0)
+        if trend < 0 and price.value * sizes[column] > whole:  # It falls as fast as the learner can make it.
+            change = min(change, 0.0)
         weight = (stated + price.value) * math.exp(change)
         if change > 0 and not price.value and sizes[column]:
             weight = max(weight, change * _FIRST_SHARE * whole / sizes[column])
