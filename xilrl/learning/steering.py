@@ -11,7 +11,7 @@ from xilrl.protocol.episode import Episode
 from xilrl.protocol.record import Floats, Record
 from xilrl.protocol.signature import Signature
 
-_MARGINS = 1.5  # Training aims further inside than a checkpoint has to be, so that most checkpoints are.
+_MARGINS, _ROOM = 1.5, 0.025  # Training aims further inside than a checkpoint has to be, so that most checkpoints are.
 _GAIN, _BALANCE = 5.0, 0.3  # From an excess to the change in a weight's logarithm. The stride limits only the first.
 _SHORTEST, _LONGEST = 0.02, 0.55
 _LOOK_AHEAD = 6  # Updates. A policy follows its weights with a lag, so without this they wind up (Stooke et al., 2020).
@@ -64,13 +64,11 @@ def repriced(
         if column is None or one.value is None or one.limit is None:
             continue
         stated, price = max(-one.requirement.sign * factors[column], 0.0), prices.get(text, Price())
-        excess = one.excess(_MARGINS)
+        excess = one.excess(_MARGINS) + _ROOM * bool(one.limit)
         trend = excess - price.excess if one.limit and price.excess is not None else 0.0
         wanted = _GAIN * (excess + _LOOK_AHEAD * trend)
         stride = math.copysign(_next_stride(price.stride, wanted), wanted)
         change = min(wanted, stride, key=abs) + _BALANCE * max(excess, 0.0)
-        if trend < 0 and price.value * sizes[column] > whole:  # It falls as fast as the learner can make it.
-            change = min(change, 0.0)
         weight = (stated + price.value) * math.exp(change)
         if change > 0 and not price.value and sizes[column]:
             weight = max(weight, change * _FIRST_SHARE * whole / sizes[column])

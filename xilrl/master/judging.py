@@ -18,6 +18,7 @@ from xilrl.runs.score import Comparison, Score
 
 log = logging.getLogger(__name__)
 
+_EASED_TRAVEL = 0.5
 _MOST_UNSEEN, _UNSEEN_SHARE = 100, 0.1
 
 
@@ -55,7 +56,13 @@ class Judge:
                     "`readback`, or require a number"
                 )
 
-    def travel_ratio(self, score: Score, reference: Score | None) -> float | None:
+    def travel_to_steer_by(self, score: Score, reference: Score | None) -> float | None:
+        """A requirement is the user's, and the aim for the travel only ours. So that gives way."""
+        ratio = self._travel_ratio(score, reference)
+        pressed = any(one.excess(margins=1) > 0 for one in score.tightest if one.requirement.figure in score.factors)
+        return min(ratio, _EASED_TRAVEL) if ratio and pressed else ratio
+
+    def _travel_ratio(self, score: Score, reference: Score | None) -> float | None:
         """To what the reference's travel allows, where training watches over it."""
         settings = self._config.algorithm
         if not isinstance(settings, Ppo) or score.problem or reference is None or reference.problem:
@@ -86,7 +93,7 @@ class Judge:
 
     def _handicap(self, score: Score, reference: Score | None) -> float:
         """No agent can beat a sluggish reference without moving more, so half of a gain always counts."""
-        if not (reference and score.travel and (ratio := self.travel_ratio(score, reference))):
+        if not (reference and score.travel and (ratio := self._travel_ratio(score, reference))):
             return 0.0
         cost = travel_price(self._config, self._signature) * score.travel * (1 - TRAVEL_TOLERANCE / ratio)
         return max(min(cost, (score.mean_return - reference.mean_return) / 2), 0.0)

@@ -31,8 +31,6 @@ from xilrl.runs.metrics import Cells, training_cells
 from xilrl.runs.score import Score
 from xilrl.runs.status import Status
 
-_EASED_TRAVEL = 0.5
-
 
 class Trainer:
     _learner: Learner
@@ -188,12 +186,8 @@ class Trainer:
         score, jobs, episodes = self._judge.validate(policy, cycle if policy else 0, reference)
         self._count(episodes, steps=0)
         score = score.announced(cycle).replace(rig=score.rig or self._fleet.pins.rig)
-        if policy and (ratio := self._judge.travel_ratio(score, reference)):
-            # A requirement is the user's, and the aim for the travel only ours. So that gives way.
-            pressed = any(
-                one.excess(margins=1) > 0 for one in score.tightest if one.requirement.figure in score.factors
-            )
-            self._learner.travelled(min(ratio, _EASED_TRAVEL) if pressed else ratio)
+        if policy and (ratio := self._judge.travel_to_steer_by(score, reference)):
+            self._learner.travelled(ratio)
         if policy is None or score.beats(self._progress.best):
             self._drives.keep(cycle if policy else None, jobs, episodes)
         return score
