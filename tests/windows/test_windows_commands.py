@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from importlib.metadata import version
 from textwrap import dedent
 from xml.etree import ElementTree
 
@@ -117,8 +118,10 @@ def test_the_task_of_a_service_keeps_a_log_in_any_alphabet(windows, tmp_path):
 
 def test_the_c_export_is_the_same_as_on_linux_and_passes_its_self_test(windows, tmp_path):
     run = shutil.copytree(ROOT / "tests/runs/stored/v1-ppo", tmp_path / "run")
+    (installed := tmp_path / "xilrl-0.dist-info").mkdir()  # An export names the version, which a checkout lacks.
+    (installed / "METADATA").write_text(f"Name: xilrl\nVersion: {version('xilrl')}\n")
     ours, theirs = tmp_path / "linux", tmp_path / "Steuergerät"
-    windows.run(windows.python, "-m", "xilrl", "export", run, "--format", "c", "--out", theirs)
+    windows.run(windows.python, "-m", "xilrl", "export", run, "--format", "c", "--out", theirs, cwd=tmp_path)
     for path in xilrl.export(run, "c", ours):
         assert (theirs / path.name).read_bytes() == path.read_bytes(), path.name
     subprocess.run([wine.COMPILER, "-std=c99", *theirs.glob("*.c"), "-o", tmp_path / "test.exe"], check=True)
