@@ -29,7 +29,6 @@ SETS = [
     ("dc_motor", ["overcurrent <= 0"]),
     ("egr", PAPER),
     ("mass_damper", ["coil_heat <= 0.3 * reference", "error <= 0.8 * reference"]),  # Meant to be infeasible
-    ("egr", ["nox <= 0.95 * reference", "soot <= 0.95 * reference"]),
 ]
 
 
