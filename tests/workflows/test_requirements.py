@@ -5,10 +5,14 @@ import pytest
 
 import xilrl
 from tests.samples import SLIDER, XILRL, assert_same_checkpoint, column, slider_config
+from tests.slider import SIGNATURE
 from xilrl import XilrlError
 from xilrl.cli.requirements import show_verdict
+from xilrl.config.schema import Config, Ppo
+from xilrl.master.judging import Judge
 from xilrl.runs.episodes import EpisodeStore, StoredEpisode
 from xilrl.runs.folder import Run
+from xilrl.runs.score import Score
 
 THRIFTY = {"plant.name": f"{SLIDER}WithCost", "stop.cycles": 40, "validation.every": 1, "validation.episodes": 8}
 ALGORITHMS = {
@@ -87,12 +91,16 @@ def test_a_mistake_is_refused_before_anything_is_written(tmp_path, tables, compl
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(
-    ("bound", "words"), [(9, "rests on 4 validation episodes"), (0, "travel near the reference's, which may stand")]
-)
-def test_a_verdict_says_what_it_rests_on_and_what_may_be_in_the_way(tmp_path, capsys, bound, words):
-    priced = {"algorithm.paired": True, "algorithm.travel_target": 1.0, "algorithm.travel_price": 1.0}
-    config = slider_config(tmp_path, require=[f"distance <= {bound}"], stop={"cycles": 1})
-    status = xilrl.train(config, tmp_path / "run", overrides=priced | {"validation.unseen": 0}, minions=1)
+def test_a_verdict_says_what_it_rests_on(tmp_path, capsys):
+    config = slider_config(tmp_path, require=["distance <= 9"], stop={"cycles": 1})
+    status = xilrl.train(config, tmp_path / "run", overrides={"validation.unseen": 0}, minions=1)
     show_verdict(tmp_path / "run", status)
-    assert words in capsys.readouterr().out
+    assert "rests on 4 validation episodes" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("distance", "steered_by"), [(0.5, 2.0), (1.5, 0.5)])
+def test_the_aim_for_the_travel_gives_way_to_a_missed_requirement(distance, steered_by):
+    config = Config(require=["distance <= 1"], algorithm=Ppo(travel_target=1.0, travel_price=1.0, travel_room=1.0))
+    reference = Score(mean_return=-1, metrics={}, factors={"distance": -1}, travel=10)
+    agent = reference.replace(travel=20, samples={"distance": [distance]}).judged(config.requirements, reference)
+    assert Judge(config, SIGNATURE, None, None).travel_to_steer_by(agent, reference) == steered_by
