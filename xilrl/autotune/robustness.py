@@ -22,12 +22,11 @@ def perturbations(
         return {}
     loop = Loop(experimenter.plant, experimenter.jobs, experimenter.drive, None, signature, factors)
     applied = [episode.applied for episode in loop.nominal if episode]
-    # A reference that holds its actions still closes no loop, and so survives any dead time.
-    closed = any(np.ptp(actions, axis=0).any() for actions in applied)
-    delay_steps = _SWITCHING_DELAY_STEPS if switches or not closed else loop.delay_margin().survived
-    experimenter.steps += loop.steps
-    if not closed:
+    if not any(np.ptp(actions, axis=0).any() for actions in applied):  # It closes no loop, and survives any dead time.
+        experimenter.steps += loop.steps
         return {}
+    delay_steps = _SWITCHING_DELAY_STEPS if switches else loop.delay_margin().survived
+    experimenter.steps += loop.steps
     delay_s = float(f"{delay_steps * signature.sample_time_s:.3g}")
     ranges: dict[str, Any] = {}
     usuals = (np.mean if switches else np.median)(np.concatenate(applied), axis=0)

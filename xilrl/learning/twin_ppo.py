@@ -67,7 +67,8 @@ class TwinPpoLearner(PpoLearner):
             statistics = self.update(practice, rng, decay, actor_learns=actor_learns)
             if (rounds - number) % between == 0 and (aims.anchors or 2 * number > rounds):
                 candidates.append(scored(rehearsal := twin.rehearsal(self.policy(), 2 * steps)))
-                self.steer(aims.compliance(rehearsal), term_sizes([*practice.episodes, *rehearsal]))
+                if aims.anchors:
+                    self.steer(aims.compliance(rehearsal), term_sizes([*practice.episodes, *rehearsal]))
         self.restore(min(candidates, key=lambda candidate: candidate[:2]).state)
         return statistics | {"twin_steps": twin.steps, "twin_unexplained": twin.unexplained}
 

@@ -88,8 +88,10 @@ class Schedule(NamedTuple):
         if self.traffic:
             steps = min(steps, max(drive.steps(self.sample_time_s) for drive in self.training_drives))
             drive = self.traffic.drive(steps * self.sample_time_s, np.random.default_rng([seed, 8]))
-        variation = drawn(self.vary, np.random.default_rng([seed, 7]))
-        return self._job(policy, place, Scenario(seed=seed, drive=drive, variation=variation), steps)
+        return self._job(policy, place, Scenario(seed=seed, drive=drive, variation=self.variation(seed)), steps)
+
+    def variation(self, seed: int) -> dict[str, Any]:
+        return drawn(self.vary, np.random.default_rng([seed, 7]))
 
     def plant_s(self, steps: int, validations: int, reset_s: float) -> float:
         """The plant's time for a cycle of `steps` and for `validations`, if no episode ends early."""

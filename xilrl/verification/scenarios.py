@@ -27,7 +27,7 @@ class Conditions(Record):
 
     @classmethod
     def drawn(cls, schedule: Schedule, seed: int) -> Self:
-        return cls(seed=seed, drive_seed=seed, variation=schedule.drawn_job(None, seed).scenario.variation)
+        return cls(seed=seed, drive_seed=seed, variation=schedule.variation(seed))
 
     def job(self, schedule: Schedule, policy: Policy | None) -> Job:
         job = schedule.drawn_job(policy, self.drive_seed)
